@@ -1,105 +1,109 @@
-"""Each way to fit, for every family and kind of censoring, in milliseconds; then the imports.
+"""Each way to fit, for every family and kind of censoring, beside uncensored GLMs; then the import.
 
-No peer fits these models in Python, so the yardstick is statsmodels' GLM on the same number of
-uncensored Poisson rows. fit_many splits the rows into groups of 500.
+Each cell is our time in milliseconds, and how many times as fast that is as the fastest Poisson
+GLM of the same size: from arrays, from a formula, or in a loop over fit_many's fits of at most 500
+rows. The last column compares `Censored` arrays with the fastest peer of the same family.
 """
 
 import argparse
 import re
 import subprocess
 import sys
-import tempfile
-from functools import partial
-from pathlib import Path
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-import statsmodels.api as sm
+from glm_peers import formula_peers, peers
+from threadpoolctl import threadpool_limits
 from timing import best_times
 from workloads import HEADLINE, WIDE, Workload
 
 import censlik as cl
 
-PUBLISHED = Path(__file__).resolve().parents[2] / "shared/tables/wonder_breast_county.txt"
+GROUP_ROWS = 500
+WAYS = ("matrix", "Censored", "formula", "shared design", "by group")
 
 
-def or_refusal(call, *arguments, **options) -> None:
+def fit_or_refuse(y, X, **options):
     """Ten rows may have no maximum; finding that out is then the work."""
     try:
-        call(*arguments, **options)
+        return cl.fit(y, X, **options).se
     except cl.FitError:
-        if len(arguments[1]) > 10:
+        if len(X) > 10:
             raise
 
 
-def fitting_calls(work: Workload) -> dict:
-    n = len(work.eta)
+def our_calls(work: Workload) -> dict:
+    n, rows = len(work.eta), min(len(work.eta), GROUP_ROWS)
     x = (work.eta - work.eta.mean()) / work.eta.std()
     X, y = np.column_stack([np.ones(n), x]), cl.Censored(work.lower, work.upper)
-    options = {"family": work.family, **work.options}
-    if work.size is not None:
-        options |= work.size_option
     table = pd.DataFrame({"lo": work.lower, "hi": work.upper, "x": x})
-    return {
-        "arrays": partial(or_refusal, cl.fit, y, X, **options),
-        "formula": partial(or_refusal, cl.fit, "interval(lo, hi) ~ x", table, **options),
-        "fit_many": partial(cl.fit_many, y, X, by=np.arange(n) // 500, **options),
+    plain = {"family": work.family, **work.options}
+    size = {} if work.size is None else work.size_option
+    # The batch repeats the first rows, since other rows were drawn for other covariates.
+    stack = cl.Censored(*(np.tile(end[:rows], (n // rows, 1)) for end in (y.lower, y.upper)))
+    stack_size = {name: values[:rows] for name, values in size.items()}
+    calls = {
+        "Censored": partial(fit_or_refuse, y, X, **plain, **size),
+        "formula": partial(fit_or_refuse, "interval(lo, hi) ~ x", table, **plain, **size),
+        "shared design": partial(cl.fit_many, stack, X[:rows], **plain, **stack_size),
+        "by group": partial(cl.fit_many, y, X, by=np.arange(n) // rows, **plain, **size),
     }
+    if isinstance(matrix := work.raw()[0], np.ndarray):  # only one-sided censoring has one
+        calls["matrix"] = partial(fit_or_refuse, matrix, X, **plain)
+    return calls
 
 
-def uncensored_glm(n: int) -> float:
-    rng = np.random.default_rng(0)
-    X = np.column_stack([np.ones(n), rng.standard_normal(n)])
-    y = rng.poisson(np.exp(X @ [2.0, 0.1]))
-    return best_times({"glm": lambda: sm.GLM(y, X, sm.families.Poisson()).fit().bse}, 0.1, 1)["glm"]
+@cache
+def fastest(family: str, link: str | None, n: int) -> tuple[float, str]:
+    """The least time of the peers, and whose it is. The family "formula" is a Poisson's."""
+    calls = formula_peers(n) if family == "formula" else peers(family, link, n)
+    with threadpool_limits(1):
+        times = best_times(calls, *((0.1, 3) if n < 10**5 else (0, 1)))
+    return min((seconds, name) for name, seconds in times.items())
 
 
-def time_fits(pattern: str, sizes: list[int]) -> None:
-    for n in sizes:
-        peer = uncensored_glm(n)
-        print(f"\n{n} rows; statsmodels takes {1e3 * peer:.2f}")
-        print(f"{'':35}   arrays  formula fit_many  statsmodels / arrays")
-        for name, make in (HEADLINE | WIDE).items():
-            if re.search(pattern, name) and "surely" not in name:  # those have no maximum
-                times = best_times(fitting_calls(make(np.random.default_rng(1), n)), 0.02, 1)
-                cells = (f"{1e3 * seconds:8.2f}" for seconds in times.values())
-                print(f"{name:35}", *cells, f"{peer / times['arrays']:8.1f}x", flush=True)
+def time_fits(pattern: str, n: int) -> None:
+    rows = min(n, GROUP_ROWS)
+    arrays, formula = fastest("poisson", None, n), fastest("formula", None, n)
+    loop = fastest("poisson", None, rows)[0] * (n // rows)
+    yardsticks = dict(zip(WAYS, (arrays[0], arrays[0], formula[0], loop, loop), strict=True))
+    print(f"\n{n:,} rows. Poisson GLM: {arrays[1]} {1e3 * arrays[0]:.2f} ms; ", end="")
+    print(f"from a formula, {formula[1]} {1e3 * formula[0]:.2f} ms")
+    print(f"{'':35}", *(f"{way:>14}" for way in WAYS), "  same family")
+    for name, make in (HEADLINE | WIDE).items():
+        if not re.search(pattern, name) or "surely" in name:  # those have no maximum
+            continue
+        work = make(np.random.default_rng(1), n)
+        times = best_times(our_calls(work), *((0.03, 3) if n < 10**5 else (0, 1)))
+        cells = [
+            f"{1e3 * times[way]:7.2f} {yardsticks[way] / times[way]:5.1f}x" if way in times else ""
+            for way in WAYS
+        ]
+        seconds, peer = fastest(work.family.removeprefix("log"), work.link, n)
+        same = f"{seconds / times['Censored']:5.1f}x {peer}"
+        print(f"{name:35}", *(f"{cell:14}" for cell in cells), same, flush=True)
 
 
-def python(*arguments: str):
-    return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
-
-
-def time_commands() -> None:
-    imports = {name: python("-c", f"import {name}") for name in ("numpy", "censlik")}
+def time_import() -> None:
+    imports = {
+        name: partial(subprocess.run, [sys.executable, "-c", f"import {name}"], check=True)
+        for name in ("numpy", "censlik")
+    }
     times = best_times(imports, 1.5, 5)
     print(f"\nimport censlik: {times['censlik'] / times['numpy']:.2f}x import numpy")
-    with tempfile.TemporaryDirectory() as folder:
-        calls = {"import pandas, formulaic": python("-c", "import pandas, formulaic")}
-        for n in (10, 1000, 1_000_000):
-            rng, path = np.random.default_rng(n), f"{folder}/{n}.csv"
-            x = rng.standard_normal(n).round(3)
-            y = rng.poisson(np.exp(2.3 + 0.3 * x))
-            pd.DataFrame({"y": np.where(y < 10, "0-9", y), "x": x}).to_csv(path, index=False)
-            fit = ("-m", "censlik", "fit", path, "y ~ x", "--family", "poisson")
-            calls[f"censlik fit, {n} rows"] = python(*fit)
-        if PUBLISHED.exists():
-            model = ("Deaths ~ np.log(Population)", "--family", "negative_binomial")
-            flags = ("--exposure", "Population", "--marker", "Suppressed=0-9")
-            calls["censlik fit, WONDER"] = python("-m", "censlik", "fit", PUBLISHED, *model, *flags)
-        for name, seconds in best_times(calls, 0, 2).items():
-            print(f"{name:35} {1e3 * seconds:8.0f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help='workloads, or "commands"')
+    parser.add_argument("pattern", nargs="?", default="", help='workloads, or "import"')
     parser.add_argument("--rows", type=int, nargs="+", default=[10, 1000, 1_000_000])
     arguments = parser.parse_args()
-    if arguments.pattern != "commands":
-        time_fits(arguments.pattern, arguments.rows)
-    if arguments.pattern in ("", "commands"):
-        time_commands()
+    if arguments.pattern != "import":
+        for n in arguments.rows:
+            time_fits(arguments.pattern, n)
+    if arguments.pattern in ("", "import"):
+        time_import()
 
 
 if __name__ == "__main__":
