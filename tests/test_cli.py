@@ -101,6 +101,7 @@ def test_markers_with_awkward_text(run):
         (f"{MARKED} --only Region=Moon", "No row has 'Moon'"),
         (f"{MARKED} --output counties.csv", "the table being read"),
         (f"{MARKED} --output nowhere/out.csv", "does not exist"),
+        (f"{MARKED} --output out.parquet", "not out.parquet"),
         (f"{MARKED} --truncation 10", "(line 5)"),
         ("fit absent.csv 'y ~ 1' --family normal", "absent.csv: No such file"),
         ("fit counties.csv 'Death ~ 1' --family normal", "Did you mean 'Deaths'"),
@@ -144,6 +145,14 @@ def test_text_from_a_file_stays_text(run):
     assert "=1+1" in [cell.value for cell in cells]
     assert {cell.data_type for cell in cells} == {"s"}
     assert not Path("made").exists()
+
+
+def test_labels_are_escaped_on_the_terminal_and_exact_in_files(run):
+    labels = ["a\u200cb", "c\u202ed"]
+    pd.DataFrame({"g": labels * 2, "y": [3, 4, 5, 6]}).to_csv("t.csv", index=False)
+    assert run("inspect t.csv").isascii()
+    assert run("fit t.csv 'y ~ 1' --family poisson --by g --output out.csv").isascii()
+    assert pd.read_csv("out.csv")["key"].tolist() == labels
 
 
 def test_output_appears_whole_or_not_at_all(run, monkeypatch):

@@ -28,6 +28,11 @@ def as_floats(values: Any, name: str, remedy: str = _MARKERS) -> Floats:
         raise ValueError(f"{name} must hold real numbers ({error}). {remedy}") from None
 
 
+def dense(matrix: Any) -> Floats:
+    """An array as it is, or a sparse matrix as an array."""
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
 def describe_row(index: tuple[Any, ...]) -> str:
     """'row 3', or 'row 3 of response 7' for an index into a batch."""
     return f"row {index[-1]}" + (f" of response {index[0]}" if len(index) > 1 else "")

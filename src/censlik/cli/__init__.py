@@ -8,8 +8,8 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 
+from ..results.text import printable
 from .arguments import parse_arguments
-from .terminal import printable
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +26,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the last flush fails
         return 141
     except Exception as error:
-        print(f"censlik: error: {printable(_explained(error))}", file=sys.stderr)
+        message = printable(_explained(error).replace("\n", " "))
+        print(f"censlik: error: {message}", file=sys.stderr)
         return 1
     return 0
 

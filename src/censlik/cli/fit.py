@@ -15,7 +15,6 @@ from ..tables.frames import MissingColumnError
 from ..tables.wording import option, truncation_option
 from .report import as_json, as_text, check_destination, save, write_whole
 from .source import adopt_spelling, filtered, given, read_source
-from .terminal import printable
 
 _NUMBER_OR_COLUMN = ("trials", "exposure", "replicates", "offset")
 _AS_GIVEN = (
@@ -58,7 +57,7 @@ def run(arguments: Namespace) -> None:
         write_whole(arguments.plot, figure_bytes(result.plot, Path(arguments.plot).suffix))
     if arguments.output:
         save(result, text, arguments.output)
-    print(printable(text))
+    print(text)
 
 
 def _check_display_flags(arguments: Namespace) -> None:

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..results.text import printable
 from ..tables.cells import Cells
 from ..tables.markers import marker_key
 from ..tables.notation import Relation
 from ..tables.wording import listing, marker_option, option, plural, quoted, truncation_option
 from .source import FILE_FLAGS, given, read_source
-from .terminal import printable
 
 _SIZE_NAME = re.compile(r"pop|exposure|at.risk|person.years|denominator|trials|einwohner|^n$", re.I)
 _COUNT_NAME = re.compile(r"death|case|count(?!y|r)|number|events|births", re.I)
@@ -60,7 +60,7 @@ def run(arguments: Namespace) -> None:
         if profile.markers:
             found = (f"{quoted(t) if t else 'blank'} ({rows:,})" for t, rows, *_ in profile.markers)
             lines.append(f"{'':<{width}}  markers: {listing(found)}")
-    print(printable("\n".join([*lines, "", *_suggestion(arguments, profiles, least)])))
+    print(*map(printable, [*lines, "", *_suggestion(arguments, profiles, least)]), sep="\n")
 
 
 def _profile(column: pd.Series) -> Profile:

@@ -8,6 +8,7 @@ import json
 import math
 import os
 import secrets
+import unicodedata
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +16,17 @@ import numpy as np
 import pandas as pd
 
 from ..results.many import ManyFits
-from .terminal import printable
+from ..results.text import printable
 
 
 def as_text(result: Any) -> str:
     if not isinstance(result, ManyFits):
         return str(result.summary())
     table = _estimates(result)[["key", "term", "estimate", "se", "lower", "upper", "status"]]
-    labels = {name: table[name].map(str) for name in ("key", "term")}
+    labels = {name: table[name].map(str).map(printable) for name in ("key", "term")}
     lines = [table.assign(**labels).to_string(index=False, float_format="{:.5g}".format), ""]
-    lines += [f"{key}: {reason}" for key, reason in result.failures().items()]
-    return "\n".join([*lines, *result.notes]).rstrip()
+    failures = [f"{key}: {reason}" for key, reason in result.failures().items()]
+    return "\n".join([*lines, *map(printable, [*failures, *result.notes])]).rstrip()
 
 
 def as_json(result: Any) -> str:
@@ -72,7 +73,7 @@ def save(result: Any, printed: str, path: str) -> None:
             _xlsx(rows) if suffix == ".xlsx" else _csv(rows, "\t" if suffix == ".tsv" else ",")
         )
     else:
-        content = f"{as_json(result) if suffix == '.json' else printable(printed)}\n".encode()
+        content = f"{as_json(result) if suffix == '.json' else printed}\n".encode()
     write_whole(path, content)
 
 
@@ -97,7 +98,9 @@ def write_whole(path: str, content: bytes) -> None:
 def _cell(value: Any) -> float | str | None:
     if isinstance(value, int | float | np.number):
         return _plain(value)
-    return printable(", ".join(map(str, value)) if isinstance(value, tuple) else str(value))
+    label = ", ".join(map(str, value)) if isinstance(value, tuple) else str(value)
+    # Signs such as Persian's non-joiner stay, so that the label still matches the table's.
+    return printable(label) if "Cc" in map(unicodedata.category, label) else label
 
 
 def _csv(rows: list[list[Any]], delimiter: str) -> bytes:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._arrays import Floats
+from .._arrays import Floats, dense
 from .design import Design
 from .frames import select
 from .request import PREDICTION_OPTIONS, Gap, Request, Sample, describe_gaps, resolve_sources
@@ -51,13 +51,13 @@ class Encoder:
         factors = (factor for term in design.spec.formula for factor in term.factors)
         if any(factor.eval_method.value == "python" for factor in factors):
             for row in {0, len(frame) - 1}:
-                self._probes.append((design, frame.iloc[[row]], _dense(matrix[[row]])))
+                self._probes.append((design, frame.iloc[[row]], dense(matrix[[row]])))
 
     def check_row_wise(self) -> None:
         """Refuse terms such as x - x.mean(), which would mean something else on other rows."""
         for design, row, expected in self._probes:
             try:
-                alone = _dense(design.matrix(row.reset_index(drop=True), Rows()))
+                alone = dense(design.matrix(row.reset_index(drop=True), Rows()))
                 differs = ~np.isclose(alone, expected, rtol=1e-9, atol=1e-12)[0]
                 term = f"The term {quoted(design.names[differs.argmax()])}" if differs.any() else ""
             except ValueError:
@@ -106,7 +106,3 @@ class Encoder:
         if gaps:
             raise ValueError(f"Values are missing in the new data: {describe_gaps(gaps, rows)}.")
         return pd.DataFrame(clean, index=pd.RangeIndex(len(given)), copy=False)
-
-
-def _dense(matrix: Any) -> Floats:
-    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
