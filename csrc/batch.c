@@ -5,9 +5,9 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "include/censlik.h"
+#include "batch.h"
 
-#define CHUNK 16384       /* cells that a thread takes at a time */
+#define CHUNK 16384        /* cells that a thread takes at a time */
 #define THREAD_WORTH 65536 /* cells that repay starting one */
 #define MOST_THREADS 64
 #define STAGE 256 /* rows converted at a time, so that the doubles stay in the first-level cache */
@@ -46,12 +46,15 @@ static censlik_column as_doubles(censlik_grid grid, int floats, size_t draw, siz
     return (censlik_column){copy, grid.stride != 0};
 }
 
-static void evaluate_cells(const censlik_prepared *prepared, const censlik_batch *batch,
-                           size_t start, size_t stop)
+censlik_status censlik_evaluate_cells(const censlik_rows *rows, const censlik_prepared *prepared,
+                                      const censlik_batch *batch, size_t start, size_t stop,
+                                      size_t *bad_row)
 {
-    _Alignas(64) double eta[STAGE], log_scale[STAGE], results[6][STAGE];
-    const size_t longest = batch->float_inputs || batch->float_outputs ? STAGE : batch->n;
-    for (size_t count; start < stop; start += count) {
+    _Alignas(64) double copies[2][STAGE], results[6][STAGE];
+    const int floats = batch->float_inputs;
+    const size_t longest = floats || batch->float_outputs ? STAGE : batch->n;
+    censlik_status status = CENSLIK_OK;
+    for (size_t count; start < stop && status == CENSLIK_OK; start += count) {
         const size_t draw = start / batch->n, row = start % batch->n;
         count = batch->n - row < stop - start ? batch->n - row : stop - start;
         count = count < longest ? count : longest;
@@ -60,22 +63,29 @@ static void evaluate_cells(const censlik_prepared *prepared, const censlik_batch
             out[j] = !batch->out[j]         ? NULL
                      : batch->float_outputs ? results[j]
                                             : (double *)batch->out[j] + start;
-        censlik_evaluate(
-            prepared, row, count, as_doubles(batch->eta, batch->float_inputs, draw, row, count, eta),
-            as_doubles(batch->log_scale, batch->float_inputs, draw, row, count, log_scale),
-            &(censlik_outputs){out[0], out[1], out[2], out[3], out[4], out[5]});
+        const censlik_outputs outputs = {out[0], out[1], out[2], out[3], out[4], out[5]};
+        const censlik_column eta = as_doubles(batch->eta, floats, draw, row, count, copies[0]);
+        const censlik_column log_scale =
+            as_doubles(batch->log_scale, floats, draw, row, count, copies[1]);
+        if (rows)
+            status = censlik_evaluate_rows(rows, row, count, eta, log_scale, &outputs, bad_row);
+        else
+            censlik_evaluate(prepared, row, count, eta, log_scale, &outputs);
         for (int j = 0; batch->float_outputs && j < 6; j++)
             if (out[j])
                 narrow(out[j], (float *)batch->out[j] + start, count);
     }
+    return status;
 }
 
 static void *work(void *shared)
 {
     job *const of = shared;
     const size_t cells = of->batch->draws * of->batch->n;
-    for (size_t start; (start = atomic_fetch_add(&of->next_cell, CHUNK)) < cells;)
-        evaluate_cells(of->prepared, of->batch, start, cells - start < CHUNK ? cells : start + CHUNK);
+    for (size_t start; (start = atomic_fetch_add(&of->next_cell, CHUNK)) < cells;) {
+        const size_t stop = cells - start < CHUNK ? cells : start + CHUNK;
+        censlik_evaluate_cells(NULL, of->prepared, of->batch, start, stop, NULL);
+    }
     return NULL;
 }
 
@@ -94,7 +104,7 @@ void censlik_evaluate_batch(const censlik_prepared *prepared, const censlik_batc
 {
     const size_t cells = batch->draws * batch->n, worthwhile = cells / THREAD_WORTH;
     if (worthwhile < 2) {
-        evaluate_cells(prepared, batch, 0, cells);
+        censlik_evaluate_cells(NULL, prepared, batch, 0, cells, NULL);
         return;
     }
     const size_t allowed = batch->threads > 0 ? (size_t)batch->threads : usable_cpus();

@@ -20,12 +20,9 @@ INLINE bool all_finite(const double *values, size_t n)
     return v_all(v_eq((vec)seen, 0.0));
 }
 
-/* Compilers make memcpy a string instruction here, which is slow to start. */
 INLINE void copy_rows(double *to, const double *from, size_t n)
 {
-    size_t i = 0;
-    for (; i + LANES <= n; i += LANES)
-        v_store(to + i, v_load(from + i));
+    const size_t i = copy_vectors(to, from, n);
     UNROLLED for (size_t lane = 0; lane < LANES - 1; lane++)
         if (i + lane < n)
             to[i + lane] = from[i + lane];

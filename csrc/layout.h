@@ -1,4 +1,4 @@
-/* Which columns a prepared row has. */
+/* Which columns a prepared row has, and which outputs an evaluation has. */
 #ifndef CENSLIK_LAYOUT_H
 #define CENSLIK_LAYOUT_H
 
@@ -24,6 +24,13 @@ static inline size_t interval_columns(const censlik_prepared *prepared)
 static inline size_t all_columns(const censlik_prepared *prepared)
 {
     return interval_columns(prepared) * (prepared->truncated ? 2 : 1);
+}
+
+/* Whether a member of censlik_outputs exists. The last three are derivatives in log_scale. */
+static inline bool is_wanted(int output, int order, bool scaled)
+{
+    static const int ORDERS[] = {0, 1, 2, 1, 2, 2};
+    return ORDERS[output] <= order && (scaled || output < 3);
 }
 
 #endif

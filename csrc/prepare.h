@@ -11,16 +11,26 @@ INLINE censlik_prepared on_storage(const censlik_prepared *layout, double *stora
     return (censlik_prepared){layout->family, layout->sized, layout->truncated, BLOCK, storage};
 }
 
+/* Copy the whole vectors among n values, and return how many values that is. */
+INLINE size_t copy_vectors(double *to, const double *from, size_t n)
+{
+    size_t i = 0;
+    for (; i + LANES <= n; i += LANES) {
+        v_store(to + i, v_load(from + i));
+        __asm__(""); /* or GCC makes the loop a string instruction, which is slow to start */
+    }
+    return i;
+}
+
 /* n values in whole vectors: the caller's own if they already are, or else a copy
  * padded with the last, so that the padding is as valid as the data. */
 INLINE const double *contiguous(const double *from, ptrdiff_t stride, size_t n, double *copy)
 {
     if (stride == 1 && n % LANES == 0)
         return from;
-    size_t i = 0;
+    size_t i = stride == 1 ? copy_vectors(copy, from, n) : 0;
     for (; i + LANES <= n; i += LANES)
-        v_store(copy + i, stride == 1 ? v_load(from + i)
-                                      : v_load_strided(from + (ptrdiff_t)i * stride, stride));
+        v_store(copy + i, v_load_strided(from + (ptrdiff_t)i * stride, stride));
 #define LANE_OR_LAST(lane) from[(ptrdiff_t)(i + lane < n ? i + lane : n - 1) * stride]
     if (i < n)
         v_store(copy + i, (vec)EACH_LANE(LANE_OR_LAST));

@@ -117,12 +117,6 @@ typedef struct {
     vec l, e, ee, s, es, ss;
 } jet;
 
-INLINE bool is_wanted(int output, int order, bool scaled)
-{
-    static const int ORDERS[] = {0, 1, 2, 1, 2, 2};
-    return ORDERS[output] <= order && (scaled || output < D_SCALE);
-}
-
 /* Run `statement(output, member)` for each member of a jet that this order and family have. */
 #define EACH_OUTPUT(statement, order, scaled)                                                      \
     do {                                                                                           \

@@ -1,5 +1,7 @@
 from collections.abc import Callable
 
+from numpy.typing import ArrayLike
+
 from ._arrays import Floats
 from ._outputs import Derivatives
 from .families import Family
@@ -23,20 +25,36 @@ class Rows:
 
 class Prepared:
     columns: Floats
+    family: int
     n: int
     sized: bool
     truncated: bool
     def __init__(self, family: int, sized: bool, truncated: bool, columns: Floats) -> None: ...
     def with_columns(self, columns: Floats) -> Prepared: ...
 
-def evaluate(
-    source: Rows | Prepared,
-    family: Family,
-    eta: object,
-    log_scale: object,
-    order: int,
-    out: object,
-    threads: int | None,
+class Evaluator:
+    _prepared: Prepared
+    threads: int | None
+    def loglik(
+        self,
+        eta: ArrayLike,
+        log_scale: ArrayLike | None = None,
+        *,
+        out: Floats | Derivatives | None = None,
+        threads: int | None = None,
+    ) -> Floats: ...
+    def derivatives(
+        self,
+        eta: ArrayLike,
+        log_scale: ArrayLike | None = None,
+        order: int = 2,
+        *,
+        out: Floats | Derivatives | None = None,
+        threads: int | None = None,
+    ) -> Derivatives: ...
+
+def evaluate_rows(
+    rows: Rows, eta: object, log_scale: object, order: int, out: object, threads: int | None
 ) -> Derivatives: ...
 
 ABI_VERSION: int

@@ -4,19 +4,20 @@
 
 cimport cython
 cimport numpy as cnp
-from cpython.buffer cimport (
-    PyBUF_C_CONTIGUOUS, PyBUF_FORMAT, PyBUF_STRIDES, PyBUF_WRITABLE,
-    PyBuffer_Release, PyObject_GetBuffer,
-)
-from libc.string cimport memset, strcmp
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.tuple cimport PyTuple_GetItem, PyTuple_Size
+from libc.string cimport memset
 
 from censlik.c_api cimport *
 
 import numpy as np
 
-from ._arrays import as_floats
-from ._outputs import OUTPUTS, Derivatives
+from . import _outputs
+from ._parameters import as_draws
 from ._threads import checked_threads, run_tasks, thread_count
+from .families import FAMILIES
+
+cdef object Derivatives = _outputs.Derivatives  # a C variable, to save a look-up in each call
 
 cnp.import_array()
 
@@ -36,7 +37,9 @@ def use_isa(str name):
     return bool(censlik_use_isa(name.encode()))
 
 
+include "_grids.pxi"
 include "_rows.pxi"
 include "_evaluate.pxi"
+include "_methods.pxi"
 include "_hosts.pxi"
 include "_accumulate.pxi"

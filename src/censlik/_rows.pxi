@@ -5,64 +5,6 @@ cdef enum:
     CHUNK_ROWS = 1 << 16
 
 
-# A float, or an array seen as (draws, n); an axis that is absent or of length 1 has stride 0.
-cdef struct Grid:
-    const double *data
-    Py_ssize_t draw_stride, stride
-    double scalar
-
-
-cdef inline bint is_floats(object values) noexcept:
-    return (
-        cnp.PyArray_Check(values)
-        and cnp.PyArray_TYPE(values) == cnp.NPY_DOUBLE
-        and cnp.PyArray_ISBEHAVED_RO(values)
-    )
-
-
-cdef int view_grid(object values, Py_ssize_t draws, Py_ssize_t n, Grid *grid) except -1:
-    """The caller keeps `values` alive, which also stops NumPy from moving its memory."""
-    grid.draw_stride = grid.stride = 0
-    if values is None:
-        grid.data = NULL
-        return 0
-    if not is_floats(values):
-        grid.scalar = values
-        grid.data = &grid.scalar
-        return 0
-    cdef cnp.ndarray array = <cnp.ndarray>values
-    cdef int ndim = array.ndim
-    cdef bint fits = ndim <= 2
-    if fits and ndim >= 1 and array.shape[ndim - 1] != 1:
-        fits = array.shape[ndim - 1] == n
-        grid.stride = array.strides[ndim - 1] // 8
-    if fits and ndim == 2 and array.shape[0] != 1:
-        fits = array.shape[0] == draws
-        grid.draw_stride = array.strides[0] // 8
-    if not fits:
-        raise ValueError(f"expected float64 values of shape ({draws}, {n})")
-    grid.data = <const double *>cnp.PyArray_DATA(array)
-    return 0
-
-
-cdef inline censlik_column column_at(const Grid *grid, Py_ssize_t draw, Py_ssize_t row) noexcept nogil:
-    if grid.data == NULL:
-        return censlik_column(NULL, 0)
-    return censlik_column(grid.data + draw * grid.draw_stride + row * grid.stride, grid.stride)
-
-
-cdef inline bint is_writable(object array) noexcept:
-    return is_floats(array) and cnp.PyArray_ISCARRAY(array)
-
-
-cdef double *writable(object array, Py_ssize_t count) except? NULL:
-    if array is None:
-        return NULL
-    if not is_writable(array) or cnp.PyArray_SIZE(array) != count:
-        raise ValueError(f"expected {count} writable, contiguous float64 values")
-    return <double *>cnp.PyArray_DATA(array)
-
-
 cdef object in_chunks(task, Py_ssize_t count, threads):
     """Run task(start, stop) over `count` cells, and return the least fault that it reports."""
     if count < 2 * CHUNK_ROWS:
@@ -84,23 +26,19 @@ cdef class Rows:
     """
 
     cdef censlik_rows c
-    cdef Grid grids[6]
     cdef object explain
     cdef readonly object family
     cdef readonly tuple columns
     cdef readonly Py_ssize_t n
 
     def __cinit__(self, family, Py_ssize_t n, tuple columns not None, explain):
-        cdef int j
         if len(columns) != 6 or columns[0] is None or n < 0:
             raise ValueError("expected six columns")
-        for j in range(6):
-            view_grid(columns[j], 1, n, &self.grids[j])
         self.family, self.columns, self.n, self.explain = family, columns, n, explain
         self.c = censlik_rows(
-            family.code, column_at(&self.grids[0], 0, 0), column_at(&self.grids[1], 0, 0),
-            column_at(&self.grids[2], 0, 0), column_at(&self.grids[3], 0, 0),
-            column_at(&self.grids[4], 0, 0), column_at(&self.grids[5], 0, 0))
+            family.code, view_column(columns[0], n), view_column(columns[1], n),
+            view_column(columns[2], n), view_column(columns[3], n), view_column(columns[4], n),
+            view_column(columns[5], n))
 
     def prepare(self, threads):
         cdef censlik_prepared layout
@@ -136,6 +74,10 @@ cdef class Prepared:
             raise ValueError("unknown family")
         self.columns = columns if columns.flags.carray else columns.copy()
         self.c.data = writable(self.columns, count * self.n)
+
+    @property
+    def family(self):
+        return self.c.family
 
     @property
     def sized(self):

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._arrays import Floats
-from ._kernels import evaluate
+from ._kernels import Evaluator, Prepared, evaluate_rows
 from ._outputs import Derivatives
 from ._rows import rows_of
 from ._threads import checked_threads
-from .families import find_family
+from .families import FAMILIES, find_family
 
 
-class Likelihood:
+class Likelihood(Evaluator):
     """Observations checked once, with all that does not depend on the parameters kept.
 
     `y` is a `Censored`, a 1-D array of exact values or a (Z, N, censored) matrix. N is `trials`
@@ -24,7 +24,7 @@ class Likelihood:
     Later changes to the caller's arrays have no effect.
     """
 
-    __slots__ = ("__weakref__", "_prepared", "family", "threads")
+    __slots__ = ("__weakref__", "family")
 
     def __init__(
         self,
@@ -43,40 +43,15 @@ class Likelihood:
         rows = rows_of(self.family, y, trials, exposure, replicates, truncation)
         self._prepared = rows.prepare(threads)
 
-    def loglik(
-        self,
-        eta: ArrayLike,
-        log_scale: ArrayLike | None = None,
-        *,
-        out: Floats | Derivatives | None = None,
-        threads: int | None = None,
-    ) -> Floats:
-        """Each row's log-likelihood. `eta` and `log_scale` are scalars or have last axis n."""
-        threads = self.threads if threads is None else threads
-        return evaluate(self._prepared, self.family, eta, log_scale, 0, out, threads)[0]
-
-    def derivatives(
-        self,
-        eta: ArrayLike,
-        log_scale: ArrayLike | None = None,
-        order: int = 2,
-        *,
-        out: Floats | Derivatives | None = None,
-        threads: int | None = None,
-    ) -> Derivatives:
-        """The log-likelihoods with derivatives up to `order`; `out` is an earlier result."""
-        threads = self.threads if threads is None else threads
-        return evaluate(self._prepared, self.family, eta, log_scale, order, out, threads)
-
     def take(self, rows: Any) -> Likelihood:
         """The likelihood of the rows that a slice, mask or array of positions picks."""
         columns = self._prepared.columns
         plain = isinstance(rows, slice) or np.asarray(rows).dtype == bool
         picked = columns[:, rows] if plain else columns.take(np.ravel(rows), axis=1)
-        taken = object.__new__(Likelihood)
-        taken.family, taken.threads = self.family, self.threads
-        taken._prepared = self._prepared.with_columns(picked)
-        return taken
+        return _around(self._prepared.with_columns(picked), self.threads)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _around, (self._prepared, self.threads, type(self)), getattr(self, "__dict__", None)
 
     @property
     def n(self) -> int:
@@ -115,6 +90,13 @@ class Likelihood:
         return f"<Likelihood: {self.family.name} ({self.family.link}), {self.n} rows>"
 
 
+def _around(prepared: Prepared, threads: int | None, kind: type[Likelihood] = Likelihood) -> Any:
+    likelihood = kind.__new__(kind)
+    likelihood.family = FAMILIES[prepared.family]
+    likelihood.threads, likelihood._prepared = threads, prepared
+    return likelihood
+
+
 def loglik(
     family: str, y: Any, eta: ArrayLike, log_scale: ArrayLike | None = None, **options: Any
 ) -> Floats:
@@ -138,6 +120,5 @@ def derivatives(
     out: Floats | Derivatives | None = None,
 ) -> Derivatives:
     """Each row's log-likelihood and derivatives up to `order`, in one pass. See `Likelihood`."""
-    found = find_family(family, link)
-    rows = rows_of(found, y, trials, exposure, replicates, truncation)
-    return evaluate(rows, found, eta, log_scale, order, out, threads)
+    rows = rows_of(find_family(family, link), y, trials, exposure, replicates, truncation)
+    return evaluate_rows(rows, eta, log_scale, order, out, threads)

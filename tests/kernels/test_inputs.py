@@ -1,5 +1,7 @@
 """The forms that arguments may take, and the errors for those they may not."""
 
+import copy
+import inspect
 import os
 import pickle
 import subprocess
@@ -98,6 +100,41 @@ def test_out_is_filled_again():
     array = np.empty(5)
     assert cl.loglik("binomial", MATRIX, ETA, out=array) is array
     assert_array_equal(array, out.loglik)
+
+
+def test_methods_take_arguments_as_their_signatures_say():
+    likelihood, eta = cl.Likelihood("normal", [1.0, 2.0]), np.zeros(2)
+    assert str(inspect.signature(likelihood.loglik)) == (
+        "(eta, log_scale=None, *, out=None, threads=None)"
+    )
+    expected = likelihood.derivatives(eta, 0.5, 1)
+    built_at_run_time = {"".join(["log", "_scale"]): 0.5, "order": np.int64(1), "eta": eta}
+    result = likelihood.derivatives(**built_at_run_time)
+    assert_array_equal(result.d_scale, expected.d_scale)
+    assert result.d_eta_eta is None
+    for arguments, keywords in [
+        ((), {}),
+        ((eta, 0.5, 1), {}),
+        ((eta, 0.5), {"order": 1}),
+        ((eta, 0.5), {"eta": eta}),
+        ((eta, 0.5), {"sigma": 1}),
+    ]:
+        with pytest.raises(TypeError, match="argument"):
+            likelihood.loglik(*arguments, **keywords)
+    with pytest.raises(TypeError, match="__init__"):
+        cl.Likelihood.__new__(cl.Likelihood).loglik(eta)
+
+
+class Labelled(cl.Likelihood):
+    pass
+
+
+def test_a_subclass_is_copied_with_its_attributes():
+    likelihood = Labelled("poisson", [1, 2], threads=1)
+    likelihood.label = "deaths"
+    twin = copy.deepcopy(likelihood)
+    assert (type(twin), twin.label, twin.threads) == (Labelled, "deaths", 1)
+    assert_array_equal(twin.loglik(0.0), likelihood.loglik(0.0))
 
 
 def test_a_bad_out_is_refused():

@@ -86,6 +86,7 @@ def test_many_calls_leak_nothing():
             cl.derivatives("normal", matrix, eta, 0.0)
             likelihood = cl.Likelihood("poisson", matrix)
             likelihood.loglik(eta, out=likelihood.loglik(eta))
+            likelihood.derivatives(eta, order=1, out=likelihood.derivatives(eta=eta[None][0]))
             with suppress(ValueError):
                 cl.loglik("poisson", matrix, eta[:3])
         gc.collect()
