@@ -197,6 +197,15 @@ class Judge:
         clear = values[0] > max(1e-5, 1e-10 * values[-1])
         return -found.fun, clear and np.abs(np.linalg.solve(information, found.jac)).max() < 1e-6
 
+    def spread_out(self, tilt):
+        """A start whose scale covers all the data, with the mean below them."""
+        ends = np.concatenate([self.likelihood.lower, self.likelihood.upper])
+        point = np.where(np.arange(len(self.truth)) > self.p, tilt, 0.0)
+        if not self.likelihood.family.counts:
+            width = np.ptp(ends[np.isfinite(ends)]) + self.problem.unit
+            point[0], point[self.p] = -10 * width / self.problem.unit, np.log(width)
+        return point
+
     def rounding(self, point):
         """A truncated row is the difference of two logarithms, each good to its last digits."""
         if "truncation" not in self.problem.options:
@@ -271,6 +280,7 @@ def _against_refusal(judge, status):
     if "truncation" in judge.problem.options and judge.S.shape[1]:  # towards an exponential
         widen = np.where(np.arange(len(judge.truth)) == judge.p, 2, 0)
         ends += [judge.climb(judge.truth * np.where(widen, 1, far) + widen) for far in (-50, 50)]
+        ends += [judge.climb(judge.spread_out(tilt)) for tilt in (-1, 1)]
     if judge.S.shape[1] > 1:  # the refusal stands if one part's scale does better at a limit
         groups = [np.eye(len(judge.truth))[judge.p :].T @ way for way in ([0, 1], [1, -1], [1, 0])]
         ends += [judge.climb(judge.truth + far * way) for way in groups for far in (-12, 6)]

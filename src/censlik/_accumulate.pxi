@@ -1,6 +1,5 @@
 # Bindings for csrc/fitting. The fitting layer checks shapes, so these do not.
 
-from libc.math cimport fabs, log1p
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport calloc, free
 
@@ -40,6 +39,18 @@ cdef extern from "fitting/algebra.h" nogil:
     void censlik_invert(size_t, const double *, double *, double *)
     void censlik_add_sparse(size_t, const int64_t *, const int32_t *, const double *,
                             const double *, size_t, size_t, double *, double *)
+
+cdef extern from "fitting/steps.h" nogil:
+    enum: CLIMBING
+    ctypedef struct climb_rules:
+        size_t p, size
+        int bend
+        bint counts, patient, last
+    ctypedef struct climb_state:
+        double verdict
+    void take_step(size_t, int, const double *, const double *, double *)
+    void plan_step(climb_rules, climb_state *, double *, double, const double *, const double *,
+                   double *, double *, double *)
 
 cdef extern from "fitting/groups.h" nogil:
     void c_count_rows "count_rows"(size_t, const int64_t *, int64_t, int64_t *)
@@ -155,28 +166,28 @@ def invert(const double[:, ::1] sums, double[:, :, ::1] inverse):
     free(workspace)
 
 
-def measure_steps(const double[:, ::1] sums, const double[:, ::1] step, Py_ssize_t p,
-                  double[:, ::1] measures):
-    """Fill three rows: gradient . step, and the longest move of the mean and of the scale."""
-    cdef Py_ssize_t i, j, part
-    for i in range(step.shape[0]):
-        measures[0, i] = measures[1, i] = measures[2, i] = 0
-        for j in range(step.shape[1]):
-            part = 1 if j < p else 2
-            measures[0, i] += sums[i, SCALAR_SUMS + j] * step[i, j]
-            measures[part, i] = max(measures[part, i], fabs(step[i, j]))
+def plan_steps(size_t p, int bend, bint counts, bint patient, bint last, double[:, ::1] states,
+               double[:, ::1] sums, const double[::1] pivot, const double[:, ::1] theta,
+               const double[:, ::1] start, double[:, ::1] step, double[:, ::1] heading,
+               double[:, ::1] next):
+    """Returns the number of problems whose climb is over."""
+    cdef climb_rules rules = climb_rules(p, theta.shape[1], bend, counts, patient, last)
+    cdef climb_state *state
+    cdef Py_ssize_t i, over = 0
+    with nogil:
+        for i in range(theta.shape[0]):
+            state = <climb_state *>&states[i, 0]
+            plan_step(rules, state, &sums[i, 0], pivot[i], &theta[i, 0], &start[i, 0], &step[i, 0],
+                      &heading[i, 0], &next[i, 0])
+            over += state.verdict != <double>CLIMBING
+    return over
 
 
-def move_bent(const double[:, :] theta, const double[:, ::1] step, double bend,
-              double[:, ::1] moved):
-    """Go straight in (beta, 1) / sigma^bend; the last coordinate is log sigma."""
-    cdef Py_ssize_t i, j, last = step.shape[1] - 1
-    cdef double growth
-    for i in range(step.shape[0]):
-        growth = -bend * step[i, last]
-        for j in range(last):
-            moved[i, j] = theta[i, j] + step[i, j] / (1 + growth)
-        moved[i, last] = theta[i, last] - log1p(growth) / bend
+def take_steps(int bend, const double[:, ::1] theta, const double[:, ::1] step,
+               double[:, ::1] end):
+    cdef Py_ssize_t i
+    for i in range(theta.shape[0]):
+        take_step(theta.shape[1], bend, &theta[i, 0], &step[i, 0], &end[i, 0])
 
 
 def count_rows(const int64_t[::1] codes, int64_t least, int64_t[::1] counts):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fit_cases import NormalPrior, assert_same_fit, design, simulate
-from fit_sweep import verdict
+from fit_sweep import draw, verdict
 from numpy.testing import assert_allclose
 from scipy import sparse, special
 
@@ -335,3 +335,33 @@ def test_a_normal_above_zero_has_a_maximum_just_if_it_is_less_spread_than_an_exp
     fits = cl.fit_many(cl.Censored(values, values), family="normal", truncation=(0, np.inf))
     assert fits.ok[spread < 0.999].all()
     assert not fits.ok[spread > 1].any()
+
+
+@pytest.mark.parametrize(
+    ("seed", "loglik"),
+    [(1041402, -65.985513), (1000035, -122.760742), (62, -0.38238), (531, -119.935278)],
+)
+def test_the_highest_of_several_peaks_is_found(seed, loglik):
+    assert draw(seed).fit().loglik == pytest.approx(loglik, abs=1e-6)
+    assert verdict(seed) == ("converged", None)
+
+
+@pytest.mark.parametrize(
+    ("seed", "status"),
+    [(1042473, "scale_to_infinity"), (1100374, "scale_to_zero"), (1101181, "scale_to_infinity")],
+)
+def test_a_peak_below_a_limit_is_not_the_maximum(seed, status):
+    assert verdict(seed) == (status, None)
+
+
+@pytest.mark.parametrize("family", ["normal", "lognormal", "negative_binomial"])
+@pytest.mark.parametrize("option", ["floor", "window", "scale"])
+def test_one_threshold_is_called_a_ridge_under_truncation_or_a_scale_model(family, option):
+    rng = np.random.default_rng(3)
+    X = with_intercept(np.arange(60) % 2)
+    above = rng.random((100, 60)) < rng.uniform(0.2, 0.8, (100, 1))
+    top = 3 if family == "negative_binomial" else 4
+    y = Censored(np.where(above, 4, -INF if family == "normal" else 0), np.where(above, INF, top))
+    windows = {"floor": (1, INF), "window": (1, 9)}
+    options = {"scale": X} if option == "scale" else {"truncation": windows[option]}
+    assert set(cl.fit_many(y, X, family=family, **options).status) == {"not_identified"}

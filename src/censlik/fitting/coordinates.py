@@ -50,6 +50,10 @@ class Coordinates:
             constant[:, : self.p] += self._levels
         return constant
 
+    def scale_level(self, which: Indices) -> Floats:
+        """The step that adds 1 to every row's log_scale, or zeros if none does."""
+        return self.from_user(which, self.constant[which] * (np.arange(self.size) >= self.p))
+
     def _blocks(self, size: int) -> list[slice]:
         return [slice(0, self.p)] + ([slice(self.p, size)] if size > self.p else [])
 

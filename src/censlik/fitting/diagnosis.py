@@ -7,34 +7,35 @@ import numpy as np
 from .._arrays import Floats
 from .newton import Ascent
 from .objective import Objective
-from .ridge import on_ridge
+from .ridge import FAR_DRIFT
 from .status import Status
 from .sums import LEAST_PIVOT, Flags, Indices, Kind
 
 
-def diagnose(objective: Objective, ascent: Ascent, start: Floats) -> tuple[Indices, Flags]:
-    """Each problem's status, and the coefficients to name. `start` is where log_scale began."""
+def diagnose(
+    objective: Objective, ascent: Ascent, first: Floats, ridge: Flags
+) -> tuple[Indices, Flags]:
+    """Each problem's status, and the coefficients to name. The climbs began at `first`."""
     p, which = objective.p, ascent.which
     loose, flat = _loose_coefficients(objective, ascent)
     if objective.family.counts:  # every row has a probability of 1, to rounding
         flat = flat | (np.abs(ascent.sums.value) < 1e-9 * ascent.sums.weight)
     flat &= np.isfinite(ascent.sums.data).all(axis=1)  # an overflow says nothing of the shape
-    status = np.where(flat, Status.NOT_IDENTIFIED, Status.NOT_CONVERGED)
-    if start.shape[1] == 0:
+    status = np.where(flat | ridge, Status.NOT_IDENTIFIED, Status.NOT_CONVERGED)
+    if first.shape[1] == p:
         return status, loose
 
     # Far down its road, a scale's last step is mostly rounding, and the road itself says more.
-    drift = ascent.theta[:, p:] - start
-    far = np.abs(drift).max(axis=1) > 8
+    drift = (ascent.theta - first)[:, p:]
+    far = np.abs(drift).max(axis=1) > FAR_DRIFT
     course = np.zeros_like(ascent.theta)
     course[:, p:] = np.where(far[:, None], drift, ascent.heading[:, p:])
     reach = np.abs(course).max(axis=1)
     # On the way to an exponential, a truncated normal's mean goes flat before its sigma does.
     suspect = loose[:, p:].any(axis=1) | ~flat | objective.data.truncated
-    running = far | ((reach > 3e-3) & suspect)
     # On a ridge, the heading is left over from the way up to it.
-    if len(doubtful := np.flatnonzero(running & flat & ~far)):
-        running[doubtful] = ~on_ridge(objective, ascent[doubtful])
+    running = (far | ((reach > 3e-3) & suspect)) & ~ridge
+    loose[ridge] |= objective.coordinates.scale_level(which[ridge]) != 0
     rising = objective.data.sums(Kind.VALUE, objective.coordinates, which, course).extra > 0
     status[running] = np.where(rising, Status.SCALE_TO_INFINITY, Status.SCALE_TO_ZERO)[running]
     moves = objective.coordinates.to_user(which, course) / objective.coordinates.gain[which]

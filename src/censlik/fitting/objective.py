@@ -27,6 +27,10 @@ class Objective:
         self.bend = 0 if data.family.counts or data.modelled_scale else 1 + data.truncated
         # A coefficient with a proper prior cannot run off.
         self.pinned = np.zeros(coordinates.size, bool) if prior is None else prior.proper
+        self.may_be_poisson = data.family.name == "negative_binomial" and (
+            prior is None or not self.pinned[self.p :].any()
+        )
+        self.windowed = data.truncated and not data.family.counts
 
     def __call__(self, which: Indices, theta: Floats, kind: Kind = Kind.LIKELIHOOD) -> Sums:
         sums = self.data.sums(kind, self.coordinates, which, theta)

@@ -9,42 +9,67 @@ from .newton import Ascent, maximise
 from .objective import Objective
 from .sums import Flags, Indices, Sums
 
+FAR_DRIFT = 8.0  # of log_scale
+_END_ROUNDING = 1e-7  # relative; a climb may end far outside a window, where digits are lost
+
 
 class _ScaleHeld:
-    """The objective as a function of the mean's coordinates alone."""
+    """Problem i is the objective's which[i], as a function of the mean's coordinates alone."""
 
     bend = 0
 
     def __init__(self, objective: Objective, which: Indices, scale: Floats) -> None:
         self.objective, self.family, self.p = objective, objective.family, objective.p
-        self.counts, self.sharpness = objective.counts, objective.sharpness
-        self.scale = np.empty((len(self.counts), scale.shape[1]))
-        self.scale[which] = scale
+        self.counts, self.sharpness = objective.counts[which], objective.sharpness[which]
+        self.which, self.scale = which, scale
 
     def __call__(self, which: Indices, theta: Floats) -> Sums:
-        return self.objective(which, np.hstack([theta, self.scale[which]])).leading(self.p)
+        whole = np.concatenate([theta, self.scale[which]], axis=1)
+        return self.objective(self.which[which], whole).leading(self.p)
 
 
-def best_mean(objective: Objective, which: Indices, theta: Floats) -> Ascent:
+def best_mean(
+    objective: Objective, which: Indices, theta: Floats, to_beat: Floats | float = -np.inf
+) -> Ascent:
     """Climb from `theta` with its scale held."""
-    p = objective.p
-    return maximise(_ScaleHeld(objective, which, theta[:, p:]), which, theta[:, :p])
+    held = _ScaleHeld(objective, which, theta[:, objective.p :])
+    return maximise(held, np.arange(len(which)), theta[:, : objective.p], to_beat=to_beat)
 
 
-def is_level(held: Ascent, value: Floats) -> Flags:
+def is_level(held: Ascent, value: Floats, share: float = 1e-11) -> Flags:
     """Whether a climb with the scale held elsewhere came back to the same value."""
-    return held.converged & (np.abs(held.sums.value - value) < 1e-11 * np.abs(value))
+    return np.abs(held.sums.value - value) < share * np.abs(value)
 
 
-def on_ridge(objective: Objective, ascent: Ascent) -> Flags:
-    """Whether the value is the same at a much larger scale and a much smaller one."""
-    level = np.ones(len(ascent), bool)
-    unit = objective.coordinates.constant[ascent.which]
-    unit[:, : objective.p] = 0
-    level &= unit.any(axis=1)
-    unit = objective.coordinates.from_user(ascent.which, unit)
-    for shift in (2, -2):
-        if level.any():
-            held = best_mean(objective, ascent.which[level], (ascent.theta + shift * unit)[level])
-            level[level] = is_level(held, ascent.sums.value[level])
-    return level
+def on_ridge(objective: Objective, ascent: Ascent, first: Floats) -> Flags:
+    """Whether two scales far apart both give the value of a patient climb that began at `first`."""
+    p, level = objective.p, objective.coordinates.scale_level(ascent.which)
+    ridge = np.zeros(len(ascent), bool)
+    if not level.any():
+        return ridge
+
+    def compare(chosen: Flags, one: Floats, other: Floats) -> None:
+        some = np.flatnonzero(chosen & ~ridge & level.any(axis=1))
+        if len(some):
+            value = ascent.sums.value[some]
+            held = best_mean(objective, ascent.which[some], one[some], value)
+            near = is_level(held, value, _END_ROUNDING)
+            some, value = some[near], held.sums.value[near]
+        if len(some):
+            ridge[some] = is_level(best_mean(objective, ascent.which[some], other[some]), value)
+
+    # Far down a road to 0 or infinity all is level too, but not back at the first scale.
+    drift = np.einsum("bj,bj->b", ascent.theta - first, level) / np.square(level).sum(axis=1)
+    near_home = np.abs(ascent.theta - first)[:, p:].max(axis=1) <= FAR_DRIFT
+    compare(near_home | ascent.converged, ascent.theta + 2 * level, ascent.theta - 2 * level)
+
+    def back(shift: float, share: Floats | float) -> Floats:
+        theta = ascent.theta + (shift - drift)[:, None] * level
+        theta[:, :p] = (first + (ascent.theta - first) * share)[:, :p]
+        return theta
+
+    everywhere = np.ones(len(ascent), bool)
+    compare(everywhere, back(0, 0), back(-1, 0))
+    if not objective.family.counts:  # about one threshold, the mean grows as sigma does
+        compare(everywhere, *(back(shift, np.exp(shift - drift)[:, None]) for shift in (0, -1)))
+    return ridge
