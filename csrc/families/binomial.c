@@ -77,12 +77,11 @@ INLINE void evaluate_logit(count_block *block, double *const out[], int order)
 {
     const intervals rows = block->rows;
     const parameters at = block->at;
-    ROW_LIST(censored);
-    size_t count = 0;
+    ROW_MARKS(censored);
     two_outcomes stage[STAGE_VECTORS];
     EACH_STAGE(first, n, rows.n) {
         STAGE_LOOP(j, i, first, n) {
-            const vec k = read_anchors(&rows, i, censored, &count);
+            const vec k = read_anchors(&rows, i, censored);
             const vec trials = v_load(rows.size + i), rest = trials - k;
             const vec x =
                 v_negate_if(v_lt(rest, k), v_load(at.eta + i)) - v_load(rows.kept[CENTRE] + i);
@@ -99,7 +98,7 @@ INLINE void evaluate_logit(count_block *block, double *const out[], int order)
             v_store(block->q + i, mass.other_mean);
         }
     }
-    censored_passes(block, censored, count, out, order);
+    censored_passes(block, censored, out, order);
 }
 
 INLINE void evaluate(const intervals *rows, const parameters *at, double *const out[], int order)

@@ -164,20 +164,33 @@ INLINE jet select_jet(mask m, jet chosen, jet other)
 /* Room for the positions of a block's rows, and for the padding that the functions below add. */
 #define ROW_LIST(name) uint16_t name[BLOCK + 2 * LANES]
 
-/* Append the lanes of the vector at row i that the mask holds; returns the new count. */
-INLINE size_t list_lanes(uint16_t *list, size_t count, size_t i, mask m)
+/* A dense loop only marks rows, a byte for each vector. Listing them there would give it a store
+ * whose address waits on the data, and later loads would wait for that. */
+#define ROW_MARKS(name) uint8_t name[BLOCK / LANES]
+
+INLINE void mark_lanes(uint8_t *marks, size_t i, mask m) { marks[i / LANES] = (uint8_t)v_bits(m); }
+
+/* List the marked rows among n, and return their count. */
+INLINE size_t list_marked(const uint8_t *marks, size_t n, uint16_t *list)
 {
     /* The set bits of each nibble as 16-bit positions, lowest first, and how many there are. */
     static const uint64_t POSITIONS[] = {
         0, 0,       1,       0x10000,     2,       0x20000,     0x20001,     0x200010000,
         3, 0x30000, 0x30001, 0x300010000, 0x30002, 0x300020000, 0x300020001, 0x3000200010000};
-    static const uint8_t COUNTS[] = {0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4};
-    const unsigned bits = v_bits(m);
-    UNROLLED for (int lane = 0; lane < LANES; lane += 4) {
-        const unsigned nibble = bits >> lane & 15;
-        const uint64_t positions = POSITIONS[nibble] + (i + lane) * 0x0001000100010001u;
-        memcpy(list + count, &positions, sizeof positions);
-        count += COUNTS[nibble];
+    const uint64_t counts = 0x4332322132212110u;
+    size_t count = 0;
+    for (size_t first = 0; first < n; first += 8 * LANES) {
+        uint64_t eight;
+        memcpy(&eight, marks + first / LANES, sizeof eight);
+        if (n - first < 8 * LANES)
+            eight &= ((uint64_t)1 << (n - first) / LANES * 8) - 1;
+        if (eight)
+            UNROLLED for (int row = 0; row < 8 * LANES; row += LANES < 4 ? LANES : 4) {
+                const unsigned nibble = eight >> (row / LANES * 8 + row % LANES) & 15;
+                const uint64_t positions = POSITIONS[nibble] + (first + row) * 0x0001000100010001u;
+                memcpy(list + count, &positions, sizeof positions);
+                count += counts >> 4 * nibble & 15;
+            }
     }
     return count;
 }

@@ -139,8 +139,7 @@ INLINE void evaluate(const intervals *rows, const parameters *at, double *const 
 {
     count_block block;
     block.rows = *rows, block.at = *at;
-    ROW_LIST(censored);
-    size_t count = 0;
+    ROW_MARKS(censored);
     const dispersion common = dispersion_at(v_load(at->log_scale), order);
     dispersion own[STAGE_VECTORS];
     two_outcomes stage[STAGE_VECTORS];
@@ -152,7 +151,7 @@ INLINE void evaluate(const intervals *rows, const parameters *at, double *const 
             STAGE_LOOP(j, i, first, n)
                 own[j] = dispersion_at(v_load(at->log_scale + i), order);
         STAGE_LOOP(j, i, first, n) {
-            const vec k = anchors[j] = read_anchors(rows, i, censored, &count), r = SCALE_AT(j)->r;
+            const vec k = anchors[j] = read_anchors(rows, i, censored), r = SCALE_AT(j)->r;
             const vec x =
                 v_negate_if(v_lt(r, k), v_load(at->eta + i) - v_load(rows->kept[CENTRE] + i));
             start_two_outcomes(&stage[j], x, k, r, v_set(1.0), 1 / (k + r));
@@ -190,7 +189,7 @@ INLINE void evaluate(const intervals *rows, const parameters *at, double *const 
             store_jet(out, i, mass, order, SCALED);
         }
     }
-    censored_passes(&block, censored, count, out, order);
+    censored_passes(&block, censored, out, order);
 }
 
 DEFINE_KERNEL(censlik_negative_binomial);

@@ -1,6 +1,5 @@
 /* The normal, and the lognormal, which is the normal on logged bounds. */
-#include "../special/hazard.h"
-#include "kernel.h"
+#include "normal_span.h"
 
 /* With replicates, kept[0] is sqrt(N) and kept[1] its log. For the lognormal, kept[0] is the log
  * Jacobian of an exact row, and otherwise the width, which the logged bounds no longer give. */
@@ -30,150 +29,14 @@ static void prepare(const intervals *rows)
         }
 }
 
-/* A standardised interval, reflected if need be so that |near| <= far. */
-typedef struct {
-    vec near, far, width;
-} span;
-
-/* What the derivatives need of Z given that it lies in the span. In these terms none cancels. */
-typedef struct {
-    vec loglik;
-    vec mean;   /* E[Z] */
-    vec excess; /* E[Z] - near */
-    vec edge;   /* width * density(far) / P */
-    vec spare;  /* 1 - edge */
-    vec shrink; /* mean and edge are stored divided by this */
-} conditional;
-
-/* A remote bound's density underflows, yet times 1 / sigma^2 it may not: carry it enlarged. */
-#define ENLARGEMENT 600.0
-#define SHRINKAGE 0x1.4dd4d0d12c071p-866 /* exp(-600) */
-
-/* One vector of censored rows on its way through the stages. */
-typedef struct {
-    span z;
-    vec precision;
-    mask reflected;
-    vec excess, far_excess; /* of the hazards at |near| and far */
-    vec density;            /* at near, if the span holds the mean; enlarged if remote */
-    vec fade, drop;         /* density(far) / density(near), and 1 less that */
-    vec tail_ratio;         /* of the tails past far and |near| */
-    vec at_near;            /* density(near) / P */
-    vec logged;
-} normal_rows;
-
-INLINE mask is_remote(vec near) { return v_lt(near, -34.641016151377546); } /* sqrt(2 * 600) */
-
-INLINE void find_density(normal_rows *rows)
-{
-    const vec near = rows->z.near, below = v_min(near, 0.0);
-    const vec exponent = v_fma(-0.5 * below, below, v_keep(is_remote(near), ENLARGEMENT));
-    rows->density = v_exp(exponent) * (1 / SQRT_TWO_PI);
-}
-
-INLINE void find_fade(normal_rows *rows)
-{
-    const span z = rows->z;
-    const exp_parts parts = v_moderate_exp_parts(v_max(-0.5 * z.width * (z.near + z.far), -700.0));
-    rows->fade = v_keep(v_gt(parts.power, 1e-300), v_fma(parts.power, parts.rest, parts.power));
-    rows->drop = -parts_minus_one(parts);
-}
-
-/* If the span holds the mean, P is 1 less two tails; if not, one tail less another.
- * Leaves in `logged` the number whose log1p is wanted. */
-INLINE void find_probability(normal_rows *rows, bool two_sided)
-{
-    const vec near = rows->z.near, hazard = v_abs(near) + rows->excess;
-    const mask inside = v_lt(near, 0.0);
-    vec tails = rows->density * v_select(is_remote(near), SHRINKAGE, 1.0) / hazard;
-    if (two_sided) {
-        rows->tail_ratio = rows->fade * hazard / (rows->z.far + rows->far_excess);
-        tails = v_fma(tails, rows->tail_ratio, tails);
-    }
-    const vec missing = v_select(inside, tails, two_sided ? rows->tail_ratio : v_set(0.0));
-    rows->at_near = v_select(inside, rows->density, hazard) / (1 - missing);
-    rows->logged = v_select(inside, -tails, (two_sided ? rows->at_near : hazard) - 1);
-}
-
-INLINE conditional over_wide_span(const normal_rows *rows, bool two_sided)
-{
-    const vec near = rows->z.near, logged = rows->logged;
-    const mask inside = v_lt(near, 0.0);
-    conditional given = {
-        .loglik = v_select(inside, logged, v_fma(-0.5 * near, near, -LOG_SQRT_TWO_PI - logged)),
-        .mean = rows->at_near,
-        .excess = rows->excess,
-        .shrink = v_select(is_remote(near), SHRINKAGE, 1.0),
-    };
-    if (two_sided) {
-        const vec hazard_rise = rows->z.width + (rows->far_excess - rows->excess);
-        given.excess -= rows->tail_ratio / (1 - rows->tail_ratio) * hazard_rise;
-        given.mean = v_select(inside, rows->at_near * rows->drop, near + given.excess);
-        given.edge = rows->z.width * rows->at_near * rows->fade;
-        given.spare = 1 - given.edge * given.shrink;
-    }
-    given.excess = v_select(inside, v_fma(given.mean, given.shrink, -near), given.excess);
-    return given;
-}
-
-/* Two tails cancel over a narrow span, so integrate the density's series about the middle.
- * Its terms, Hermite polynomials, obey a three-term recurrence. */
-INLINE conditional over_narrow_span(span z)
-{
-    const vec half = 0.5 * z.width, middle = z.near + half;
-    const vec tilt = -middle * half, curve = -half * half;
-    vec before = v_set(1.0), term = tilt;
-    vec area = v_set(0.0), moment = term * (1.0 / 3), rise = term; /* each less its first term */
-    UNROLLED for (int n = 2; n <= 13; n++) {
-        const vec next = v_fma(tilt, term, curve * before) * (1.0 / n);
-        before = term, term = next;
-        rise += term;
-        if (n & 1)
-            moment = v_fma(term, 1.0 / (n + 2), moment);
-        else
-            area = v_fma(term, 1.0 / (n + 1), area);
-    }
-    const vec inverse = 1 / (1 + area), shift = half * moment * inverse;
-    const vec loglik = v_log(z.width * (1 + area)) - v_fma(0.5 * middle, middle, LOG_SQRT_TWO_PI);
-    return (conditional){
-        loglik,    middle + shift, half + shift, (1 + rise) * inverse, (area - rise) * inverse,
-        v_set(1.0)};
-}
-
-INLINE jet span_jet(span z, conditional given, vec precision, mask reflected, bool two_sided)
-{
-    const vec near = z.near, mean = given.mean, excess = given.excess, edge = given.edge;
-    const vec spread = mean * excess;
-    jet value = {given.loglik,
-                 mean,
-                 -spread,
-                 near * mean,
-                 -mean * v_fma(near, excess, 1.0),
-                 -near * v_fma(near, spread, mean)};
-    if (two_sided) {
-        const vec reach = v_fma(z.width, z.far + 2 * near, near * (near - 2 * excess));
-        value.ee -= edge;
-        value.s -= edge;
-        value.es -= edge * (z.far - excess);
-        value.ss += v_keep(v_gt(edge, 0.0), edge * (given.spare - reach));
-    }
-    const vec unit = precision * given.shrink, signed_unit = v_negate_if(reflected, unit);
-    return (jet){value.l,
-                 value.e * signed_unit,
-                 value.ee * precision * unit,
-                 value.s * given.shrink,
-                 value.es * signed_unit,
-                 value.ss * given.shrink};
-}
-
 /* Nothing lies this many standard deviations past a bound, or from the mean, even enlarged. */
 #define OUT_OF_REACH 60.0
 
-INLINE void standardise(const intervals *rows, const double *eta, const double *precisions,
+INLINE void standardise(const intervals *rows, const double *eta, vec precision,
                         const uint16_t *at, normal_rows *to, bool two_sided)
 {
     const vec lower = v_gather(rows->lower, at), upper = v_gather(rows->upper, at);
-    const vec mean = v_gather(eta, at), precision = v_gather(precisions, at);
+    const vec mean = v_gather(eta, at);
     const vec below = lower - mean, above = mean - upper;
     to->precision = precision;
     to->reflected = v_gt(above, below);
@@ -187,10 +50,8 @@ INLINE void standardise(const intervals *rows, const double *eta, const double *
     }
 }
 
-INLINE mask is_narrow(span z) { return v_le(z.width, 0.3) & v_le(z.width * (z.near + z.far), 0.6); }
-
 INLINE void censored_pass(const intervals *rows, const double *eta, const double *precisions,
-                          uint16_t *list, size_t count, double *const out[], int order,
+                          bool alike, uint16_t *list, size_t count, double *const out[], int order,
                           bool two_sided)
 {
     normal_rows stage[STAGE_VECTORS];
@@ -198,7 +59,8 @@ INLINE void censored_pass(const intervals *rows, const double *eta, const double
     EACH_STAGE(first, n, count) {
         unsigned wide = !two_sided, narrow = 0; /* nonzero if any row is */
         STAGE_LOOP(j, i, first, n) {
-            standardise(rows, eta, precisions, list + i, &stage[j], two_sided);
+            const vec precision = alike ? v_load(precisions) : v_gather(precisions, list + i);
+            standardise(rows, eta, precision, list + i, &stage[j], two_sided);
             wide |= two_sided ? v_bits(~is_narrow(stage[j].z)) : 0;
             narrow |= two_sided ? v_bits(is_narrow(stage[j].z)) : 0;
         }
@@ -235,23 +97,26 @@ INLINE void censored_pass(const intervals *rows, const double *eta, const double
     }
 }
 
-INLINE void evaluate(const intervals *rows, const parameters *at, double *const out[], int order)
-{
-    BLOCK_ARRAY(precisions); /* 1 / sd */
-    ROW_LIST(one_sided);
-    ROW_LIST(two_sided);
-    size_t one_sided_count = 0, two_sided_count = 0;
+INLINE mask is_open(vec lower, vec upper) { return v_eq(lower, -INFINITY) | v_eq(upper, INFINITY); }
 
+/* Treat every row as exact, and mark the one-sided rows. Returns whether any has two bounds.
+ * If `alike`, all rows have the first one's precision, and only that is stored. */
+INLINE bool dense_pass(const intervals *rows, const parameters *at, double *precisions,
+                       uint8_t *open, double *const out[], int order, bool alike)
+{
+    const bool one_scale = alike || at->one_scale;
     const vec first_scale = v_load(at->log_scale), first_precision = v_exp(-first_scale);
-    if (!at->one_scale)
+    v_store(precisions, first_precision);
+    if (!one_scale)
         EACH_VECTOR(i, rows->n)
             v_store(precisions + i, v_exp(-v_load(at->log_scale + i)));
+    mask bounded = {0};
     EACH_VECTOR(i, rows->n) {
         prefetch_rows(rows, at, i, false);
         const vec lower = v_load(rows->lower + i), upper = v_load(rows->upper + i);
-        vec precision = at->one_scale ? first_precision : v_load(precisions + i);
-        vec constant = -LOG_SQRT_TWO_PI - (at->one_scale ? first_scale : v_load(at->log_scale + i));
-        if (rows->size) {
+        vec precision = one_scale ? first_precision : v_load(precisions + i);
+        vec constant = -LOG_SQRT_TWO_PI - (one_scale ? first_scale : v_load(at->log_scale + i));
+        if (!alike && rows->size) {
             precision *= v_load(rows->kept[0] + i);
             constant += v_load(rows->kept[1] + i);
         } else if (rows->kept[0]) {
@@ -265,13 +130,32 @@ INLINE void evaluate(const intervals *rows, const parameters *at, double *const 
                            -2 * z * precision,
                            -2 * square};
         store_jet(out, i, exact, order, true);
-        v_store(precisions + i, precision);
-        const mask open = v_eq(lower, -INFINITY) | v_eq(upper, INFINITY);
-        one_sided_count = list_lanes(one_sided, one_sided_count, i, open);
-        two_sided_count = list_lanes(two_sided, two_sided_count, i, v_lt(lower, upper) & ~open);
+        if (!alike)
+            v_store(precisions + i, precision);
+        mark_lanes(open, i, is_open(lower, upper));
+        bounded |= v_lt(lower, upper) & ~is_open(lower, upper);
     }
-    censored_pass(rows, at->eta, precisions, one_sided, one_sided_count, out, order, false);
-    censored_pass(rows, at->eta, precisions, two_sided, two_sided_count, out, order, true);
+    return v_any(bounded);
+}
+
+INLINE void evaluate(const intervals *rows, const parameters *at, double *const out[], int order)
+{
+    BLOCK_ARRAY(precisions); /* 1 / sd */
+    ROW_LIST(list);
+    ROW_MARKS(marks);
+    const bool alike = at->one_scale && !rows->size;
+    const bool bounded = alike ? dense_pass(rows, at, precisions, marks, out, order, true)
+                               : dense_pass(rows, at, precisions, marks, out, order, false);
+    size_t count = list_marked(marks, rows->n, list);
+    censored_pass(rows, at->eta, precisions, alike, list, count, out, order, false);
+    if (!bounded)
+        return;
+    EACH_VECTOR(i, rows->n) {
+        const vec lower = v_load(rows->lower + i), upper = v_load(rows->upper + i);
+        mark_lanes(marks, i, v_lt(lower, upper) & ~is_open(lower, upper));
+    }
+    count = list_marked(marks, rows->n, list);
+    censored_pass(rows, at->eta, precisions, alike, list, count, out, order, true);
 }
 
 DEFINE_KERNEL(censlik_normal);

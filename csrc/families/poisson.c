@@ -40,12 +40,11 @@ INLINE void evaluate(const intervals *rows, const parameters *at, double *const 
 {
     count_block block;
     block.rows = *rows, block.at = *at;
-    ROW_LIST(censored);
-    size_t count = 0;
+    ROW_MARKS(censored);
     vec anchors[STAGE_VECTORS], xs[STAGE_VECTORS];
     EACH_STAGE(first, n, rows->n) {
         STAGE_LOOP(j, i, first, n) {
-            anchors[j] = read_anchors(rows, i, censored, &count);
+            anchors[j] = read_anchors(rows, i, censored);
             xs[j] = v_min(v_load(at->eta + i) - v_load(rows->kept[CENTRE] + i), 750.0);
         }
         STAGE_LOOP(j, i, first, n) {
@@ -58,7 +57,7 @@ INLINE void evaluate(const intervals *rows, const parameters *at, double *const 
             v_store(block.rate + i, mean.value);
         }
     }
-    censored_passes(&block, censored, count, out, order);
+    censored_passes(&block, censored, out, order);
 }
 
 DEFINE_KERNEL(censlik_poisson);

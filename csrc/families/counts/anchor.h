@@ -137,12 +137,12 @@ INLINE two_outcome_mass finish_two_outcomes(const two_outcomes *at)
     return mass;
 }
 
-/* The anchors of the vector at row i. Its censored rows join the list. */
-INLINE vec read_anchors(const intervals *rows, size_t i, uint16_t *censored, size_t *count)
+/* The anchors of the vector at row i. Its censored rows are marked. */
+INLINE vec read_anchors(const intervals *rows, size_t i, uint8_t *censored)
 {
     const vec lower = v_load(rows->lower + i);
     const mask exact = v_eq(lower, v_load(rows->upper + i));
-    *count = list_lanes(censored, *count, i, ~exact);
+    mark_lanes(censored, i, ~exact);
     /* Cheaper than anchor_of: a peak is 0 only at the ends of the support. */
     return v_keep(exact | v_lt(v_load(rows->kept[PEAK] + i), 0.0), lower);
 }

@@ -164,11 +164,13 @@ INLINE size_t short_pass(const count_block *block, uint16_t *list, size_t count,
     return undone_count;
 }
 
-/* Turn the anchors' masses in `out` into the probabilities of the listed rows. */
-INLINE void censored_passes(const count_block *block, uint16_t *list, size_t count,
-                            double *const out[], int order)
+/* Turn the anchors' masses in `out` into the probabilities of the marked rows. */
+INLINE void censored_passes(const count_block *block, const uint8_t *marks, double *const out[],
+                            int order)
 {
+    ROW_LIST(list);
     ROW_LIST(undone);
+    size_t count = list_marked(marks, block->rows.n, list);
     count = short_pass(block, list, count, undone, out, false, order);
     count = short_pass(block, undone, count, list, out, true, order);
     if (count)
