@@ -10,7 +10,8 @@
 #define CHUNK 16384        /* cells that a thread takes at a time */
 #define THREAD_WORTH 65536 /* cells that repay starting one */
 #define MOST_THREADS 64
-#define STAGE 256 /* rows converted at a time, so that the doubles stay in the first-level cache */
+#define STAGE 256 /* rows converted at a time, so that the doubles stay in the first-level cache   \
+                   */
 
 typedef struct {
     const censlik_prepared *prepared;
@@ -19,13 +20,15 @@ typedef struct {
 } job;
 
 /* The fixed inner count lets compilers vectorise these at -O2. */
-#define CONVERT(name, from_type, to_type)                                                         \
-    static void name(const from_type *restrict from, to_type *restrict to, size_t n)              \
-    {                                                                                             \
-        size_t i = 0;                                                                             \
-        for (; i + 4 <= n; i += 4)                                                                \
-            for (size_t lane = 0; lane < 4; lane++) to[i + lane] = (to_type)from[i + lane];       \
-        for (; i < n; i++) to[i] = (to_type)from[i];                                              \
+#define CONVERT(name, from_type, to_type)                                                          \
+    static void name(const from_type *restrict from, to_type *restrict to, size_t n)               \
+    {                                                                                              \
+        size_t i = 0;                                                                              \
+        for (; i + 4 <= n; i += 4)                                                                 \
+            for (size_t lane = 0; lane < 4; lane++)                                                \
+                to[i + lane] = (to_type)from[i + lane];                                            \
+        for (; i < n; i++)                                                                         \
+            to[i] = (to_type)from[i];                                                              \
     }
 CONVERT(widen, float, double)
 CONVERT(narrow, double, float)
@@ -42,7 +45,8 @@ static censlik_column as_doubles(censlik_grid grid, int floats, size_t draw, siz
     if (grid.stride == 0 || grid.stride == 1)
         widen(from, copy, grid.stride ? n : 1);
     else
-        for (size_t i = 0; i < n; i++) copy[i] = from[(ptrdiff_t)i * grid.stride];
+        for (size_t i = 0; i < n; i++)
+            copy[i] = from[(ptrdiff_t)i * grid.stride];
     return (censlik_column){copy, grid.stride != 0};
 }
 

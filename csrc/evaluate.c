@@ -49,6 +49,19 @@ static void divide_by_window(const intervals *windows, const parameters *at, dou
                 v_store(out[j] + i, v_load(out[j] + i) - v_load(window[j] + i));
 }
 
+/* The negative binomial keeps the Poisson's constants, and at alpha = 0 it is the Poisson. */
+static void evaluate_as_poisson(censlik_prepared block, size_t first, size_t n, censlik_column eta,
+                                double *const out[], size_t offset)
+{
+    double *from[OUTPUTS];
+    for (int j = 0; j < OUTPUTS; j++)
+        from[j] = out[j] ? out[j] + offset + first : NULL;
+    block.family = CENSLIK_POISSON;
+    ISA_NAME(censlik_evaluate)(
+        &block, first, n, from_row(eta, first), (censlik_column){NULL, 0},
+        &(censlik_outputs){from[0], from[1], from[2], from[3], from[4], from[5]});
+}
+
 /* `block` holds n rows, padded to whole vectors; results go to row `offset` of the outputs. */
 static void evaluate_block(const censlik_prepared *block, size_t n, censlik_column eta,
                            censlik_column log_scale, const censlik_outputs *outputs, size_t offset)
@@ -56,6 +69,8 @@ static void evaluate_block(const censlik_prepared *block, size_t n, censlik_colu
     const int family = block->family;
     const bool scaled = has_scale(family);
     const size_t padded = whole_vectors(n);
+    double *const asked[] = {outputs->loglik,  outputs->d_eta,       outputs->d_eta_eta,
+                             outputs->d_scale, outputs->d_eta_scale, outputs->d_scale_scale};
     eta = from_row(eta, offset);
     log_scale = from_row(scaled ? log_scale : (censlik_column){NULL, 0}, offset);
 
@@ -65,19 +80,22 @@ static void evaluate_block(const censlik_prepared *block, size_t n, censlik_colu
     parameters at = {contiguous(eta.data, eta.stride, n, eta_copy),
                      contiguous(log_scale.data, log_scale.stride, one_scale ? 1 : n, scale_copy),
                      one_scale};
+    const size_t scales = one_scale ? LANES : padded;
+    const bool finite = all_finite(at.eta, padded);
     const bool ordinary =
-        all_finite(at.eta, padded) && all_within(at.log_scale, one_scale ? LANES : padded,
-                                                 least_log_scale(family), most_log_scale(family));
+        finite && all_within(at.log_scale, scales, least_log_scale(family), most_log_scale(family));
     if (RARELY(!ordinary)) {
+        if (is_count(family) && finite && all_within(at.log_scale, scales, -INFINITY, -INFINITY)) {
+            evaluate_as_poisson(*block, 0, n, eta, asked, offset);
+            return;
+        }
         for (size_t i = 0; i < padded; i++)
             eta_copy[i] = censlik_stand_in_eta(at.eta[i]);
-        for (size_t i = 0; i < (one_scale ? LANES : padded); i++)
+        for (size_t i = 0; i < scales; i++)
             scale_copy[i] = censlik_stand_in_log_scale(family, at.log_scale[i]);
         at = (parameters){eta_copy, scale_copy, one_scale};
     }
 
-    double *const asked[] = {outputs->loglik,  outputs->d_eta,       outputs->d_eta_eta,
-                             outputs->d_scale, outputs->d_eta_scale, outputs->d_scale_scale};
     _Alignas(64) double spare[OUTPUTS][BLOCK];
     double *out[OUTPUTS];
     int order = 0;
@@ -95,8 +113,11 @@ static void evaluate_block(const censlik_prepared *block, size_t n, censlik_colu
     for (size_t i = 0; RARELY(!ordinary) && i < n; i++) {
         const censlik_outputs row = {out[0] + i, out[1] + i, out[2] + i,
                                      out[3] + i, out[4] + i, out[5] + i};
-        censlik_set_limits(block, i, eta.data[(ptrdiff_t)i * eta.stride],
-                           log_scale.data[(ptrdiff_t)i * log_scale.stride], &row);
+        const double own_eta = *from_row(eta, i).data, own_scale = *from_row(log_scale, i).data;
+        if (is_count(family) && own_scale == -INFINITY && !isnan(own_eta))
+            evaluate_as_poisson(*block, i, 1, eta, out, 0);
+        else
+            censlik_set_limits(block, i, own_eta, own_scale, &row);
     }
 
     UNROLLED for (int j = 0; j < OUTPUTS; j++) {

@@ -32,8 +32,8 @@ static void prepare(const intervals *rows)
 /* Nothing lies this many standard deviations past a bound, or from the mean, even enlarged. */
 #define OUT_OF_REACH 60.0
 
-INLINE void standardise(const intervals *rows, const double *eta, vec precision,
-                        const uint16_t *at, normal_rows *to, bool two_sided)
+INLINE void standardise(const intervals *rows, const double *eta, vec precision, const uint16_t *at,
+                        normal_rows *to, bool two_sided)
 {
     const vec lower = v_gather(rows->lower, at), upper = v_gather(rows->upper, at);
     const vec mean = v_gather(eta, at);

@@ -51,8 +51,8 @@ static void refuse(const char *reason, int ny, const double *y, int nx, double *
  * to POINTS points at a time. Multiples of WIDEST spare the kernels their own padding. */
 enum { COPIES = 4, WIDEST = 8, POINTS = 64 };
 
-static censlik_status evaluate(const censlik_rows *row, const double *theta, int nx, const double *x,
-                               double *result)
+static censlik_status evaluate(const censlik_rows *row, const double *theta, int nx,
+                               const double *x, double *result)
 {
     _Alignas(64) double columns[2 * MOST_COLUMNS][POINTS], points[POINTS], values[POINTS];
     censlik_prepared prepared;
@@ -110,18 +110,19 @@ static void answer(int family, row_form form, int command, const double *theta, 
     }
 }
 
-#define MODEL(name, family, form)                                                                 \
-    __attribute__((visibility("default"))) double *name(                                          \
-        int command, double *theta, void *data, int ny, double *y, int nx, double *x, double *result) \
-    {                                                                                             \
-        if ((command == LOGLIKE || command == CDF) && nx > 0)                                     \
-            answer(family, form, command, theta, ny, y, nx, x, result);                           \
-        return command == INITIAL     ? censlik_inla_initial(family, data)                        \
-               : command == LOG_PRIOR ? censlik_inla_log_prior(family, data, theta)               \
-                                      : NULL;                                                     \
+#define MODEL(name, family, form)                                                                  \
+    __attribute__((visibility("default"))) double *name(int command, double *theta, void *data,    \
+                                                        int ny, double *y, int nx, double *x,      \
+                                                        double *result)                            \
+    {                                                                                              \
+        if ((command == LOGLIKE || command == CDF) && nx > 0)                                      \
+            answer(family, form, command, theta, ny, y, nx, x, result);                            \
+        return command == INITIAL     ? censlik_inla_initial(family, data)                         \
+               : command == LOG_PRIOR ? censlik_inla_log_prior(family, data, theta)                \
+                                      : NULL;                                                      \
     }
-#define MODELS(name, family)                                                                      \
-    MODEL(inla_cloglike_censored_##name, family, Z_N_CENSORED)                                    \
+#define MODELS(name, family)                                                                       \
+    MODEL(inla_cloglike_censored_##name, family, Z_N_CENSORED)                                     \
     MODEL(inla_cloglike_interval_##name, family, LOWER_UPPER_N)
 
 MODELS(binomial, CENSLIK_BINOMIAL_LOGIT)

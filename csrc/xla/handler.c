@@ -26,18 +26,23 @@ static censlik_grid slice_of(const xla_buffer *operand, const xla_buffer *result
         position /= result->dims[axis];
         stride *= dims[axis];
     }
-    return (censlik_grid){(const char *)operand->data + offset * (operand->dtype == XLA_F32 ? 4 : 8),
+    return (censlik_grid){(const char *)operand->data +
+                              offset * (operand->dtype == XLA_F32 ? 4 : 8),
                           draws_of(operand) == 1 ? 0 : dims[last], dims[last] != 1};
 }
 
 static void execute(const xla_call_frame *frame)
 {
     const request *const asked = frame->attrs.attrs[0]->data;
-    xla_buffer *const *const operands = frame->args.buffers, *const *const results = frame->rets.buffers;
+    xla_buffer *const *const operands = frame->args.buffers, *const *const results =
+                                                                 frame->rets.buffers;
     const xla_buffer *const like = results[0];
     const int64_t last = like->rank - 1, floats = like->dtype == XLA_F32;
-    censlik_batch batch = {.draws = draws_of(like), .n = like->dims[last],
-                           .float_inputs = floats, .float_outputs = floats, .threads = asked->threads};
+    censlik_batch batch = {.draws = draws_of(like),
+                           .n = like->dims[last],
+                           .float_inputs = floats,
+                           .float_outputs = floats,
+                           .threads = asked->threads};
     const censlik_prepared prepared = {asked->family, asked->sized, asked->truncated, batch.n,
                                        operands[0]->data};
     int64_t slices = 1;

@@ -151,3 +151,20 @@ def test_a_huge_eta_gives_no_nan(isa, family, link):
         result = evaluate(family, link, columns | {"eta": np.full(len(columns["eta"]), eta)})
         assert not np.isnan(list(present(result).values())).any(), eta
         assert family == "normal" or np.all(result.loglik <= 0)
+
+
+@pytest.mark.parametrize("truncation", [None, (1, 500)])
+def test_alpha_of_zero_is_the_poisson_to_the_bit(isa, truncation):
+    rng = np.random.default_rng(5)
+    lower = 1.0 + rng.poisson(8, 301)
+    y = cl.Censored(lower, lower + rng.choice([0, 4, INF], 301))
+    eta = np.append(rng.normal(2, 1, 298), [INF, -INF, np.nan])
+    options = {"exposure": rng.uniform(0.5, 2, 301), "truncation": truncation}
+    poisson = cl.derivatives("poisson", y, eta, **options)
+    for log_alpha in (-INF, np.full(301, -INF), np.where(np.arange(301) % 3, -INF, 0.3)):
+        result = cl.derivatives("negative_binomial", y, eta, log_alpha, **options)
+        at_zero = np.broadcast_to(log_alpha == -INF, 301)
+        for ours, expected in zip(result[:3], poisson[:3], strict=True):
+            np.testing.assert_array_equal(ours[at_zero], expected[at_zero])
+        assert not np.any(np.array(result[3:])[:, at_zero & ~np.isnan(eta)])
+        assert np.isnan(np.array(result)[:, -1]).all()
