@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .api import fit, fit_many
     from .fitting.status import FitError
     from .results.nested import lr_test
-    from .tables.reading import read_table
+    from .tables.files.reading import read_table
 
 __version__ = "0.1.0"
 
@@ -23,7 +23,7 @@ _LAZY = {
     "fit_many": ".api",
     "lr_test": ".results.nested",
     "FitError": ".fitting.status",
-    "read_table": ".tables.reading",
+    "read_table": ".tables.files.reading",
 }
 
 __all__ = [

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..tables.cells import is_numeric
 from ..tables.frames import require_columns
-from ..tables.reading import read_lines
+from ..tables.files.reading import read_lines
 from ..tables.wording import plural, quoted
 
 FILE_FLAGS = ("sheet", "header", "delimiter", "decimal", "encoding", "totals")

@@ -12,10 +12,9 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Floats
+from .distinct import distinct_values
 from .notation import Form, Relation, form_of, shapes_of, tidy, to_numbers
 from .wording import Rows, on_command_line, option, quoted
-
-_GLANCE = 10_000
 
 
 class Statements(NamedTuple):
@@ -28,48 +27,6 @@ class Statements(NamedTuple):
 
 def is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "biuf"
-
-
-def is_arrow(column: pd.Series) -> bool:
-    return getattr(column.dtype, "storage", None) == "pyarrow"
-
-
-def distinct_values(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's code (-1 for a null), and the values that occur as an array of objects."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes = column.cat.codes.to_numpy()
-        used = np.bincount(codes + np.intp(1), minlength=len(column.cat.categories) + 1)[1:] > 0
-        renumbered = np.append(np.cumsum(used) - 1, -1)
-        return renumbered[codes], column.cat.categories.to_numpy(object)[used]
-    if column.dtype == object or getattr(column.dtype, "storage", None) == "python":
-        return _distinct_objects(np.asarray(column.array))
-    codes, values = pd.factorize(column)
-    return codes, np.asarray(values, dtype=object)
-
-
-def repeats_objects(values: np.ndarray) -> bool:
-    """Whether rows of equal text tend to hold the very same object, as CSV parsers arrange."""
-    if len(values) <= _GLANCE:
-        return False
-    counts = np.bincount(pd.factorize(_addresses(values[:_GLANCE]))[0])
-    return bool(len(counts) < 0.4 * _GLANCE or (counts > 1).sum() > 0.01 * _GLANCE)
-
-
-def _addresses(objects: np.ndarray) -> np.ndarray:
-    return np.frombuffer(objects.tobytes(), np.intp)
-
-
-def _distinct_objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if not repeats_objects(values):
-        return pd.factorize(values)
-    # Addresses are compared several times faster than texts.
-    by_address, addresses = pd.factorize(_addresses(values), size_hint=_GLANCE)
-    rows = np.empty(len(addresses), np.intp)
-    rows[by_address] = np.arange(len(values))
-    codes, distinct = pd.factorize(values[rows])
-    return (
-        by_address if np.array_equal(codes, np.arange(len(codes))) else codes[by_address]
-    ), distinct
 
 
 class Cells:

@@ -12,10 +12,10 @@ import pandas as pd
 
 from .design import Design, is_wide
 from .encoder import Encoder
+from .files.totals import refuse_grand_total
 from .frames import is_dask, select
 from .request import WINDOW_ENDS, Request, resolve_sources
 from .syntax import Use
-from .totals import refuse_grand_total
 from .wording import Rows, quoted, truncation_option
 
 _COPIED_ROWS = 100_000  # up to this many, a fit does not see later changes to its frame

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +33,7 @@ class Form(NamedTuple):
     marks: str  # the decimal marks under which it can be read
     ambiguous: bool  # its value depends on which: 1.234
     plain: bool  # digits alone
+    signs: str  # what stands between its outer digits, sign and exponent: "." in -1.5e3
     padded: bool  # a code with leading zeros
 
 
@@ -97,13 +100,14 @@ def shapes_of(texts: list[str]) -> list[bytes]:
     return np.where(masked, np.uint8(ord("9")), text[1:]).tobytes().split(_END.encode())
 
 
+@lru_cache(maxsize=1024)
 def form_of(shape: bytes) -> Form | None:
     """How cells of this shape read, or None if they state no number."""
     if len(shape) > _LONGEST:
         return None
     text = shape.decode()
     if text.lstrip("+-") in ("inf", "infinity") and text[1] not in "+-":
-        return Form(Relation.EQUAL, (slice(None),), ".,", False, False, False)
+        return Form(Relation.EQUAL, (slice(None),), ".,", False, False, text, False)
     if "9" not in text and "0" not in text:
         return None
     for relation, phrase in _PHRASES:
@@ -114,9 +118,9 @@ def form_of(shape: bytes) -> Form | None:
                 return None
             spans = tuple(slice(*match.span(i + 1)) for i in range(len(numbers)))
             ambiguous = len(marks) == 2 and ("." in text or "," in text)
-            plain = text.isdigit()
+            signs = text.strip("0123456789e+-")
             padded = relation == Relation.EQUAL and text[0] == "0" and text[1:2].isdigit()
-            return Form(relation, spans, marks, ambiguous, plain, padded)
+            return Form(relation, spans, marks, ambiguous, text.isdigit(), signs, padded)
     return None
 
 
@@ -137,6 +141,12 @@ def to_numbers(texts: list[str], span: slice, decimal: str) -> Floats:
     return values / (-(10.0**places) if number[0] == "-" else 10.0**places)
 
 
+def count_forms(texts: list[str]) -> list[tuple[Form | None, int]]:
+    """How many of the texts, blanks aside, are written in each way."""
+    return [(form_of(shape), n) for shape, n in Counter(shapes_of(tidy(texts))).items() if shape]
+
+
+@lru_cache(maxsize=1024)
 def relation_of(text: str) -> Relation:
     """What one cell says."""
     form = form_of(shapes_of(tidy([text]))[0])

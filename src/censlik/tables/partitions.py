@@ -14,8 +14,9 @@ from formulaic import SimpleFormula
 from formulaic.parser.types import Term
 from formulaic.transforms import TRANSFORMS
 
-from .cells import Cells, distinct_values, is_numeric
+from .cells import Cells, is_numeric
 from .design import Design
+from .distinct import distinct_values
 from .encoder import Encoder
 from .request import Decisions, Gap, Request, Sample, resolve_sources
 from .syntax import Terms, Uses, factor_uses, merge_uses

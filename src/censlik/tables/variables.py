@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .cells import Cells, distinct_values, is_numeric
+from .cells import Cells, is_numeric
+from .distinct import digit_rows, digits_as_numbers, distinct_values
 from .markers import marker_key
 from .notation import Relation
 from .syntax import Use
@@ -67,10 +68,18 @@ def read_variable(
     if kind is None and not use & Use.NUMBER and (use & Use.LABEL or declared_factor):
         return _factor(column)
 
-    cells = Cells(column, rows)
+    digits = digit_rows(column)
+    others = None if digits is None else np.flatnonzero(~digits)
+    cells = Cells(column, rows) if others is None else Cells(column.iloc[others], rows.at(others))
     if kind is None and not use & Use.NUMBER and _holds_labels(cells, use):
-        return _factor(column, cells)
-    return _numbers_in_text(cells, use, missing_markers, known)
+        return _factor(column, cells if others is None else None)
+    read = _numbers_in_text(cells, use, missing_markers, known)
+    if digits is None:
+        return read
+    values, declared = np.empty(len(column)), np.zeros(len(column), bool)
+    values[digits] = digits_as_numbers(column[digits])
+    values[others], declared[others] = read.values, read.declared
+    return read._replace(values=values, absent=np.isnan(values), declared=declared)
 
 
 def with_levels(values: pd.Categorical, levels: tuple[Any, ...], name: str, rows: Rows) -> Any:
@@ -160,8 +169,8 @@ def _holds_labels(cells: Cells, use: Use) -> bool:
     if numbers.sum() > (_FEW_LEVELS if like_sizes else _MOST_NUMBERED_LEVELS):
         name = _in_formula(cells.name)
         raise ValueError(
-            f"{cells.title} is text that holds {numbers.sum():,} different whole numbers. Write "
-            f"I({name}) if they are quantities, or C({name}) if they are the levels of a factor."
+            f"{cells.title} is text that holds {numbers.sum():,} or more different whole numbers. "
+            f"Write I({name}) if they are quantities, or C({name}) if they are the levels of a factor."
         )
     return True
 

@@ -8,7 +8,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,11 @@ class Rows:
         if self.index is not None and (labels := self.index[at].tolist()) != at.tolist():
             text += f" ({self.index.name or 'index'} {', '.join(map(str, labels))})"
         return text
+
+    def at(self, positions: np.ndarray) -> Rows:
+        """A sample of these rows."""
+        within = positions if self.positions is None else self.positions[positions]
+        return replace(self, positions=within)
 
     def _given(self, rows: Any) -> np.ndarray:
         at = np.atleast_1d(rows)[:5]

@@ -10,12 +10,12 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from ..markers import check_decimal
+from ..wording import option
 from . import wonder
 from .column_types import typed_columns
 from .delimited import read_delimited
-from .markers import check_decimal
 from .totals import judge_totals, row_label
-from .wording import option
 
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old-style or encrypted workbook. Save it as xlsx or CSV",
@@ -71,7 +71,7 @@ def read_lines(
     elif data.startswith(b"PAR1") and data.endswith(b"PAR1"):
         frame = _read_parquet(data)
         if "Notes" not in frame or not frame["Notes"].isin(["---"]).any():
-            return _with_notes(*judge_totals(frame, totals))
+            return _with_notes(*judge_totals(frame, totals, {}))
         data, delimiter = frame.to_csv(index=False).encode(), ","  # WONDER's, footer and all
     elif data.startswith(b"PK\x03\x04"):
         from .workbook import sheet_as_csv  # loads openpyxl
@@ -85,13 +85,15 @@ def read_lines(
     least = wonder.least_shown(footer) if footer else 0
     if footer and least and hidden_rows == "raise":
         raise wonder.hidden_rows_error(footer)
-    frame, seen_marks, delimiter, skipped = read_delimited(data, delimiter, header, decimal)
-    notes += skipped
-    frame, dropped, grand_total = judge_totals(frame, totals)
-    frame = typed_columns(frame, seen_marks, delimiter, decimal)
+    table = read_delimited(data, delimiter, header, decimal)
+    frame, dropped, grand_total = judge_totals(table.frame, totals, table.texts)
+    if len(frame) < len(table.frame):  # Total may have been all that made its column text
+        texts = {name: frame[name].dropna().unique().tolist() for name in table.texts}
+        table = table._replace(frame=frame, texts=texts)
+    frame = typed_columns(table, decimal)
     if least:
         frame.attrs["least_shown"] = least
-    return _with_notes(frame, notes + dropped, grand_total)
+    return _with_notes(frame, notes + table.notes + dropped, grand_total)
 
 
 def _with_notes(frame: pd.DataFrame, notes: list[str], grand_total: int | None) -> pd.DataFrame:
@@ -118,13 +120,13 @@ def _check_options(
 
 def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     """The text, and a note if nothing in the file proves its encoding."""
-    from charset_normalizer import from_bytes
-
     for signature, advice in _OTHER_FORMATS.items():
         if re.match(signature, data):
             raise ValueError(f"The file is {advice}.")
     if encoding is None and data.isascii():
         return data, []
+    from charset_normalizer import from_bytes
+
     # A few place names cannot tell code pages apart, so only one is tried, and it comes last.
     candidates = [encoding] if encoding else ["utf_32", "utf_16", "utf_8", "cp1252"]
     matches = from_bytes(data, cp_isolation=candidates, threshold=np.inf)

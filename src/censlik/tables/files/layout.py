@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from .notation import Relation, relation_of
+from ..notation import Relation, relation_of
 
 Record = list[str]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .wording import on_command_line, option, truncation_option
+from ..wording import on_command_line, option, truncation_option
 
 LEAST_UNSUPPRESSED = 10
 # A spreadsheet may take the rule for a formula, and pandas puts a row's number before it.

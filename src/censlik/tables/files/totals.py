@@ -3,40 +3,45 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .cells import is_numeric
-from .wording import listing, option, plural, quoted
+from ..cells import is_numeric
+from ..wording import listing, option, plural, quoted
 
 Label = tuple[str, Any]  # a column, and a cell that tells one row from the others
 
 _WORDS = ("total", "totals", "grand total", "gesamt", "insgesamt", "totaal", "totale")
-_LABELS = [
+_LABELS = {
     case(word) + colon
     for word in _WORDS
     for case in (str.lower, str.upper, str.title, str.capitalize)
     for colon in ("", ":")
-]
+}
 _FEW_ROWS = 10  # among so few, one may well be the sum of the rest by chance
 _HINT = re.compile(rf"\b({'|'.join(_WORDS)}|all|sum|summe|overall|ensemble)\b", re.I)
 
 
-def judge_totals(frame: pd.DataFrame, totals: str) -> tuple[pd.DataFrame, list[str], int | None]:
+def judge_totals(
+    frame: pd.DataFrame, totals: str, texts: Mapping[str, list[str]]
+) -> tuple[pd.DataFrame, list[str], int | None]:
     """The rows to keep, notes on them, and the position of a grand total that is still among them.
 
     Unasked, only the rows that WONDER flags go: elsewhere Total may be a firm or an analyte.
+    `texts` are those in some of the columns, which spare a search of their rows.
     """
     if totals == "keep":
         return frame, [], None
-    flags = [name for name in frame if str(name).casefold() == "notes"]
-    is_total = _labelled(frame[flags], everywhere=True)
+    suspects = [name for name in frame if not _LABELS.isdisjoint(texts.get(name, _LABELS))]
+    flags = [name for name in suspects if str(name).casefold() == "notes"]
+    is_total = _labelled(frame, flags, everywhere=True)
     drop = is_total.any() or totals == "drop"
     if not is_total.any():
-        is_total = _labelled(frame, everywhere=False)
+        is_total = _labelled(frame, suspects, everywhere=False)
     if not is_total.any() and (row := _summing_row(frame)) is not None:
         hinted = any(isinstance(cell, str) and _HINT.search(cell) for cell in frame.iloc[row])
         is_total[row] = hinted or len(frame) > _FEW_ROWS
@@ -75,13 +80,12 @@ def row_label(frame: pd.DataFrame, row: int) -> Label | None:
     return next(((name, c) for name, c in cells if (frame[name] == c).sum() == 1), None)
 
 
-def _labelled(frame: pd.DataFrame, everywhere: bool) -> np.ndarray:
+def _labelled(frame: pd.DataFrame, names: list[str], everywhere: bool) -> np.ndarray:
     """Rows labelled as totals, though not by a column that says so in every row."""
     found = np.zeros(len(frame), bool)
-    for _, column in frame.items():
-        texts = column.cat.categories if column.dtype == "category" else column
-        if not is_numeric(column) and texts.isin(_LABELS).any():
-            labelled = column.isin(_LABELS).to_numpy()
+    for name in names:
+        if not is_numeric(frame[name]):
+            labelled = frame[name].isin(_LABELS).to_numpy()
             if everywhere or not labelled.all():
                 found |= labelled
     return found
@@ -91,8 +95,8 @@ def _summing_row(frame: pd.DataFrame) -> int | None:
     """The first or last row, if in some column it is the sum of the others beyond coincidence."""
     for _, column in frame.items():
         if len(column) > 3 and is_numeric(column):
-            values = column.to_numpy(np.float64, na_value=np.nan)
-            for row in (len(values) - 1, 0):
-                if 100 <= values[row] < 2**53 and 2 * values[row] == np.nansum(values):
+            ends = column.array[[-1, 0]].to_numpy(np.float64, na_value=np.nan)
+            for row, value in zip((len(column) - 1, 0), ends, strict=True):
+                if 100 <= value < 2**53 and 2 * value == column.sum():
                     return row
     return None

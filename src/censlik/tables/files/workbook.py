@@ -14,8 +14,8 @@ from typing import Any
 
 import openpyxl
 
+from ..wording import listing, option, quoted
 from .layout import Record, filled, is_keyed_note, is_value
-from .wording import listing, option, quoted
 
 MOST_UNPACKED_BYTES = 500_000_000
 MOST_CELLS = 50_000_000

@@ -13,12 +13,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .cells import Cells
-from .column_types import cleaned_columns, may_hide_thousands
+from ..cells import is_numeric
+from ..notation import Form, Relation, count_forms
+from ..wording import option, plural, quoted
 from .layout import Record, column_names, filled, find_footer, find_header, is_number, is_value
-from .notation import Relation
-from .pieces import KEPT_ZERO, Pieces
-from .wording import option, plural, quoted
+from .pieces import KEPT_ZERO, Column, Pieces
 
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also stands in numbers and names
 _NUL_PADDING = re.compile(rb'(?<!\0)\0++([\t;|,"\r\n]|$)')  # as fixed-width exports leave
@@ -41,7 +40,8 @@ class TextTable(NamedTuple):
     """A table whose columns of text have yet to be judged by `typed_columns`."""
 
     frame: pd.DataFrame  # indexed by line
-    seen_marks: dict[str, set[str]]
+    texts: dict[str, list[str]]  # what each column of text holds, short of some bare digits
+    marks: set[str]  # the decimal marks that the columns of numbers prove
     delimiter: str
     notes: list[str]
 
@@ -61,16 +61,27 @@ def read_delimited(
     head = list(islice(io.BytesIO(data), _HEAD_LINES + (header or 0)))
     delimiter = delimiter or _find_delimiter(head)
     body = _find_body(data, head, delimiter, header)
-    samples = [
-        Cells(pd.Series([row[k] if k < len(row) else "" for row in body.sample], dtype=object))
-        for k in range(len(body.names))
-    ]
-    frame = cleaned_columns(_parse(body, delimiter, samples, decimal))
-    named = [k for k, name in enumerate(body.names) if name or frame[k].notna().any()]
-    names = {k: body.names[k] or f"column_{k + 1}" for k in named}
-    frame = pd.DataFrame({name: frame[k] for k, name in names.items()}, copy=False)
-    marks = {name: samples[k].proven_marks() for k, name in names.items()}
-    return TextTable(frame, marks, delimiter, body.notes)
+    columns, marks = _parse(body, delimiter, decimal)
+    named = {
+        name or f"column_{k + 1}": column
+        for k, (name, column) in enumerate(zip(body.names, columns, strict=True))
+        if name or column.values.notna().any()
+    }
+    lines = pd.RangeIndex(body.first_line, body.first_line + len(columns[0].values), name="line")
+    values = {name: column.values.set_axis(lines) for name, column in named.items()}
+    frame = pd.DataFrame(values, copy=False)
+    if len(columns) > 1 and (blank := _blank_rows(list(values.values()))).size:
+        frame = frame.take(np.delete(np.arange(len(frame)), blank))
+    texts = {name: column.texts for name, column in named.items() if not is_numeric(column.values)}
+    return TextTable(frame, texts, marks, delimiter, body.notes)
+
+
+def _blank_rows(columns: list[pd.Series]) -> np.ndarray:
+    first, *others = sorted(columns, key=is_numeric, reverse=True)  # numbers are the quickest
+    rows = np.flatnonzero(pd.isna(first.array))
+    for column in others if rows.size else ():
+        rows = rows[pd.isna(column.array[rows])]
+    return rows
 
 
 def _records(lines: list[bytes], delimiter: str) -> tuple[list[Record], list[int]]:
@@ -170,31 +181,43 @@ def _too_many_fields(line: int, expected: int, found: int, delimiter: str) -> Va
     )
 
 
-def _parse(body: Body, delimiter: str, samples: list[Cells], decimal: str | None) -> pd.DataFrame:
-    """Columns of plain numbers as numbers, and all others as text."""
-    proven = [cells.proven_marks() for cells in samples]
+def _parse(body: Body, delimiter: str, decimal: str | None) -> tuple[list[Column], set[str]]:
+    """Columns of plain numbers as numbers, with the marks that they prove, and others as text."""
+    samples = [
+        [form for form, _ in count_forms([row[k] for row in body.sample if k < len(row)])]
+        for k in range(len(body.names))
+    ]
+    proven = [{f.marks for f in forms if f and len(f.marks) == 1} for forms in samples]
     mark = decimal or ("," if proven.count({","}) > proven.count({"."}) else ".")
     mark = "." if mark == delimiter else mark
 
-    def wants_text(k: int, values: np.ndarray) -> bool:
-        return decimal is None and not proven[k] and may_hide_thousands(values, mark, body.data)
+    def is_bare(form: Form | None) -> bool:
+        is_number = form and form.relation == Relation.EQUAL and not form.padded
+        return bool(form and is_number and form.signs in ("", mark))
 
-    texts = {k for k, cells in enumerate(samples) if not _are_bare_numbers(cells, mark)}
+    def wants_text(k: int, values: np.ndarray) -> bool:
+        return decimal is None and not proven[k] and _may_hide_thousands(values, mark, body.data)
+
+    texts = {k for k, forms in enumerate(samples) if not all(map(is_bare, forms))}
     pieces = Pieces(body.data, body.span, len(samples), delimiter, mark)
     try:
         columns = pieces.columns(texts, wants_text)
     except pd.errors.ParserError as error:
         raise _parser_error(str(error), body, delimiter) from None
-    index = pd.RangeIndex(body.first_line, body.first_line + len(columns[0]), name="line")
-    return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(index)
+    return columns, set().union(*compress(proven, (is_numeric(c.values) for c in columns)))
 
 
-def _are_bare_numbers(cells: Cells, mark: str) -> bool:
-    found = cells.blank.copy()
-    for form, slots in cells.forms:
-        bare = not cells.texts[slots[0]].strip(f"0123456789eE+-{mark}")
-        found[slots] = bare and form.relation == Relation.EQUAL and not form.padded
-    return bool(found.all())
+def _may_hide_thousands(values: np.ndarray, mark: str, text: bytes) -> bool:
+    """Whether pandas may have read thousands, such as 1.234, as decimals."""
+    if values.dtype.kind != "f":
+        return False
+    for part in (values[:1000], values):
+        sizes = np.abs(part)
+        if (sizes >= 1000).any() or ((sizes > 0) & (sizes < 1)).any():
+            return False
+        if (np.abs(sizes * 1000 - np.rint(sizes * 1000)) > 1e-6).any():
+            return False
+    return bool((sizes > np.floor(sizes)).any()) or f"{mark}000".encode() in text
 
 
 def _parser_error(message: str, body: Body, delimiter: str) -> ValueError:

@@ -1,0 +1,1 @@
+"""From a file as it was saved to a frame of numbers and text."""
