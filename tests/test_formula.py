@@ -1,6 +1,7 @@
 import pickle
 from pathlib import Path
 
+import formulaic
 import numpy as np
 import pandas as pd
 import pytest
@@ -176,6 +177,43 @@ def test_comparison_with_text_keeps_the_text():
 def test_a_categorical_keeps_its_order_and_loses_unused_levels():
     data = frame(g=pd.Categorical(COLUMNS["g"], ["z", "c", "b", "a"]))
     assert normal("x ~ g", data).names == ["Intercept", "g[T.b]", "g[T.a]"]
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "g * C(year) + x:g",
+        "0 + C(year):g + I(x > 1):g",
+        "0 + 2:flag + C(g, contr.sum) * x + C(`the year`)",
+        "bs(x, df=4):C(flag) + one + C(one):x",
+        "C(flag) + I(flag * x) + C(x > 3):poly(x, 2)",
+    ],
+)
+def test_designs_equal_those_of_formulaic(terms):
+    data = frame(one="a", **{"the year": COLUMNS["year"]})
+    built, expected = normal(f"flag ~ {terms}", data), formulaic.model_matrix(terms, data)
+    assert built.names == list(expected.columns)
+    assert_allclose(built.X, expected.to_numpy(float))
+    assert_allclose(built.encoder.encode(data[2:4]).X, built.X[2:4])
+
+
+def test_exp10_is_ten_to_a_power():
+    built = normal("exp10(flag) ~ exp10(x)", frame())
+    assert (built.y.lower[1], built.X[2, 1]) == (10, 100)
+
+
+@pytest.mark.parametrize("dtype", [object, "string"])
+@pytest.mark.parametrize("late", ["1,200", " 1200", "\uff11200"])
+def test_a_long_column_of_numbers_with_strays(dtype, late):
+    def data(*last):
+        return {"y": np.ones(6000 + len(last)), "x": pd.Series([*numbers, *last], dtype=dtype)}
+
+    numbers = [str(7 * k) for k in range(6000)]
+    built = normal("y ~ x", data("Not Available", None, late, "9" * 20), missing="drop")
+    assert_array_equal(built.X[:, 1], [*range(0, 42000, 7), 1200, 1e20])
+    with pytest.raises(ValueError, match="'about 7' in row 6000"):
+        normal("y ~ x", data("about 7"))
+    assert len(normal("y ~ x", data("01001", "Unknown")).names) == 6002
 
 
 def test_integer_powers_do_not_overflow():

@@ -84,6 +84,8 @@ SAVED_AS = {
     "thousands": CLEAN.replace("1234567", '"1,234,567"').replace("23456,", '"23,456",'),
     "points": CLEAN.replace("456,", "456.0,"),
     "padded": CLEAN.replace(",", " , "),
+    "spaces before quotes": CLEAN.replace(",1234567", ', "1,234,567"').replace(",<5", ', "<5"'),
+    "spaces after commas": CLEAN.replace(",", ", "),
     "quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "blank rows": CLEAN.replace("Birch", "\n  \n,,,,\nBirch") + ",,,,\n\n",
@@ -230,6 +232,18 @@ def test_what_first_appears_late_in_a_long_file():
     table = read(f"zip,y,z\n{rows}01001,<5,1.000\n")
     assert table.iloc[-1].tolist() == ["01001", "<5", "1.000"]
     assert table.iloc[0].tolist() == ["20000", "0", "0"]
+
+
+@pytest.mark.parametrize(("last", "read_as"), [("n/a", "n/a"), (" n/a ", "n/a"), ("007", "007")])
+def test_a_stray_among_numbers_that_never_repeat(last, read_as):
+    numbers = [str(k) for k in range(1, 6000)]
+    text = "n,x\n" + "".join(f"{cell},1\n" for cell in [*numbers, last])
+    assert read(text)["n"].tolist() == [*numbers, read_as]
+    assert read(text.replace(f"\n{last},", '\n"6,000",'))["n"].tolist() == list(range(1, 6001))
+
+
+def test_true_and_false_are_flags():
+    assert read("a,n\nTRUE,1\nfalse,2\n")["a"].tolist() == [True, False]
 
 
 def test_cells_with_line_breaks_survive_the_cuts_between_pieces(monkeypatch):

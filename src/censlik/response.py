@@ -59,7 +59,7 @@ class Censored:
         `counts` says that values are whole and not negative. `rounded_to` turns each published
         value into the range that rounds to it. `decimal`, "." or ",", settles cells like 1.000.
         """
-        from .tables.markers import parse_cells  # loads pandas
+        from .tables.intervals import parse_cells  # loads pandas
 
         read = parse_cells(cells, markers, counts=counts, rounded_to=rounded_to, decimal=decimal)
         return cls(read.lower, read.upper, notes=read.notes)

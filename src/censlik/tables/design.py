@@ -12,8 +12,11 @@ import numpy as np
 import pandas as pd
 from formulaic import ModelSpec
 from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.materializers import PandasMaterializer
 
-from .syntax import Scope, Terms, Use, factor_uses
+from .materializer import DenseMaterializer
+from .request import Sample
+from .syntax import Scope, Terms, Use, bare_factor, factor_uses
 from .wording import Rows, quoted
 
 # A design is sparse when it has more columns than this and would be large as an array.
@@ -21,12 +24,13 @@ _WIDEST_DENSE = 40
 _SMALL_CELLS = 200_000
 
 
-def is_wide(terms: Terms, scope: Scope, frame: pd.DataFrame) -> bool:
+def is_wide(terms: Terms, scope: Scope, sample: Sample) -> bool:
     """Whether factors make so many columns that a sparse design pays."""
+    frame, variables = sample.frame, sample.variables
 
     def levels(name: str, use: Use) -> int:
-        if isinstance(frame[name].dtype, pd.CategoricalDtype):
-            return len(frame[name].cat.categories) if use & (Use.TERM | Use.FACTOR) else 1
+        if variables[name].kind == "factor":
+            return len(variables[name].levels) if use & (Use.TERM | Use.FACTOR) else 1
         return frame[name].nunique() if use & Use.FACTOR else 1
 
     width = sum(
@@ -61,11 +65,11 @@ class Design:
                 stack.enter_context(warnings.catch_warnings())
                 warnings.simplefilter("error", DataMismatchWarning)
             try:
-                built = self.spec.get_model_matrix(frame, context=self._scope.context())
-                if self.spec.output == "sparse":
-                    matrix = built.__wrapped__.tocsr().astype(np.float64, copy=False)
-                else:
-                    matrix = built.__wrapped__.to_numpy(np.float64)
+                sparse = self.spec.output == "sparse"
+                materializer = PandasMaterializer if sparse else DenseMaterializer
+                built = materializer(frame, self._scope.context()).get_model_matrix(self.spec)
+                matrix = built.__wrapped__
+                matrix = matrix.tocsr().astype(np.float64, copy=False) if sparse else matrix
             except DataMismatchWarning as warning:
                 levels = str(warning).partition(": ")[2].rpartition(". They")[0]
                 raise ValueError(f"A factor has unseen levels: {levels}.") from None
@@ -83,8 +87,7 @@ class Design:
     def _check_computed_levels(self, frame: pd.DataFrame, rows: Rows) -> None:
         """formulaic would put a row for which pd.cut or map gives no level in the baseline."""
         for factor, (kind, _) in self.spec.encoder_state.items():
-            is_column = factor in frame or factor.removeprefix("C(").removesuffix(")") in frame
-            if kind.value == "categorical" and not is_column:
+            if kind.value == "categorical" and (bare_factor(factor) or factor) not in frame:
                 state = dict(self.spec.transform_state)
                 levels = self._scope.evaluate(factor, dict(frame.items()), state)
                 if (absent := np.flatnonzero(pd.isna(getattr(levels, "__wrapped__", levels)))).size:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,11 @@ from .._arrays import Floats, dense
 from .design import Design
 from .frames import select
 from .request import PREDICTION_OPTIONS, Gap, Request, Sample, describe_gaps, resolve_sources
-from .syntax import Use, Uses, merge_uses
+from .syntax import Use, Uses, bare_factor, merge_uses
 from .variables import read_variable, with_levels
 from .wording import Rows, quoted
+
+_COPIED_ROWS = 100_000  # up to this many, a fit does not see later changes to its frame
 
 
 class Encoded(NamedTuple):
@@ -28,8 +31,7 @@ class Encoder:
     """Turns data into the designs of one model.
 
     `variables` gives the kind and levels of each column in `mean.variables`, `scale.variables`
-    and the options in `sources`. `data` holds the rows that were fitted, with those columns as
-    numbers and Categoricals under the original index; it is None for a Dask frame.
+    and the options in `sources`.
     """
 
     def __init__(
@@ -43,22 +45,34 @@ class Encoder:
         for terms in filter(None, (request.mean, request.scale)):
             merge_uses(self._uses, {name: request.uses[name] for name in terms.uses})
         self.variables = {name: sample.variables[name] for name in self._uses}
-        self.data: pd.DataFrame | None = None
+        self._rows: tuple[dict[str, Any], pd.Index] | None = None
         self._probes: list[tuple[Design, pd.DataFrame, Floats]] = []
+
+    def keep_rows(self, frame: pd.DataFrame, index: pd.Index) -> None:
+        columns = {name: frame[name].array for name in self.variables}
+        if len(index) <= _COPIED_ROWS:
+            columns = {name: values.copy() for name, values in columns.items()}
+        self._rows = columns, index
+
+    @cached_property
+    def data(self) -> pd.DataFrame | None:
+        """The fitted rows of `variables` under their original index; None for a Dask frame."""
+        return pd.DataFrame(*self._rows, copy=False) if self._rows else None
 
     def keep_probes(self, design: Design, frame: pd.DataFrame, matrix: Any) -> None:
         """Keep two rows and their part of the design for `check_row_wise`."""
         factors = (factor for term in design.spec.formula for factor in term.factors)
-        if any(factor.eval_method.value == "python" for factor in factors):
-            for row in {0, len(frame) - 1}:
-                self._probes.append((design, frame.iloc[[row]], dense(matrix[[row]])))
+        if any(f.eval_method.value == "python" and not bare_factor(f.expr) for f in factors):
+            ends = [0, len(frame) - 1]
+            self._probes.append((design, frame.take(ends), dense(matrix[ends])))
 
     def check_row_wise(self) -> None:
         """Refuse terms such as x - x.mean(), which would mean something else on other rows."""
-        for design, row, expected in self._probes:
+        for design, ends, expected in self._probes:
             try:
-                alone = dense(design.matrix(row.reset_index(drop=True), Rows()))
-                differs = ~np.isclose(alone, expected, rtol=1e-9, atol=1e-12)[0]
+                rows = (ends.take([k]).reset_index(drop=True) for k in (0, 1))
+                alone = np.vstack([dense(design.matrix(row, Rows())) for row in rows])
+                differs = ~np.isclose(alone, expected, rtol=1e-9, atol=1e-12).all(axis=0)
                 term = f"The term {quoted(design.names[differs.argmax()])}" if differs.any() else ""
             except ValueError:
                 term = "A term"

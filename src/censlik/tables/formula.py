@@ -18,8 +18,6 @@ from .request import WINDOW_ENDS, Request, resolve_sources
 from .syntax import Use
 from .wording import Rows, quoted, truncation_option
 
-_COPIED_ROWS = 100_000  # up to this many, a fit does not see later changes to its frame
-
 
 @dataclass
 class FormulaData:
@@ -57,7 +55,7 @@ def build(formula: str, data: Any, *, family: str, **options: Any) -> FormulaDat
 
 
 def _build_in_memory(request: Request, data: Any) -> FormulaData:
-    given = select(data, request.columns)
+    given = data if isinstance(data, pd.DataFrame) else select(data, request.columns)
     rows = Rows(given.index)
     sample = request.sample(given, rows)
     notes = (*sample.notes, *request.gap_notes(sample.gaps, rows, len(given)))
@@ -66,7 +64,7 @@ def _build_in_memory(request: Request, data: Any) -> FormulaData:
     options = {**request.options, **sample.arrays, **resolve_sources(request.sources, scope, frame)}
     options.update({name: _combined(parts) for name, parts in sample.groups.items()})
     mean = Design(
-        request.mean, scope, sparse="by" not in options and is_wide(request.mean, scope, frame)
+        request.mean, scope, sparse="by" not in options and is_wide(request.mean, scope, sample)
     )
     scale = request.scale and Design(request.scale, scope)
     encoder = Encoder(request, sample, mean, scale)
@@ -76,9 +74,7 @@ def _build_in_memory(request: Request, data: Any) -> FormulaData:
         options["scale"] = scale.matrix(frame, sample.rows)
         encoder.keep_probes(scale, frame, options["scale"])
     index = given.index.delete(sample.rows.dropped) if sample.gaps else given.index
-    encoder.data = frame[list(encoder.variables)].set_axis(index)
-    if len(frame) <= _COPIED_ROWS:
-        encoder.data = encoder.data.copy()
+    encoder.keep_rows(frame, index)
     y = request.observations(sample)
     return FormulaData(
         y, X, mean.names, options, scale.names if scale else None, notes, encoder, sample.rows

@@ -80,7 +80,8 @@ def column_names(data: Any) -> list[Any]:
         return list(data.dtype.names)
     for attribute in ("column_names", "columns"):
         if hasattr(data, attribute):
-            return list(getattr(data, attribute))
+            names = getattr(data, attribute)
+            return names.tolist() if isinstance(names, pd.Index) else list(names)
     raise ValueError(
         "A formula needs its data as a pandas, polars or Dask DataFrame or a dict of columns, "
         f"not {'None' if data is None else type(data).__name__}. read_table reads a file."

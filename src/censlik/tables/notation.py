@@ -76,6 +76,11 @@ _ASCII_TWINS = {
 }
 
 
+def check_decimal(decimal: str | None) -> None:
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}.")
+
+
 def tidy(texts: list[str]) -> list[str]:
     """Texts without padding, and with typographic signs, spaces and digits as ASCII."""
     joined = "".join(texts)

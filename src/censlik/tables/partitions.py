@@ -19,7 +19,7 @@ from .design import Design
 from .distinct import distinct_values
 from .encoder import Encoder
 from .request import Decisions, Gap, Request, Sample, resolve_sources
-from .syntax import Terms, Uses, factor_uses, merge_uses
+from .syntax import Terms, Uses, bare_factor, factor_uses, merge_uses
 from .variables import Variable, read_variable, sorted_levels, with_levels
 from .wording import Rows
 
@@ -218,7 +218,7 @@ def _stateful_terms(terms: Terms, request: Request) -> Terms:
         used = factor_uses(factor, request.scope)
         if factor.eval_method.value == "python" and (
             any(hasattr(known.get(name), "__is_stateful_transform__") for name in called)
-            or not re.match(r"C\((\w+|`[^`]*`)\)$|(np\.\w+|I|log\d*|exp)\(", factor.expr)
+            or not (bare_factor(factor.expr) or re.match(r"(np\.\w+|I|log\d*|exp)\(", factor.expr))
         ):
             factors[factor.expr] = Term([factor])
             merge_uses(uses, used)

@@ -14,7 +14,8 @@ from ..families import find_family
 from ..response import Censored
 from .cells import Cells
 from .frames import as_column, column_names, is_dask, require_columns
-from .markers import Conventions, checked_markers, marker_key, read_intervals
+from .intervals import Conventions, read_intervals
+from .markers import checked_markers, marker_key
 from .syntax import Scope, Terms, Use, Uses, merge_uses, parse_response, parse_terms, split_sides
 from .variables import Values, Variable, read_variable
 from .wording import Rows, listing, marker_option, option, plural, quoted

@@ -9,6 +9,7 @@ import inspect
 import re
 from collections.abc import Iterator, Mapping
 from enum import Flag, auto
+from functools import lru_cache
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -61,7 +62,7 @@ class Scope:
 
     def context(self) -> dict[str, Any]:
         modules = {name: importlib.import_module(path) for name, path in self._modules.items()}
-        return {**modules, **self._borrowed}
+        return {"exp10": _exp10, **modules, **self._borrowed}
 
     def evaluate(self, expression: str, columns: Mapping[str, Any], state: Any = None) -> Any:
         names = {**TRANSFORMS, **self.context(), **columns, "_pair": _pair}
@@ -135,7 +136,17 @@ def parse_response(text: str, scope: Scope) -> Response:
 
 def parse_terms(text: str, scope: Scope, taken: set[str]) -> Terms:
     """`taken` are the columns that a '.' does not stand for."""
-    free = [name for name in scope.columns if isinstance(name, str) and name not in taken]
+    free = (name for name in scope.columns if isinstance(name, str) and name not in taken)
+    formula = _formula(text, tuple(free) if "." in text else ())
+    uses: Uses = {}
+    for term in formula:
+        for factor in term.factors:
+            merge_uses(uses, factor_uses(factor, scope))
+    return Terms(formula, uses)
+
+
+@lru_cache(maxsize=64)  # parsing takes as long as a small fit
+def _formula(text: str, free: tuple[str, ...]) -> SimpleFormula:
     context = {"__formulaic_variables_available__": free}
     try:
         formula = Formula.from_spec(text, context=context)
@@ -149,11 +160,13 @@ def parse_terms(text: str, scope: Scope, taken: set[str]) -> Terms:
         raise ValueError(
             f"The terms {quoted(text)} hold a second ~ or a |, which mean nothing here."
         )
-    uses: Uses = {}
-    for term in formula:
-        for factor in term.factors:
-            merge_uses(uses, factor_uses(factor, scope))
-    return Terms(formula, uses)
+    return formula
+
+
+def bare_factor(expression: str) -> str | None:
+    """The column in C(column)."""
+    match = re.fullmatch(r"C\((?:(\w+)|`([^`]*)`)\)", expression)
+    return (match[1] or match[2]) if match else None
 
 
 def factor_uses(factor: Any, scope: Scope) -> Uses:
@@ -165,10 +178,15 @@ def factor_uses(factor: Any, scope: Scope) -> Uses:
     return {named[1]: Use.TERM} if named else scope.uses_in(factor.expr)
 
 
+def _exp10(x: Any) -> Any:
+    return 10.0**x  # formulaic's own gives x ** 10
+
+
 def _pair(z: Any = None, censored: Any = None, *, lower: Any = None, upper: Any = None) -> Any:
     return (z if lower is None else lower), (censored if upper is None else upper)
 
 
+@lru_cache(maxsize=256)
 def _parsed(expression: str) -> tuple[ast.expr, dict[str, str]]:
     aliases: dict[str, str] = {}
     try:

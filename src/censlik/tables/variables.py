@@ -121,11 +121,12 @@ def _factor(column: pd.Series, cells: Cells | None = None) -> Values:
     levels = [v for v in values.tolist() if not isinstance(v, str) or v.strip()]
     if not isinstance(column.dtype, pd.CategoricalDtype):
         levels = sorted_levels(levels)
-    known = pd.Index(levels, tupleize_cols=False)
-    found = known.get_indexer(pd.Index(values.tolist(), tupleize_cols=False))
-    codes = np.append(found, -1)[codes]
+    places = {level: k for k, level in enumerate(levels)}
+    found = [*(places.get(value, -1) for value in values.tolist()), -1]
+    codes = np.array(found, np.min_scalar_type(-len(found) - 1))[codes]
     absent = codes < 0
-    factor = pd.Categorical.from_codes(codes, known, ordered=True)
+    known = pd.Index(levels, tupleize_cols=False)
+    factor = pd.Categorical.from_codes(codes, known, ordered=True, validate=False)
     return Values(Variable("factor", tuple(levels)), factor, absent, np.zeros_like(absent))
 
 
@@ -170,7 +171,7 @@ def _holds_labels(cells: Cells, use: Use) -> bool:
         name = _in_formula(cells.name)
         raise ValueError(
             f"{cells.title} is text that holds {numbers.sum():,} or more different whole numbers. "
-            f"Write I({name}) if they are quantities, or C({name}) if they are the levels of a factor."
+            f"Write I({name}) if they are quantities, or C({name}) if they are a factor's levels."
         )
     return True
 

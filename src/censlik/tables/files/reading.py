@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
-from ..markers import check_decimal
+from ..notation import check_decimal
 from ..wording import option
 from . import wonder
 from .column_types import typed_columns
