@@ -125,3 +125,22 @@ def test_one_data_set_serves_losses_that_differ_only_in_their_parameters(booster
     for likelihood in likelihoods:
         found = booster.Loss(likelihood).metric(eta, data)[1]
         assert found == pytest.approx(-likelihood.loglik(eta).mean())
+
+
+def test_the_metric_takes_any_array_and_skips_rows_of_no_weight(booster):
+    likelihood = cl.Likelihood("poisson", [3, 4])
+    loss = booster.Loss(likelihood)
+    data = booster.built(loss.data(np.zeros((2, 1)), weight=[0, 1]))
+    assert loss.metric([800, 1], data)[1] == -likelihood.loglik(1)[1]
+
+
+def test_misuse_is_named(booster):
+    loss = booster.Loss(make_case(BINOMIAL, 12).likelihood)
+    with pytest.raises(ValueError, match=r"X\[rows\], rows"):
+        loss.data(np.zeros((6, 1)))
+    with pytest.raises(ValueError, match="12 rows"):
+        loss.metric(np.zeros(6), booster.built(loss.data(np.zeros((12, 1)))))
+    with pytest.raises(TypeError, match="scikit-learn wrappers"):
+        loss.objective(np.zeros(12), np.zeros(12))
+    with pytest.raises(ValueError, match="log_scale is nan in row 1"):
+        booster.Loss(cl.Likelihood("normal", [1, 2]), [0, np.nan])

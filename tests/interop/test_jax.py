@@ -83,7 +83,7 @@ def test_threads_share_large_work(dtype):
 
 def test_other_kinds_of_parameter():
     likelihood, (eta,) = make_case(BINOMIAL)
-    for given in (1, list(eta), pd.Series(eta)):
+    for given in (1, list(eta), pd.Series(eta), eta.astype(">f8"), np.ma.masked_less(eta, -1)):
         assert_array_equal(loglik(likelihood, given), likelihood.loglik(given))
     assert loglik(likelihood, jnp.zeros(13, jnp.bfloat16)).dtype == jnp.bfloat16
     assert loglik(likelihood.take(slice(0)), 0.0).shape == (0,)
@@ -115,3 +115,31 @@ def test_misuse_is_named():
 def test_our_view_of_the_ffi_is_the_installed_one():
     source = ROOT / "tests/interop/xla_layout.c"
     compile_c("-fsyntax-only", "-isystem", jax.ffi.include_dir(), "-I", ROOT / "csrc", source)
+
+
+def test_hessian_through_a_scan_of_minibatches():
+    case = make_case(NORMAL, 12)
+    batches = np.random.default_rng(0).permutation(12).reshape(3, 4)
+
+    def of_batch(parameters, rows):
+        return loglik(case.likelihood, *(p[rows] for p in parameters), rows=rows).sum()
+
+    def scanned(parameters):
+        return jax.lax.map(lambda rows: of_batch(parameters, rows), batches).sum()
+
+    def mapped(parameters):
+        return jax.vmap(of_batch, (None, 0))(parameters, batches).sum()
+
+    for total in (scanned, mapped):
+        found = jax.jit(jax.hessian(total))(case.parameters)
+        assert_array_equal(found, hessian_of(case.expected()))
+
+
+def test_gradient_under_shard_map():
+    likelihood, (eta, _) = make_case(NORMAL)
+    mesh, split = jax.sharding.Mesh(jax.devices()[:1], "draws"), jax.P("draws")
+    sharded = jax.shard_map(
+        lambda etas: loglik(likelihood, etas, 0.3), mesh=mesh, in_specs=split, out_specs=split
+    )
+    found = jax.grad(lambda etas: sharded(etas).sum())(eta[None])
+    assert_array_equal(found[0], likelihood.derivatives(eta, 0.3).d_eta)

@@ -40,6 +40,12 @@ def test_misuse_is_named():
         kernels.loglik(rows, eta[1:])
     with pytest.raises(ValueError, match="log_scale"):
         kernels.loglik(rows, eta, 0.0)
+    with pytest.raises(ValueError, match="not None"):
+        kernels.loglik(rows, None)
+    with pytest.raises(ValueError, match="aligned"):
+        kernels.loglik(rows, np.zeros(13, [("eta", "f8"), ("code", "i4")])["eta"])
+    with pytest.raises(ValueError, match="take"):
+        kernels.loglik((*rows[:4], rows[4][:, :5]), 0.0)
     with pytest.raises(IndexError):
         kernels.row_derivatives(rows, 13, 0.0)
     with pytest.raises(numba.TypingError, match="float64"):

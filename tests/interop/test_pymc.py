@@ -76,3 +76,23 @@ def test_a_model_has_the_density_of_pymcs_own_and_pickles():
 def test_a_column_is_refused():
     with pytest.raises(ValueError, match="last axis 13"):
         loglik(make_case(BINOMIAL).likelihood, pt.dvector()[:, None])
+
+
+def test_parameters_need_not_be_tensors():
+    likelihood, (eta,) = make_case(BINOMIAL)
+    packed = np.rec.fromarrays([eta, np.zeros(13, "i4")])["f0"]
+    for given in (packed, eta.astype(">f8"), [*map(pt.constant, eta)]):
+        assert_array_equal(
+            loglik(likelihood, given).eval(mode="FAST_COMPILE"), likelihood.loglik(eta)
+        )
+
+
+def test_a_custom_distribution_has_pointwise_log_likelihoods():
+    likelihood, (eta,) = make_case(BINOMIAL)
+    with pm.Model():
+        shifted = pm.Normal("shift") + eta
+        pm.CustomDist("y", shifted, logp=lambda _, e: loglik(likelihood, e), observed=np.zeros(13))
+        found = pm.sample(5, tune=5, chains=1, progressbar=False, compute_convergence_checks=False)
+        pm.compute_log_likelihood(found, progressbar=False)
+    shifts = found.posterior["shift"].to_numpy()
+    assert_allclose(found.log_likelihood["y"], likelihood.loglik(shifts[..., None] + eta))

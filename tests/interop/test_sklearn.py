@@ -66,10 +66,11 @@ def test_every_form_of_response_survives_cross_validation():
     matrix, y = np.c_[z, np.ones(len(z)), hidden], cl.Censored.left(z, hidden)
     scaler = host("sklearn.preprocessing").StandardScaler()
     pipeline = host("sklearn.pipeline").make_pipeline(scaler, CensoredRegressor("poisson"))
-    forms = (y, matrix, pd.DataFrame(matrix), adapter.make_target(y, 1))
+    target = adapter.make_target(y, 1)
+    forms = (y, matrix, pd.DataFrame(matrix), target, pd.DataFrame(target))
     scores = [selection.cross_val_score(pipeline, X, form, error_score="raise") for form in forms]
     assert np.isfinite(scores).all()
-    assert_allclose(scores[1:], [scores[0]] * 3)
+    assert_allclose(scores[1:], [scores[0]] * 4)
     assert selection.cross_val_predict(pipeline, X, y).shape == z.shape
     assert len(selection.train_test_split(X, y, test_size=100)[3]) == 100
 
@@ -103,3 +104,18 @@ def test_underdispersed_counts_reach_the_poisson_limit():
     assert model.log_scale_ == -np.inf
     poisson = CensoredRegressor("poisson").fit(X, counts)
     assert model.score(X, counts) == pytest.approx(poisson.score(X, counts))
+
+
+def test_yes_or_no_needs_its_trials_and_weights_may_be_zero():
+    X, _, hidden = simulate()
+    model = CensoredRegressor("binomial", n_jobs=-2, fit_intercept=np.True_)
+    with pytest.raises(ValueError, match="make_target"):
+        model.fit(X, hidden)
+    with pytest.raises(ValueError, match="one size or one a row"):
+        adapter.make_target(hidden, [1, 1])
+    target = adapter.make_target(hidden, 1)
+    with pytest.raises(ValueError, match="sample_weight"):
+        model.fit(X, target, -np.ones(len(X)))
+    assert model.fit(X, target).predict(X).mean() == pytest.approx(hidden.mean())
+    counts = CensoredRegressor("poisson").fit(X, hidden)
+    assert counts.score([[-1e4, 0], X[1]], [1, 1], [0, 1]) == counts.score(X[1:2], [1])

@@ -6,6 +6,8 @@ from hosts import host
 from interop_cases import BINOMIAL, NORMAL, every_case, gradient_of, hessian_of, make_case
 from numpy.testing import assert_allclose, assert_array_equal
 
+import censlik as cl
+
 torch = host("torch")
 loglik = host("censlik.interop.torch").loglik
 
@@ -50,13 +52,6 @@ def test_functional_transforms():
     assert_allclose(slopes, [likelihood.derivatives(eta, s.item()).d_scale.sum() for s in scales])
 
 
-def test_compiled_function_gives_the_same_gradient():
-    case = make_case(BINOMIAL)
-    (eta,) = leaves(case.parameters)
-    torch.compile(lambda e: loglik(case.likelihood, 1 * e).sum(), backend="eager")(eta).backward()
-    assert_array_equal(eta.grad, case.expected().d_eta)
-
-
 def test_repeated_backward_passes_accumulate():
     case = make_case(BINOMIAL)
     (eta,) = leaves(case.parameters)
@@ -85,3 +80,50 @@ def test_misuse_is_named():
     grad = torch.func.grad
     with pytest.raises(NotImplementedError, match="no third"):
         grad(grad(grad(lambda e: loglik(likelihood, e).sum())))(torch.tensor(0.0))
+
+
+@pytest.mark.parametrize("outer", ["jacfwd", "jacrev"])
+@pytest.mark.parametrize("inner", ["jacfwd", "jacrev"])
+def test_every_nesting_of_modes_gives_the_hessian(outer, inner):
+    case = make_case(NORMAL)
+    slopes = getattr(torch.func, inner)(lambda p: loglik(case.likelihood, *p).sum())
+    blocks = getattr(torch.func, outer)(slopes)(tuple(map(torch.tensor, case.parameters)))
+    assert_array_equal([[b.numpy() for b in row] for row in blocks], hessian_of(case.expected()))
+
+
+def test_one_whole_graph_serves_any_likelihood():
+    total = torch.compile(lambda *a: loglik(*a).sum(), backend="aot_eager", fullgraph=True)
+    for n in (13, 7):
+        likelihood, (eta, _) = make_case(NORMAL, n)
+        parameters, expected = leaves([eta, np.array(0.3)]), likelihood.derivatives(eta, 0.3)
+        total(likelihood, *parameters).backward()
+        assert_array_equal(parameters[0].grad, expected.d_eta)
+        assert_allclose(parameters[1].grad, expected.d_scale.sum())
+
+
+def test_traced_graphs_follow_new_parameters():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    likelihood, (eta,) = make_case(BINOMIAL)
+
+    class Total(torch.nn.Module):
+        def forward(self, eta):
+            return loglik(likelihood, eta).sum()
+
+    start, expected = torch.zeros(13, dtype=torch.float64), likelihood.derivatives(eta)
+    assert_array_equal(make_fx(torch.func.grad(Total()))(start)(torch.tensor(eta)), expected.d_eta)
+    (leaf,) = leaves([eta])
+    torch.export.export(Total(), (start,)).module()(leaf).backward()
+    assert_array_equal(leaf.grad, expected.d_eta)
+
+
+def test_numpy_parameters_keep_their_digits_and_their_masks():
+    likelihood = cl.Likelihood("normal", [1e9 + 1, 0.0])
+    eta = np.ma.array([1e9 + 1, 0.0], mask=[False, True])
+    assert_allclose(loglik(likelihood, eta, torch.tensor(0.0)), [-np.log(2 * np.pi) / 2, np.nan])
+    with pytest.raises(ValueError, match="real numbers"):
+        loglik(likelihood, np.ones(2) + 1j, 0.0)
+    with pytest.raises(ValueError, match="not None"):
+        loglik(likelihood, None, 0.0)
+    with pytest.raises(ValueError, match="differ in shape"):
+        loglik(likelihood, torch.ones(3, 2), torch.ones(4, 2))

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats
-from .._kernels import evaluate_batch
+from .._arrays import Floats, as_floats
+from .._kernels import Prepared, evaluate_batch
 from .._outputs import OUTPUTS
+from .._parameters import shape_error
 from ..likelihood import Likelihood
 
 # SLOPES[parameter][output] is the output that is its derivative, by position in `Derivatives`.
@@ -33,6 +34,7 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 # (family, sized, truncated, threads, columns). Numba is slow to take a named tuple as an argument.
 Packed = tuple[int, int, int, int, Floats]
+Header = tuple[int, int, int, int]  # all but the columns
 
 
 def pack(likelihood: Likelihood) -> Packed:
@@ -61,29 +63,51 @@ def parameters_of(likelihood: Likelihood, eta: Any, log_scale: Any) -> tuple[Any
     family = checked(likelihood).family
     if (family.scale_name is None) != (log_scale is None):
         raise family.log_scale_error()
+    if eta is None:
+        raise ValueError("eta must be a number or an array, not None.")
     return (eta,) if log_scale is None else (eta, log_scale)
+
+
+def as_array(values: Any) -> np.ndarray:
+    """A parameter that is not one of the host's own arrays, as float32 if it is, else float64."""
+    if type(values) is np.ndarray and values.dtype == np.float32 and values.flags.aligned:
+        return values
+    return as_floats(values, "Each of eta and log_scale", "Convert it first.")
 
 
 def result_shape(n: int, *shapes: tuple[int, ...]) -> tuple[int, ...]:
     """The shape of the log-likelihoods, from those of eta and log_scale."""
-    if all(shape in ((), (n,)) for shape in shapes):
+    plain = (), (n,)
+    if shapes[0] in plain and shapes[-1] in plain:
         return (n,)
     for name, shape in zip(("eta", "log_scale"), shapes, strict=False):
         # A last axis of 1 is one value a draw, unless it might be a column of one value a row.
         if shape and shape[-1] != n and (shape[-1] != 1 or shape[-2:-1] == (n,)):
-            raise ValueError(
-                f"{name} has shape {tuple(shape)}, but must be a scalar or have last axis {n}, "
-                f"one value a row. Flatten a column; for one value a draw, broadcast it to "
-                f"(draws, {n})."
-            )
-    return np.broadcast_shapes((n,), *shapes)
+            raise shape_error(name, shape, n)
+    try:
+        return np.broadcast_shapes((n,), *shapes)
+    except ValueError:
+        eta, log_scale = map(tuple, shapes)
+        raise ValueError(f"eta {eta} and log_scale {log_scale} differ in shape.") from None
+
+
+def weighted_mean(values: Floats, weights: Any) -> float:
+    """A row of no weight counts for nothing, even if it is impossible."""
+    if weights is not None:
+        values = np.where(weights == 0, 0, values)
+    return float(np.average(values, weights=weights))
 
 
 def evaluate(
-    likelihood: Likelihood, parameters: list[np.ndarray], wanted: tuple[int, ...], dtype: Any
+    rows: Likelihood | Packed, parameters: list[np.ndarray], wanted: tuple[int, ...], dtype: Any
 ) -> list[np.ndarray]:
     """The wanted outputs as `dtype`. The parameters are all float32 or all float64."""
-    n = likelihood.n
+    if isinstance(rows, Likelihood):
+        prepared, threads = rows._prepared, _threads(rows)
+    else:
+        family, sized, truncated, threads, columns = rows
+        prepared = Prepared(family, bool(sized), bool(truncated), columns)
+    n = prepared.n
     shape: tuple[int, ...] = (n,)
     if parameters[0].ndim > 1 or parameters[-1].ndim > 1:
         shape = np.broadcast_shapes(shape, *(p.shape for p in parameters))
@@ -93,7 +117,7 @@ def evaluate(
     for j in wanted:
         out[j] = np.empty(shape, dtype)
     log_scale = parameters[1] if len(parameters) == 2 else None
-    evaluate_batch(likelihood._prepared, parameters[0], log_scale, tuple(out), _threads(likelihood))
+    evaluate_batch(prepared, parameters[0], log_scale, tuple(out), threads)
     return [out[j] for j in wanted]
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._arrays import as_floats
 from ..likelihood import Likelihood
-from ._shared import evaluate, needs_extra, pack, parameters_of
+from ._shared import as_array, evaluate, needs_extra, pack, parameters_of, weighted_mean
 
 METRIC_NAME = "censored-nll"
 
@@ -38,6 +38,10 @@ class _Loss:
         for scale in self._scales:
             if scale.shape not in ((), (likelihood.n,)):
                 raise ValueError(f"log_scale must be one number, or {likelihood.n}: one a row.")
+            usable = np.isfinite(scale) | (likelihood.family.counts & (scale < 0))
+            if not usable.all():
+                row = usable.argmin()
+                raise ValueError(f"log_scale is {scale.flat[row]} in row {row}. Give it a value.")
             if not likelihood.family.counts:
                 # The hosts' default penalties expect squared error, whose curvature is 1.
                 self._unit = float(np.exp(2 * scale.mean()))
@@ -61,22 +65,36 @@ class _Loss:
 
     def _mean_loss(self, eta: np.ndarray, data: Any) -> float:
         (values,) = self._evaluate(eta, data, (0,), np.float64)
-        return -float(np.average(values, weights=_weights(data)))
+        return -weighted_mean(values, _weights(data))
 
     def _evaluate(
         self, eta: np.ndarray, data: Any, wanted: tuple[int, ...], dtype: Any = np.float32
     ) -> list[np.ndarray]:
         rows, likelihood = self._subset(data)
+        eta = as_array(eta)
+        if eta.shape not in (rows.shape, (len(rows), 1)):
+            raise ValueError(f"eta has shape {eta.shape}, but the data have {len(rows)} rows.")
         scales = [scale[rows] if scale.ndim else scale for scale in self._scales]
-        parameters = [eta, *(scale.astype(eta.dtype, copy=False) for scale in scales)]
+        parameters = [eta.reshape(-1), *(scale.astype(eta.dtype, copy=False) for scale in scales)]
         return evaluate(likelihood, parameters, wanted, dtype)
 
-    def _labels(self, rows: Any) -> np.ndarray:
-        positions = np.arange(self.likelihood.n, dtype=np.uint32)[rows]
+    def _labels(self, X: Any, rows: Any) -> np.ndarray:
+        positions = np.ravel(np.arange(self.likelihood.n, dtype=np.uint32)[rows])
+        # XGBoost would take a multiple of its rows for several targets.
+        if hasattr(X, "shape") and X.shape[0] != len(positions):
+            raise ValueError(
+                f"X has {X.shape[0]} rows, but stands for {len(positions)} of the likelihood's. "
+                "For some of them, write loss.data(X[rows], rows)."
+            )
         return (positions + np.uint32(self._first_label)).view(np.float32)
 
     def _subset(self, data: Any) -> tuple[np.ndarray, Likelihood]:
         """The rows that the labels name. The hosts slice their data, as in cross-validation."""
+        if not hasattr(data, "get_label"):
+            raise TypeError(
+                "This loss is for the hosts' train and cv, on data from loss.data(X). Their "
+                "scikit-learn wrappers, such as XGBRegressor and LGBMRegressor, cannot use it."
+            )
         owner = self._first_label, pack(self.likelihood)[:4]  # LightGBM calls a copy of self
         if data not in _subsets or _subsets[data][0] != owner:
             bits = np.asarray(data.get_label(), np.float32).view(np.uint32)
@@ -100,7 +118,7 @@ class XGBoostLoss(_Loss):
         """A DMatrix whose features `X` belong to those `rows` of the likelihood."""
         with needs_extra("xgboost"):
             import xgboost
-        return xgboost.DMatrix(X, label=self._labels(rows), **options)
+        return xgboost.DMatrix(X, label=self._labels(X, rows), **options)
 
     def metric(self, eta: np.ndarray, data: Any) -> tuple[str, float]:
         """The mean negative log-likelihood."""
@@ -117,7 +135,7 @@ class LightGBMLoss(_Loss):
         """A Dataset whose features `X` belong to those `rows` of the likelihood."""
         with needs_extra("lightgbm"):
             import lightgbm
-        return lightgbm.Dataset(X, label=self._labels(rows), **options)
+        return lightgbm.Dataset(X, label=self._labels(X, rows), **options)
 
     def metric(self, eta: np.ndarray, data: Any) -> tuple[str, float, bool]:
         """The mean negative log-likelihood, and that lower is better."""

@@ -74,6 +74,8 @@ def _compile_grid(values, n):  # type: ignore[no-untyped-def]
     def vector(values, n):  # type: ignore[no-untyped-def]
         if len(values) != n:
             raise ValueError("eta and log_scale must be scalars or have one value a row.")
+        if values.strides[0] % 8:
+            raise ValueError("eta and log_scale must be aligned. Copy a field of a packed array.")
         return np.intp(values.ctypes.data), 0, values.strides[0] // 8
 
     def boxed(values, n):  # type: ignore[no-untyped-def]
@@ -94,6 +96,10 @@ def _evaluate(rows: Packed, first: int, n: int, eta: Any, log_scale: Any, out: A
     family, sized, truncated, threads, columns = rows
     if (family >= _FIRST_SCALED) == (log_scale is None):
         raise ValueError("Give log_scale for a family that has one, and only then.")
+    if eta is None:
+        raise ValueError("eta must be a number or an array, not None.")
+    if not columns.flags.c_contiguous:
+        raise ValueError("rows must be as pack made them. For some, pack likelihood.take(rows).")
     start = np.intp(columns.ctypes.data) + 8 * np.intp(first)
     prepared = (np.int32(family), np.int32(sized), np.int32(truncated), columns.shape[1], start)
     options = (np.int32(0), np.int32(0), np.int32(threads))
@@ -125,9 +131,10 @@ def derivatives(rows: Packed, eta: Any, log_scale: Any = None, order: int = 2) -
     if order not in (0, 1, 2):
         raise ValueError("order must be 0, 1 or 2.")
     n, scaled = _length(rows), log_scale is not None
-    none = np.empty(0)
+    values = np.empty(n)
+    none = values[:0]
     found = Derivatives(
-        np.empty(n),
+        values,
         np.empty(n) if order > 0 else none,
         np.empty(n) if order > 1 else none,
         np.empty(n) if order > 0 and scaled else none,

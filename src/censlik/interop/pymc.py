@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from ..likelihood import Likelihood
-from ._shared import needs_extra, pack, parameters_of, result_shape
+from ._shared import as_array, needs_extra, pack, parameters_of, result_shape
 
 with needs_extra("pymc"):
     import pytensor.tensor as pt
+    from pytensor.graph.basic import Variable
     from pytensor.tensor.blockwise import Blockwise
 
     from ._pytensor.op import CensoredDerivatives
@@ -22,7 +21,7 @@ def loglik(likelihood: Likelihood, eta: Any, log_scale: Any = None) -> Any:
     `eta` and `log_scale` are scalars or have last axis n.
     """
     parameters = [
-        pt.as_tensor_variable(np.float64(p) if isinstance(p, float) else p).astype("float64")
+        pt.as_tensor_variable(p if _is_symbolic(p) else as_array(p)).astype("float64")
         for p in parameters_of(likelihood, eta, log_scale)
     ]
     n = likelihood.n
@@ -40,3 +39,9 @@ def loglik(likelihood: Likelihood, eta: Any, log_scale: Any = None) -> Any:
             for p in parameters
         ]
     return op(pt.constant(packed[4], name="rows"), *parameters)
+
+
+def _is_symbolic(values: Any) -> bool:
+    if isinstance(values, (list, tuple)):
+        return any(map(_is_symbolic, values))
+    return isinstance(values, Variable)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,10 @@ from ..fitting.solver import solve
 from ..fitting.status import Status, fit_error
 from ..likelihood import Likelihood, loglik
 from ..response import Censored
-from ._shared import needs_extra
+from ._shared import needs_extra, weighted_mean
 
 with needs_extra("sklearn"):
+    from joblib import effective_n_jobs
     from sklearn.base import BaseEstimator, RegressorMixin
     from sklearn.utils.sparsefuncs import mean_variance_axis
     from sklearn.utils.validation import (
@@ -36,10 +38,16 @@ with needs_extra("sklearn"):
 _TARGET = np.dtype([("lower", float), ("upper", float), ("size", float)])
 
 
-def make_target(y: Censored, size: ArrayLike) -> np.ndarray:
-    """Intervals with their trials, exposure or replicates, so that folds keep them together."""
+def make_target(y: Censored | ArrayLike, size: ArrayLike) -> np.ndarray:
+    """Ranges or exact values with their trials, exposure or replicates, so folds keep both."""
+    y, size = y if isinstance(y, Censored) else Censored(y, y), as_floats(size, "size")
+    if y.lower.ndim != 1 or size.shape not in ((), y.lower.shape):
+        raise ValueError(
+            f"y has shape {y.lower.shape} and size {size.shape}. Give one response a row, and "
+            "one size or one a row."
+        )
     target = np.empty(len(y), _TARGET)
-    target["lower"], target["upper"], target["size"] = y.lower, y.upper, as_floats(size, "size")
+    target["lower"], target["upper"], target["size"] = y.lower, y.upper, size
     return target
 
 
@@ -61,7 +69,8 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
     fit_intercept
         Whether to add an intercept, which is not penalised.
     n_jobs
-        The most threads to use. By default, or if -1, the CPUs that the process may use.
+        The most threads to use. By default, or if -1, the CPUs that the process may use;
+        -2 leaves one of them free.
 
     Attributes
     ----------
@@ -72,6 +81,10 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
     n_iter_
         The number of Newton steps.
     """
+
+    coef_: Floats
+    intercept_: float
+    log_scale_: float | None
 
     def __init__(
         self,
@@ -93,17 +106,17 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> CensoredRegressor:
         """`sample_weight` multiplies each row's log-likelihood."""
         family = find_family(self.family, self.link)
-        if not 0 <= self.alpha < np.inf:
+        if not (isinstance(self.alpha, Real) and 0 <= float(self.alpha) < np.inf):
             raise ValueError(f"alpha must be finite and at least 0, not {self.alpha!r}.")
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
         y, options = self._response(X, y)
         if sample_weight is not None:
-            options["freq_weights"] = _check_sample_weight(sample_weight, X, dtype=np.float64)
+            options["freq_weights"] = _weights(sample_weight, X)
         inputs = Inputs.read(family, y, _with_ones(X) if self.fit_intercept else X, options)
         inputs.check_columns()
         if inputs.matrix is not None:
             check_codes(inputs.matrix)
-        threads = None if self.n_jobs == -1 else self.n_jobs
+        threads = None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
         model = inputs.model(threads)
         penalty = _Ridge.of(model, X, self.alpha) if self.alpha else None
         solution = solve(LocalData(model, threads=threads), penalty)
@@ -133,7 +146,9 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
         eta = self._eta(X)
         y, options = self._response(eta, y)
         values = loglik(self.family, y, eta, self.log_scale_, link=self.link, **options)
-        return float(np.average(values, weights=sample_weight))
+        return weighted_mean(
+            values, None if sample_weight is None else _weights(sample_weight, eta)
+        )
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -152,7 +167,8 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
         if y is None:
             raise ValueError("CensoredRegressor requires y to be passed, but the target y is None.")
         options: dict[str, Any] = {"truncation": self.truncation}
-        if isinstance(y, np.ndarray) and y.dtype == _TARGET:
+        fields = y.dtype.names if isinstance(y, np.ndarray) else getattr(y, "columns", None)
+        if fields is not None and set(fields) == set(_TARGET.names or ()):
             options[find_family(self.family).size_keyword or "exposure"] = y["size"]
             y = Censored(y["lower"], y["upper"])
         elif not isinstance(y, Censored):
@@ -160,11 +176,17 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
             if y.ndim == 2 and y.shape[1] == 1:
                 y = column_or_1d(y, warn=True)
         check_consistent_length(X, y)
+        if self.family == "binomial" and "trials" not in options and getattr(y, "ndim", 1) == 1:
+            raise ValueError(
+                "The binomial needs its numbers of trials: pass make_target(y, trials), with 1 "
+                "for yes or no, or a (Z, N, censored) matrix."
+            )
         return y, options
 
     def _names(self, family: Family) -> np.ndarray:
         numbered = [f"x{j}" for j in range(self.n_features_in_)]
-        names = ["Intercept"] * self.fit_intercept + [*getattr(self, "feature_names_in_", numbered)]
+        names = ["Intercept"] if self.fit_intercept else []
+        names += [*getattr(self, "feature_names_in_", numbered)]
         return np.array(names + ([family.scale_name] if family.scale_name else []), object)
 
 
@@ -200,6 +222,10 @@ class _Ridge:
             value -= pull / 2
             gradient[:, -1], curvature[:, -1] = pull, -2 * pull
         return value, gradient, curvature
+
+
+def _weights(sample_weight: Any, X: Any) -> Floats:
+    return _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
 
 
 def _with_ones(X: Any) -> Any:

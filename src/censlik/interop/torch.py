@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,11 @@ from ..likelihood import Likelihood
 from ._shared import (
     NO_THIRD_DERIVATIVE,
     SLOPES,
+    as_array,
     evaluate,
     needs_extra,
     outputs_of,
+    pack,
     parameters_of,
     result_shape,
 )
@@ -22,6 +24,8 @@ with needs_extra("torch"):
     import torch
     from torch.autograd import forward_ad
 
+_WORKING = (torch.float64, torch.float32)
+
 
 def loglik(likelihood: Likelihood, eta: Any, log_scale: Any = None) -> torch.Tensor:
     """Each row's log-likelihood, twice differentiable, and open to `torch.func`.
@@ -29,43 +33,52 @@ def loglik(likelihood: Likelihood, eta: Any, log_scale: Any = None) -> torch.Ten
     `eta` and `log_scale` are scalars or have last axis n. The result has their floating type,
     but the data and the arithmetic are float64.
     """
-    given = parameters_of(likelihood, eta, log_scale)
-    dtype = _result_type(given)
-    working = torch.float64 if dtype == torch.float64 else torch.float32
-    parameters = [_as_tensor(p, working) for p in given]
-    result_shape(likelihood.n, *(p.shape for p in parameters))
-    # torch.func demands the general form of a Function, which takes twice as long to call.
-    if torch._C._are_functorch_transforms_active():
+    parameters, dtype = _as_tensors(parameters_of(likelihood, eta, log_scale))
+    result_shape(likelihood.n, *[p.shape for p in parameters])
+    moving = parameters[0].requires_grad or parameters[-1].requires_grad
+    moving = moving and torch.is_grad_enabled()
+    transformed = torch._C._are_functorch_transforms_active()
+    if torch.compiler.is_compiling() and not transformed:
+        values = _traceable(likelihood, int(moving), *parameters)[0]
+    elif transformed or forward_ad._current_level >= 0 or _traced():
+        # These demand the general form of a Function, which takes twice as long to call.
         values = _Derivatives.apply(likelihood, 0, *parameters)[0]
+    elif moving:
+        values = _Loglik.apply(likelihood, 0, *parameters)
     else:
-        slopes = torch.is_grad_enabled() and any(p.requires_grad for p in parameters)
-        values = _Loglik.apply(likelihood, int(slopes), *parameters)
-    return values if dtype == working else values.to(dtype)
+        values = torch.from_numpy(_evaluate(likelihood, 0, *parameters)[0])
+    return values if values.dtype is dtype else values.to(dtype)
 
 
-def _as_tensor(values: Any, dtype: torch.dtype) -> torch.Tensor:
-    if not isinstance(values, torch.Tensor):
-        return torch.tensor(np.array(values), dtype=dtype)
-    return values if values.dtype == dtype else values.to(dtype)
+def _as_tensors(given: tuple[Any, ...]) -> tuple[Sequence[torch.Tensor], torch.dtype]:
+    """All float32 or all float64, and the type of the result, on which numbers have no say."""
+    first, last = given[0], given[-1]
+    if isinstance(first, torch.Tensor) and isinstance(last, torch.Tensor):
+        dtype = first.dtype
+        if dtype in _WORKING and last.dtype is dtype and first.is_cpu and last.is_cpu:
+            return given, dtype
+    tensors = [*map(_as_tensor, given)]
+    for p in tensors:
+        if not p.is_cpu or p.is_complex():
+            raise ValueError(
+                f"eta and log_scale must be real and on the CPU, not {p.dtype} on {p.device}. "
+                "Gradients pass through .cpu()."
+            )
+    typed = (t for t, p in zip(tensors, given, strict=True) if t.ndim or t is p)
+    dtypes = [t.dtype for t in typed if t.is_floating_point()] or [torch.float64]
+    dtype = torch.promote_types(dtypes[0], dtypes[-1])
+    return [p.to(dtype if dtype in _WORKING else torch.float32) for p in tensors], dtype
 
 
-def _evaluate(likelihood: Likelihood, order: int, *parameters: torch.Tensor) -> list[np.ndarray]:
+def _as_tensor(values: Any) -> torch.Tensor:
+    if isinstance(values, (int, float)):
+        return torch.tensor(values, dtype=torch.float64)
+    return values if isinstance(values, torch.Tensor) else torch.from_numpy(as_array(values).copy())
+
+
+def _evaluate(rows: Any, order: int, *parameters: torch.Tensor) -> list[np.ndarray]:
     arrays = [p.numpy(force=True) for p in parameters]
-    return evaluate(likelihood, arrays, outputs_of(order, len(arrays)), arrays[0].dtype)
-
-
-def _result_type(parameters: tuple[Any, ...]) -> torch.dtype:
-    dtype = None
-    for p in parameters:
-        if isinstance(p, torch.Tensor):
-            if not p.is_cpu or p.is_complex():
-                raise ValueError(
-                    f"eta and log_scale must be real and on the CPU, not {p.dtype} on {p.device}. "
-                    "Gradients pass through .cpu()."
-                )
-            if p.is_floating_point():
-                dtype = p.dtype if dtype is None else torch.promote_types(dtype, p.dtype)
-    return dtype or torch.float64
+    return evaluate(rows, arrays, outputs_of(order, len(arrays)), arrays[0].dtype)
 
 
 class _Derivatives(torch.autograd.Function):
@@ -73,19 +86,21 @@ class _Derivatives(torch.autograd.Function):
 
     @staticmethod
     def forward(*inputs: Any) -> tuple[torch.Tensor, ...]:
+        if _traced():
+            return tuple(_traceable(*inputs))
         return tuple(map(torch.from_numpy, _evaluate(*inputs)))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.likelihood, ctx.order, *parameters = inputs
-        ctx.count = len(parameters)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*parameters)
         ctx.save_for_forward(*parameters)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        outputs, known = outputs_of(ctx.order, ctx.count), _next_order(ctx)
+        parameters = ctx.saved_tensors
+        outputs, known = outputs_of(ctx.order, len(parameters)), _next_order(ctx, parameters)
         used = {j: c for j, c in zip(outputs, cotangents, strict=True) if c is not None}
         gradients = [
             _total([c * known[slopes[j]] for j, c in used.items()]) if needed else None
@@ -95,12 +110,15 @@ class _Derivatives(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, *tangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        known = _next_order(ctx)
         moves = [(s, t) for s, t in zip(SLOPES, tangents[2:], strict=False) if t is not None]
-        return tuple(
-            _total([tangent * known[slopes[j]] for slopes, tangent in moves])
-            for j in outputs_of(ctx.order, ctx.count)
-        )
+        # PyTorch turns forward mode off here, so an outer jvp would find a second derivative of 0.
+        with forward_ad._set_fwd_grad_enabled(True):
+            parameters = [forward_ad.unpack_dual(p).primal for p in ctx.saved_tensors]
+            known = _next_order(ctx, parameters)
+            return tuple(
+                _total([tangent * known[slopes[j]] for slopes, tangent in moves])
+                for j in outputs_of(ctx.order, len(parameters))
+            )
 
     @staticmethod
     def vmap(info: Any, in_dims: tuple[int | None, ...], *inputs: Any) -> tuple[Any, Any]:
@@ -123,49 +141,83 @@ class _Loglik(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, likelihood: Likelihood, order: int, *parameters: torch.Tensor) -> Any:
-        values, *ctx.slopes = _evaluate(likelihood, order, *parameters)
-        _Derivatives.setup_context(ctx, (likelihood, 0, *parameters), None)
+        values, *ctx.slopes = _evaluate(likelihood, 1, *parameters)
+        ctx.likelihood, ctx.order = likelihood, order
+        ctx.save_for_backward(*parameters)
         return torch.from_numpy(values)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[torch.Tensor | None, ...]:
         slopes, ctx.slopes = ctx.slopes, None
-        weights = _plain(cotangents[0]) if slopes and not torch.is_grad_enabled() else None
+        plain = slopes and not torch.is_grad_enabled() and forward_ad._current_level < 0
+        try:
+            weights = cotangents[0].numpy() if plain else None
+        except (RuntimeError, TypeError):  # it stands for a batch
+            weights = None
         if weights is None:
             return _Derivatives.backward(ctx, *cotangents)
-        return None, None, *map(partial(_weighted, weights), slopes, ctx.saved_tensors)
-
-    @staticmethod
-    def jvp(ctx: Any, *tangents: torch.Tensor | None) -> torch.Tensor | None:
-        ctx.slopes = None  # the gradient must carry a tangent too
-        return _Derivatives.jvp(ctx, *tangents)[0]
-
-
-def _plain(cotangent: torch.Tensor | None) -> np.ndarray | None:
-    """The cotangent's values, unless it is absent, carries a tangent or stands for a batch."""
-    if cotangent is None or forward_ad.unpack_dual(cotangent).tangent is not None:
-        return None
-    try:
-        return cotangent.numpy()
-    except (RuntimeError, TypeError):
-        return None
+        if any(weights.strides) or (weights.size and weights.item(0) != 1):  # not a plain sum's
+            with np.errstate(all="ignore"):
+                for slope in slopes:
+                    slope *= weights
+        return None, None, *map(_gradient, slopes, ctx.saved_tensors)
 
 
-def _weighted(weights: np.ndarray, slopes: np.ndarray, parameter: torch.Tensor) -> torch.Tensor:
-    """A parameter's gradient, made in the memory of `slopes`."""
-    if any(weights.strides) or (weights.size and weights.item(0) != 1):  # not a plain sum's
-        with np.errstate(all="ignore"):
-            slopes *= weights
+def _gradient(slopes: np.ndarray, parameter: torch.Tensor) -> torch.Tensor:
     gradient = torch.from_numpy(slopes)
     return gradient if parameter.ndim else gradient.sum()
 
 
-def _next_order(ctx: Any) -> dict[int, torch.Tensor]:
+def _next_order(ctx: Any, parameters: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
     if ctx.order == 2:
         raise NotImplementedError(NO_THIRD_DERIVATIVE)
-    values = _Derivatives.apply(ctx.likelihood, ctx.order + 1, *ctx.saved_tensors)
-    return dict(zip(outputs_of(ctx.order + 1, ctx.count), values, strict=True))
+    values = _Derivatives.apply(ctx.likelihood, ctx.order + 1, *parameters)
+    return dict(zip(outputs_of(ctx.order + 1, len(parameters)), values, strict=True))
 
 
 def _total(terms: list[torch.Tensor]) -> torch.Tensor | None:
     return sum(terms[1:], terms[0]) if terms else None
+
+
+def _traced() -> bool:
+    return torch._C._len_torch_dispatch_stack() > 0 or torch._C._get_tracing_state() is not None
+
+
+def _traceable(likelihood: Likelihood, order: int, *parameters: torch.Tensor) -> Any:
+    *header, columns = pack(likelihood)
+    return _operator(torch.from_numpy(columns), header, order, [*parameters])
+
+
+@torch.library.custom_op("censlik::derivatives", mutates_args=(), device_types="cpu")
+def _operator(
+    columns: torch.Tensor, header: list[int], order: int, parameters: list[torch.Tensor]
+) -> list[torch.Tensor]:
+    """What a traced graph holds. A tracer cannot see into a Function's call to the kernels."""
+    rows = *header, columns.contiguous().numpy()
+    return [*map(torch.from_numpy, _evaluate(rows, order, *parameters))]
+
+
+@_operator.register_fake
+def _operator_shapes(columns: Any, header: Any, order: int, parameters: Any) -> list[torch.Tensor]:
+    shape = torch.broadcast_shapes(columns.shape[1:], *(p.shape for p in parameters))
+    return [parameters[0].new_empty(shape) for _ in outputs_of(order, len(parameters))]
+
+
+def _operator_context(ctx: Any, inputs: Any, output: Any) -> None:
+    columns, ctx.header, ctx.order, parameters = inputs
+    ctx.count = len(parameters)
+    ctx.mark_non_differentiable(*output[1:])
+    ctx.save_for_backward(columns, *parameters, *output[1:])
+
+
+def _operator_backward(ctx: Any, cotangents: Any) -> tuple[Any, ...]:
+    columns, *saved = ctx.saved_tensors
+    parameters, slopes = saved[: ctx.count], saved[ctx.count :]
+    if torch.is_grad_enabled():
+        raise NotImplementedError("A traced loglik has one derivative. For two, call it eagerly.")
+    slopes = slopes or _operator(columns, ctx.header, 1, parameters)[1:]
+    pairs = zip(slopes, parameters, strict=True)
+    return None, None, None, [(cotangents[0] * s).sum_to_size(p.shape) for s, p in pairs]
+
+
+_operator.register_autograd(_operator_backward, setup_context=_operator_context)

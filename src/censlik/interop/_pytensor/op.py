@@ -13,9 +13,9 @@ from pytensor.graph.basic import Apply
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.link.c.op import COp
 
-from ..._kernels import ABI_VERSION, Prepared, evaluate_batch
+from ..._kernels import ABI_VERSION
 from ..._paths import get_include
-from .._shared import NO_THIRD_DERIVATIVE, SLOPES, outputs_of
+from .._shared import NO_THIRD_DERIVATIVE, SLOPES, Header, as_array, evaluate, outputs_of
 
 _WRONG_LENGTH = "eta and log_scale must be scalars or have one value a row."
 
@@ -64,12 +64,12 @@ _C_CALL = """{{
 class CensoredDerivatives(COp):
     """(prepared columns, eta[, log_scale]) -> the outputs up to `order`, each of one value a row.
 
-    `header` is the start of a `Packed`, and `ranks` holds each parameter's: 0 or 1.
+    `ranks` holds each parameter's: 0 or 1.
     """
 
     __props__ = ("header", "order", "ranks")
 
-    def __init__(self, header: tuple[int, ...], order: int, ranks: tuple[int, ...]) -> None:
+    def __init__(self, header: Header, order: int, ranks: tuple[int, ...]) -> None:
         self.header, self.order, self.ranks = header, order, ranks
         self.wanted = outputs_of(order, len(ranks))
         inputs = ["(c,n)", *("(n)" if rank else "()" for rank in ranks)]
@@ -91,13 +91,9 @@ class CensoredDerivatives(COp):
         n = columns.shape[1]
         if any(np.shape(p) not in ((), (n,)) for p in parameters):
             raise ValueError(_WRONG_LENGTH)
-        out: list[Any] = [None] * 6
-        for j, cell in zip(self.wanted, storage, strict=True):
-            out[j] = cell[0] = np.empty(n)
-        family, sized, truncated, threads = self.header
-        prepared = Prepared(family, bool(sized), bool(truncated), columns)
-        log_scale = parameters[1] if len(parameters) == 2 else None
-        evaluate_batch(prepared, parameters[0], log_scale, tuple(out), threads)
+        found = evaluate((*self.header, columns), [*map(as_array, parameters)], self.wanted, float)
+        for cell, values in zip(storage, found, strict=True):
+            cell[0] = values
 
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[position > 0] * len(self.wanted) for position in range(len(node.inputs))]
