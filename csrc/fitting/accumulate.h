@@ -73,4 +73,8 @@ DECLARE_FOR_EACH_ISA(void, censlik_row_terms,
 /* Each column's least value, greatest value and total, as a 3 by columns matrix. */
 DECLARE_FOR_EACH_ISA(void, censlik_summarise, (fit_design, fit_span, double *summary));
 
+/* Of the entries of rows [first, first + n) and their places, whatever the layout. The checksums
+ * of several runs of rows add up, modulo 2^64, to that of them all. */
+DECLARE_FOR_EACH_ISA(uint64_t, censlik_checksum, (fit_design, size_t first, size_t n));
+
 #endif

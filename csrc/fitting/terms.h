@@ -6,21 +6,7 @@
 
 #include "../layout.h"
 #include "../simd/elementary.h"
-#include "accumulate.h"
-
-typedef double block_column[FIT_PITCH];
-
-/* Element i onwards of a column of n, with zeros past its end. */
-INLINE vec load_rows(const double *from, ptrdiff_t stride, size_t i, size_t n)
-{
-    from += (ptrdiff_t)i * stride;
-    if (i + LANES <= n)
-        return stride == 1 ? v_load(from) : v_load_strided(from, stride);
-    vec tail = {0};
-    for (size_t lane = 0; i + lane < n; lane++)
-        tail[lane] = from[(ptrdiff_t)lane * stride];
-    return tail;
-}
+#include "blocks.h"
 
 INLINE vec load_column(censlik_column column, size_t first, size_t i, size_t n)
 {
@@ -50,15 +36,15 @@ INLINE row_shape load_shape(const fit_model *model, size_t first, size_t i, size
     row.upper = load_rows(columns + prepared->pitch, 1, i, n);
     row.size = prepared->sized ? load_rows(columns + 2 * prepared->pitch, 1, i, n) : v_set(1.0);
     row.weight = load_weights(model, first, i, n);
-    vec least = v_set(is_count(prepared->family) ? 0.0 : -(double)INFINITY);
-    vec most = is_binomial(prepared->family) ? row.size : v_set((double)INFINITY);
+    vec bottom = v_set(is_count(prepared->family) ? 0.0 : -(double)INFINITY);
+    vec top = is_binomial(prepared->family) ? row.size : v_set((double)INFINITY);
     if (prepared->truncated) {
         const double *window = columns + interval_columns(prepared) * prepared->pitch;
-        least = load_rows(window, 1, i, n);
-        most = load_rows(window + prepared->pitch, 1, i, n);
+        bottom = load_rows(window, 1, i, n);
+        top = load_rows(window + prepared->pitch, 1, i, n);
     }
-    row.open_below = v_le(row.lower, least);
-    row.open_above = v_ge(row.upper, most);
+    row.open_below = v_le(row.lower, bottom);
+    row.open_above = v_ge(row.upper, top);
     row.informative = v_gt(row.weight, 0.0) & ~(row.open_below & row.open_above);
     return row;
 }

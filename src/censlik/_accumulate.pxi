@@ -1,6 +1,6 @@
 # Bindings for csrc/fitting. The fitting layer checks shapes, so these do not.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
 
@@ -31,6 +31,7 @@ cdef extern from "fitting/accumulate.h" nogil:
     void c_row_terms "DISPATCH(censlik_row_terms)"(
         const fit_model *, sum_kind, size_t, size_t, const double *, censlik_column, double *)
     void c_summarise "DISPATCH(censlik_summarise)"(fit_design, fit_span, double *)
+    uint64_t c_checksum "DISPATCH(censlik_checksum)"(fit_design, size_t, size_t)
 
 cdef extern from "fitting/algebra.h" nogil:
     const double C_LEAST_PIVOT "LEAST_PIVOT"
@@ -141,6 +142,14 @@ def summarise(X, const int64_t[:, ::1] spans, double[:, :, ::1] summary):
         for i in range(spans.shape[0]):
             span.design_row, span.count = spans[i, 1], spans[i, 2]
             c_summarise(design, span, &summary[i, 0, 0])
+
+
+def checksum(X, size_t first, size_t stop):
+    cdef fit_design design = design_of(X)
+    cdef uint64_t total
+    with nogil:
+        total = c_checksum(design, first, stop - first)
+    return total
 
 
 def next_ridge(double ridge, double pivot):

@@ -17,15 +17,8 @@ from .fitting.borrowed import owning_small_arrays
 from .fitting.codes import check_codes
 from .fitting.data import Data, LocalData
 from .fitting.groups import group_rows
-from .fitting.inputs import (
-    ALL_MISSING,
-    ROW_OPTIONS,
-    Inputs,
-    check_alignment,
-    drops,
-    in_range,
-    label_codes,
-)
+from .fitting.inputs import ALL_MISSING, ROW_OPTIONS, Inputs, drops, in_range
+from .fitting.labels import check_alignment, label_codes
 from .fitting.many import Batch, Estimates, Groups, SharedDesign, fit_batch
 from .fitting.model import LogPrior
 from .fitting.names import coefficient_names, column_labels
@@ -101,6 +94,7 @@ def fit_many(y: Any, X: Any = None, *, family: str, **options: Any) -> ManyFits:
     The other options are those of `fit`.
     """
     progress = options.pop("progress", None)
+    table, by = options.get("data", X), options.get("by")
     call = _Call.read("fit_many", y, X, family, options)
     with call.errors:
         run: Callable[..., Estimates]
@@ -108,9 +102,11 @@ def fit_many(y: Any, X: Any = None, *, family: str, **options: Any) -> ManyFits:
             keys, batch = call.batch()
             p, ones = batch.inputs.X.shape[1], batch.inputs.columns_of_ones(call.threads)
             run = partial(fit_batch, batch, threads=call.threads, progress=progress)
-        elif call.options.get("by") is not None:
+        elif by is not None:
             data = call.dask_data()[0]
-            keys, p, ones, run = data.keys, data.shape[0], data.ones, data.fit_groups
+            counts = data.group_counts(table[by] if isinstance(by, str) else by)
+            keys, run = counts.index.to_numpy(), partial(data.fit_groups, counts)
+            p, ones = data.shape[0], data.ones
         else:
             from .interop.dask import DaskResponses
 

@@ -24,13 +24,15 @@ def fitted():
 
 
 @pytest.mark.parametrize("name", ["X", "offset", "freq_weights"])
-@pytest.mark.parametrize("change", ["edit", "reverse", "nan"])
+@pytest.mark.parametrize("change", ["edit", "reverse", "swap", "nan"])
 def test_a_change_to_a_large_array_is_refused(fitted, name, change):
     fit, arrays = fitted
     values, before = arrays[name], fit.residuals()
     kept = values.copy()
     if change == "reverse":
         values[:] = kept[::-1]
+    elif change == "swap":
+        values[[1, 4097]] = kept[[4097, 1]]
     else:
         values[1:2].T[-1] += 1e-3 if change == "edit" else np.nan
     for method in (*METHODS, "posterior"):
@@ -56,3 +58,17 @@ def test_a_small_sparse_design_is_copied():
     before = fit.predict()
     X.data[:] = 2
     assert_array_equal(fit.predict(), before)
+
+
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, sparse.csr_array])
+def test_two_rows_that_trade_groups_are_noticed(form):
+    rng = np.random.default_rng(2)
+    X = form(np.eye(20)[np.arange(N) % 20])
+    fit = cl.fit(rng.poisson(9, N), X, family="poisson")
+    assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(), fit.predict())
+    rows = X.indices if sparse.issparse(X) else X
+    for first in range(0, 200, 7):
+        rows[[first, first + 1]] = rows[[first + 1, first]]
+        with pytest.raises(ValueError, match="X has been changed"):
+            fit.predict()
+        rows[[first, first + 1]] = rows[[first + 1, first]]

@@ -134,3 +134,22 @@ def test_a_worker_killed_in_mid_fit(client, monkeypatch):
     assert len(passes) > 3
     assert_array_equal(fit.params, undisturbed.params)
     assert_same_fit(fit, cl.fit(matrix, X, family="poisson"))
+
+
+@pytest.mark.parametrize("form", ["array", "series", "formula"])
+def test_groups_keep_the_order_of_their_categories(form):
+    matrix, X = left_censored()
+    by = pd.Categorical.from_codes(np.arange(3000) % 3, ["low", "middle", "high", "absent"])
+    table = pd.DataFrame({"z": matrix[:, 0], "hidden": matrix[:, 2], "x": X[:, 1], "by": by})
+    lazy = host("dask.dataframe").from_pandas(table, npartitions=3)
+    if form == "formula":
+        found, expected = (
+            cl.fit_many("left(z, hidden) ~ x", data, family="poisson", by="by")
+            for data in (lazy, table)
+        )
+    else:
+        given = by if form == "array" else lazy["by"]
+        found = cl.fit_many(split(matrix), split(X), family="poisson", by=given)
+        expected = cl.fit_many(matrix, X, family="poisson", by=by)
+    assert list(found.keys) == ["low", "middle", "high"]
+    assert_same_fits(found, expected)

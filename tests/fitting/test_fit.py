@@ -243,3 +243,17 @@ def test_pandas_objects_in_different_orders_are_refused():
     table = pd.DataFrame({"y": [1.0, 2, 4], "x": [3.0, 1, 2]})
     with pytest.raises(ValueError, match="different orders"):
         cl.fit(table["y"], table[["x"]].sort_values("x"), family="normal")
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e-170, 1e170, 1e300])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_unit_of_the_weights_does_not_matter(family, unit):
+    rng = np.random.default_rng(0)
+    X, weights = design(rng, 200, 2), rng.uniform(0.5, 2, 200)
+    y, options = simulate(rng, family, X)
+    for name, stretch in (("sampling_weights", 1), ("freq_weights", unit**-0.5)):
+        plain, fit = (cl.fit(y, X, **options, **{name: weights * u}) for u in (1, unit))
+        both = cl.fit_many(y, X, **options, **{name: np.outer([1, unit], weights)})
+        assert_allclose([fit.params, *both.params], [plain.params] * 3, rtol=1e-9)
+        assert_allclose([fit.se, both.se[1]], [plain.se * stretch] * 2, rtol=1e-6)
+        assert_allclose([fit.loglik, both.loglik[1]], plain.loglik * unit, rtol=1e-12)

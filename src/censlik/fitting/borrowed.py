@@ -6,22 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats
-from .data import LocalData
+from .. import _kernels
+from .data import LocalData, over_slices
 from .inputs import Inputs
 
 _COPIED_BYTES = 1 << 20
-_SAMPLED_VALUES = 1024
 _DESIGNS = ("X", "scale")
 _COLUMNS = ("offset", "freq_weights", "sampling_weights")
 
 
-def _stored(array: Any) -> Floats:
-    return array if isinstance(array, np.ndarray) else array.data
-
-
 def _is_large(array: Any) -> bool:
-    return array is not None and _stored(array).nbytes > _COPIED_BYTES
+    return array is not None and array.data.nbytes > _COPIED_BYTES
 
 
 def owning_small_arrays(inputs: Inputs) -> Inputs:
@@ -35,43 +30,31 @@ def owning_small_arrays(inputs: Inputs) -> Inputs:
 
 
 class Borrowed:
-    """Notices if the caller writes to the large arrays of a fit, at almost no cost to the fit.
-
-    Each column's range and total, which the fit needs anyway, show an edit. A sample of the
-    values shows a reordering.
-    """
+    """Notices if the caller writes to the large arrays of a fit, or reorders them."""
 
     def __init__(self, data: LocalData) -> None:
         self.data = data
         large = [name for name in (*_DESIGNS, *_COLUMNS) if _is_large(getattr(data.model, name))]
-        self.marks = {name: self._mark(name) for name in large}
+        self.checksums = {name: self._checksums(name) for name in large}
 
-    def _mark(self, name: str) -> tuple[Floats, float]:
-        values = _stored(getattr(self.data.model, name))
-        step = len(values) // max(16, _SAMPLED_VALUES * len(values) // values.size) | 1
-        return values[::step].copy(), float(values.sum()) if name in _COLUMNS else 0.0
-
-    def _same_summary(self) -> bool:
-        old, new = self.data.summary[0], self.data.summarise()[0]
-        # A pickle may change an array's layout, and with it the order of a sum.
-        rounding = 1e-14 * self.data.counts[0] * np.abs(old[:2]).max(axis=0)
-        return np.array_equal(old[:2], new[:2]) and bool((abs(old[2] - new[2]) <= rounding).all())
+    def _checksums(self, name: str) -> list[int]:
+        array = getattr(self.data.model, name)
+        stored = (array.data, array.indices, array.indptr) if hasattr(array, "tocsr") else (array,)
+        return [_checksum(values, self.data.threads) for values in stored]
 
     def check(self, designs: bool = True) -> None:
-        for name, (sample, total) in self.marks.items():
-            if designs or name in _COLUMNS:
-                now, total_now = self._mark(name)
-                rounding = 1e-14 * self.data.counts[0] * np.abs(sample).max()
-                if not (np.array_equal(sample, now) and abs(total - total_now) <= rounding):
-                    raise _changed(name)
-        watched = [name for name in _DESIGNS if designs and name in self.marks]
-        if watched and not self._same_summary():
-            raise _changed(" or ".join(watched))
+        for name, checksums in self.checksums.items():
+            if (designs or name in _COLUMNS) and self._checksums(name) != checksums:
+                raise ValueError(
+                    f"{name} has been changed since the fit, which refers to large arrays without "
+                    "copying them. The estimates and errors stand, but this needs the fitted rows. "
+                    "Restore the values, or fit a copy that you leave alone."
+                )
 
 
-def _changed(name: str) -> ValueError:
-    return ValueError(
-        f"{name} has been changed since the fit, which refers to large arrays without copying "
-        "them. The estimates and errors stand, but this needs the fitted rows. Restore the "
-        "values, or fit a copy that you leave alone."
+def _checksum(values: np.ndarray, threads: int | None) -> int:
+    matrix = values.astype(np.float64, copy=False).reshape(len(values), -1)
+    parts = over_slices(
+        lambda rows: _kernels.checksum(matrix, rows.start, rows.stop), len(matrix), threads
     )
+    return sum(parts) % 2**64

@@ -41,6 +41,7 @@ class Data(ABC):
     modelled_scale: bool
     clusters: int  # 0 if there are none
     nobs: float  # the sum of the frequency weights
+    weighted: bool
     sampled: bool  # whether there are sampling weights
 
     @property
@@ -62,9 +63,6 @@ class Data(ABC):
 
     @cached_property
     def summary(self) -> Floats:
-        return self.summarise()
-
-    def summarise(self) -> Floats:
         """As `Rows.summary`."""
         summary, *others = self.map(Rows.summary)
         for other in others:
@@ -93,6 +91,7 @@ class LocalData(Data):
     ) -> None:
         self._model, self.threads, self.period = model, threads, period
         self.nobs, self.sampled = model.nobs, model.sampling_weights is not None
+        self.weighted = model.weights is not None
         self.family, self.shape, self.sparse = model.likelihood.family, model.shape, model.sparse
         self.truncated = model.likelihood.window is not None
         self.modelled_scale = model.scale is not None

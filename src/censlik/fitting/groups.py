@@ -9,7 +9,7 @@ import numpy as np
 from .. import _kernels
 from .._threads import thread_count
 from .data import over_slices
-from .inputs import label_codes
+from .labels import label_codes
 from .sums import Indices
 
 

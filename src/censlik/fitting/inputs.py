@@ -14,6 +14,7 @@ from ..families import Family
 from ..likelihood import Likelihood
 from ..response import Censored
 from .data import over_slices
+from .labels import FILL_OR_DROP, label_codes
 from .model import Design, Model, take_rows
 from .sums import Flags, Indices
 
@@ -69,10 +70,7 @@ class Inputs:
                 "covariance is a dense matrix. Merge levels, or fit each group with fit_many."
             )
         given = {name: options.get(name) for name in ROW_OPTIONS}
-        if (truncation := options.get("truncation")) is not None:
-            if not isinstance(truncation, (tuple, list)) or len(truncation) != 2:
-                raise ValueError("truncation must be a pair (lower, upper), such as (1, np.inf).")
-            given.update(zip(_WINDOW, truncation, strict=True))
+        given.update(zip(_WINDOW, window_ends(options), strict=True))
         columns: dict[str, Any] = {
             name: as_floats(values, name, "It can name a column only if the model is a formula.")
             for name, values in given.items()
@@ -222,6 +220,14 @@ def drops(options: dict[str, Any]) -> bool:
     return options.get("missing") == "drop"
 
 
+def window_ends(options: dict[str, Any]) -> Sequence[Any]:
+    """Those of the truncation, each None if not given."""
+    ends = options.get("truncation")
+    if ends is not None and not (isinstance(ends, (tuple, list)) and len(ends) == 2):
+        raise ValueError("truncation must be a pair (lower, upper), such as (1, np.inf).")
+    return ends or (None, None)
+
+
 def in_range(summary: Floats) -> bool:
     """Whether designs with this summary (see `Rows.summary`) pass `Inputs.check_designs`."""
     return bool(np.abs(summary[:, :2]).max() <= LARGEST_ENTRY and np.isfinite(summary).all())
@@ -240,9 +246,7 @@ def _ones(design: Design, threads: int | None) -> list[bool]:
 
 
 def _remedy(value: float) -> str:
-    if np.isnan(value):
-        return 'Fill it in, or pass missing="drop" to leave out such rows.'
-    return "Correct it, rescale it or remove the row."
+    return FILL_OR_DROP if np.isnan(value) else "Correct it, rescale it or remove the row."
 
 
 def _stacked(responses: Sequence[Any]) -> Censored:
@@ -278,36 +282,3 @@ def _as_design(X: Any, name: str, n: int) -> Design:
             "and at least one column."
         )
     return design
-
-
-def check_alignment(arguments: dict[str, Any]) -> None:
-    """Rows are matched by position, which is wrong if pandas objects are sorted differently."""
-    if "pandas" not in sys.modules:
-        return
-    labelled = [(name, v.index) for name, v in arguments.items() if hasattr(v, "iloc")]
-    for name, index in labelled[1:]:
-        first_name, first = labelled[0]
-        if len(index) == len(first) and not index.equals(first) and index.isin(first).all():
-            raise ValueError(
-                f"{first_name} and {name} have the same row labels in different orders. "
-                "Sort them alike, or pass arrays to match rows by position."
-            )
-
-
-def label_codes(labels: Any, name: str, n: int, gaps: bool = False) -> tuple[np.ndarray, Indices]:
-    """The distinct labels in sorted order, and each row's position among them.
-
-    With `gaps`, a missing label is no error, and has position -1.
-    """
-    import pandas as pd
-
-    if isinstance(labels, str):
-        raise ValueError(f"{name} can name a column only if the model is a formula. Give labels.")
-    if not isinstance(labels, (np.ndarray, pd.Series, pd.Index, pd.Categorical)):
-        labels = pd.Series(labels) if isinstance(labels, (list, tuple)) else np.asarray(labels)
-    if labels.shape != (n,):
-        raise ValueError(f"{name} has shape {labels.shape}. Give a label for each of the {n} rows.")
-    codes, keys = pd.factorize(labels, sort=True)
-    if not gaps and codes.min() < 0:
-        raise ValueError(f"{name} is missing in row {codes.argmin()}. {_remedy(np.nan)}")
-    return np.asarray(keys), codes.astype(np.int64, copy=False)

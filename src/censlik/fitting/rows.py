@@ -47,6 +47,12 @@ class Rows:
         summary = np.concatenate(summaries, axis=2)
         return summary.repeat(len(spans), axis=0) if shared else summary
 
+    def greatest_weights(self) -> Floats:
+        """One for each problem."""
+        assert self.model.weights is not None
+        first, _, count = self.spans.T
+        return np.maximum.reduceat(self.model.weights[: first[-1] + count[-1]], first)
+
     def add_to_one(self, problem: int, columns: slice) -> bool:
         """Whether these columns of the mean's design add up to 1 in each of the problem's rows."""
         _, first, count = self.spans[problem]

@@ -15,6 +15,7 @@ from .objective import Objective
 from .outcomes import Outcomes, Solution, mean_curvatures
 from .peaks import doubtful_problems, seek_higher
 from .poisson_limit import accept_vanished_alphas, compare_alpha, without_plain_poissons
+from .reweighted import Reweighted, weight_gains
 from .ridge import on_ridge
 from .separation import separated_coefficients
 from .start import starting_point
@@ -28,10 +29,15 @@ _RAN_FAR = 30.0  # of log_scale
 
 def solve(data: Data, prior: LogPrior | None = None, robust: bool = False) -> Solution:
     coordinates = Coordinates(data.summary, data.counts, data.shape[0], all_levels(data))
-    outcomes = Outcomes(Objective(data, coordinates, prior), robust)
+    gains = weight_gains(data) if data.weighted and prior is None else None
+    used = data if gains is None else Reweighted(data, gains)
+    outcomes = Outcomes(Objective(used, coordinates, prior), robust)
     # Trial points may overflow; the tests that follow them all fail on NaN.
     with np.errstate(all="ignore"):
         _run(outcomes)
+        if gains is not None:
+            outcomes.solution.loglik /= gains
+            outcomes.solution.cov *= 1 if robust else gains[:, None, None]
     return outcomes.solution
 
 

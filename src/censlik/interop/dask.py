@@ -21,7 +21,8 @@ from ..families import Family
 from ..fitting.codes import check_ranges, code_ranges
 from ..fitting.data import Data
 from ..fitting.groups import group_rows
-from ..fitting.inputs import ALL_MISSING, ROW_OPTIONS, Inputs, drops, label_codes
+from ..fitting.inputs import ALL_MISSING, ROW_OPTIONS, Inputs, drops, window_ends
+from ..fitting.labels import label_codes
 from ..fitting.many import Estimates, Groups, SharedDesign, fit_batch
 from ..fitting.model import LogPrior, Model
 from ..fitting.positions import renumbered
@@ -44,16 +45,14 @@ def _named_arrays(y: Any, X: Any, options: dict[str, Any]) -> dict[str, Any]:
     if isinstance(y, Censored):
         y = y.lower, y.upper
     arrays |= dict(zip(("lower", "upper"), y, strict=True)) if isinstance(y, tuple) else {"y": y}
-    if (window := options.get("truncation")) is not None:
-        if not isinstance(window, (tuple, list)) or len(window) != 2:
-            raise ValueError("truncation must be a pair (lower, upper), such as (1, np.inf).")
-        arrays["least"], arrays["most"] = window
+    arrays["least"], arrays["most"] = window_ends(options)
 
     def sized(values: Any) -> Any:
         if not _lazy(values):
             return values if hasattr(values, "tocsr") else np.asarray(values)
         if not isinstance(values, da.Array):
-            return values.to_dask_array(lengths=True)
+            plain = values.astype(object) if hasattr(values, "cat") and values.ndim == 1 else values
+            return plain.to_dask_array(lengths=True)
         return values.copy().compute_chunk_sizes() if np.isnan(values.shape).any() else values
 
     return {name: sized(values) for name, values in arrays.items() if values is not None}
@@ -186,6 +185,7 @@ class DaskData(Data):
         self.sparse = any(known["sparse"] for known in facts)
         self.truncated = "least" in arrays or "most" in arrays
         self.modelled_scale, self.sampled = "scale" in arrays, "sampling_weights" in arrays
+        self.weighted = self.sampled or "freq_weights" in arrays
         self.clusters = 0
         if "cluster" in arrays:
             keys = self._label_counts("cluster").index
@@ -212,13 +212,19 @@ class DaskData(Data):
     def model(self) -> Model:
         return Inputs.joined(dask.compute(*(part.inputs for part in self.parts))).model(None)
 
-    @property
-    def keys(self) -> np.ndarray:
-        return self._label_counts("by").index.to_numpy()
-
-    def fit_groups(self, names: list[str], prior: LogPrior | None, robust: bool) -> Estimates:
-        """Deal whole groups into buckets of a partition's size, and fit each on a worker."""
+    def group_counts(self, by: Any) -> pd.Series:
+        """Each group's rows, sorted as in memory. `by` is as given, with any categories."""
         counts = self._label_counts("by")
+        dtype = getattr(by, "dtype", None)
+        if not isinstance(dtype, pd.CategoricalDtype):
+            return counts
+        # Categories that Dask does not know yet match nothing, and leave the order as it is.
+        return counts.iloc[dtype.categories.get_indexer(counts.index).argsort(kind="stable")]
+
+    def fit_groups(
+        self, counts: pd.Series, names: list[str], prior: LogPrior | None, robust: bool
+    ) -> Estimates:
+        """Deal whole groups into buckets of a partition's size, and fit each on a worker."""
         buckets = (counts.cumsum() - counts) * len(self.parts) // counts.sum()
         tasks = []
         for _, members in counts.groupby(buckets):

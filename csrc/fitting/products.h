@@ -1,0 +1,110 @@
+/* A block's part in the gradient and the Hessian: its rows' terms times the design's columns. */
+#ifndef CENSLIK_PRODUCTS_H
+#define CENSLIK_PRODUCTS_H
+
+#include "blocks.h"
+
+/* The next block of a design in C order. The processor's own prefetcher stops while a block is
+ * worked on, so the loops that have arithmetic to hide it behind fetch a line each time round. */
+typedef struct {
+    uintptr_t next, end;
+} lookahead;
+
+static lookahead rows_ahead(fit_design design, size_t row, size_t n)
+{
+    if (design.column_stride != 1 || design.row_stride > 2 * (ptrdiff_t)design.columns)
+        return (lookahead){(uintptr_t)design.data, (uintptr_t)design.data};
+    const size_t bytes = (size_t)design.row_stride * sizeof(double);
+    const uintptr_t next = (uintptr_t)design.data + row * bytes;
+    return (lookahead){next, next + n * bytes};
+}
+
+/* total[k] += sum of term * factor * z[k], for a constant number of columns, held in registers.
+ * `second` does the same for another factor, and shares the loads of z. */
+INLINE void add_tile(const double *term, const double *factor, const double *second_term,
+                     const double *second_factor, block_column *z, int columns, size_t n,
+                     vec *total, vec *second_total, lookahead *ahead)
+{
+    vec a[6], b[6];
+    uintptr_t line = ahead->next;
+    const uintptr_t step = line < ahead->end ? 16 * LANES : 0;
+    UNROLLED for (int k = 0; k < columns; k++) a[k] = total[k], b[k] = second_total[k];
+    for (size_t i = 0; i < n; i += LANES) {
+        UNROLLED for (int k = 0; k < LANES; k += 4) prefetch(line + 16 * (uintptr_t)k);
+        line += step;
+        const vec left = v_load(term + i) * v_load(factor + i);
+        const vec second_left = v_load(second_term + i) * v_load(second_factor + i);
+        UNROLLED for (int k = 0; k < columns; k++) {
+            const vec right = v_load(z[k] + i);
+            a[k] = v_fma(left, right, a[k]);
+            b[k] = v_fma(second_left, right, b[k]);
+        }
+    }
+    UNROLLED for (int k = 0; k < columns; k++) total[k] = a[k], second_total[k] = b[k];
+    ahead->next = line;
+}
+
+/* One row of the gradient or Hessian, to be summed against some columns of the design. */
+typedef struct {
+    const double *term, *factor;
+    vec *total;
+} product_row;
+
+static void add_pair(product_row a, product_row b, block_column *z, size_t columns, size_t n,
+                     lookahead *ahead)
+{
+    while (columns) {
+        const size_t width = columns <= 6 ? columns : columns <= 12 ? (columns + 1) / 2 : 6;
+#define TILE(width)                                                                               \
+    case width:                                                                                   \
+        add_tile(a.term, a.factor, b.term, b.factor, z, width, n, a.total, b.total, ahead);       \
+        break
+        switch (width) { TILE(1); TILE(2); TILE(3); TILE(4); TILE(5); TILE(6); }
+        z += width, a.total += width, b.total += width, columns -= width;
+    }
+}
+
+/* Running totals, a vector each: rows of the Hessian's lower triangle, then the gradient. */
+typedef struct {
+    vec *data;
+    size_t pitch;
+    lookahead *ahead;
+} running_totals;
+
+/* The gradient and the square block of the Hessian for the columns from `first` on. Rows go two
+ * at a time from the longest; a last odd one is paired with itself. */
+static void add_square(const double *slope, const double *curvature, const double *ones,
+                       block_column *z, size_t first, size_t columns, size_t n,
+                       running_totals totals)
+{
+    vec *corner = totals.data + first;
+    product_row a = {slope, ones, corner + totals.pitch * totals.pitch};
+    size_t width = columns;
+    for (ptrdiff_t j = (ptrdiff_t)columns - 1; j >= -1; j -= 2) {
+        const size_t row = first + (size_t)j;
+        const product_row b =
+            j >= 0 ? (product_row){curvature, z[row], corner + row * totals.pitch} : a;
+        add_pair(a, b, z + first, width, n, totals.ahead);
+        if (j < 1)
+            break;
+        a = (product_row){curvature, z[row - 1], corner + (row - 1) * totals.pitch};
+        width = (size_t)j;
+    }
+}
+
+static void add_products(block_column *terms, const double *ones, block_column *z, size_t p,
+                         size_t q, size_t n, running_totals totals)
+{
+    add_square(terms[D_ETA], terms[ETA_ETA], ones, z, 0, p, n, totals);
+    if (!q)
+        return;
+    add_square(terms[D_SCALE], terms[SCALE_SCALE], ones, z, p, q, n, totals);
+    for (size_t j = p; j < p + q; j += 2) {
+        const size_t k = least(j + 1, p + q - 1);
+        add_pair((product_row){terms[ETA_SCALE], z[j], totals.data + j * totals.pitch},
+                 (product_row){terms[ETA_SCALE], z[k], totals.data + k * totals.pitch}, z, p, n,
+                 totals.ahead);
+    }
+}
+
+#endif
