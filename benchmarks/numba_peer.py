@@ -5,6 +5,7 @@ They use fastmath and the textbook formulas, so they lose the tails; censlik may
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numba
 import numpy as np
@@ -185,3 +186,18 @@ def numba_call(work: Workload) -> Callable:
         return out
 
     return call
+
+
+@jit
+def memory_loop(lowers, uppers, etas, values, scores, scales):
+    for i in range(len(etas)):
+        values[i], scores[i] = lowers[i] - etas[i], uppers[i] - etas[i]
+        if scales is not None:
+            scales[i] = etas[i]
+
+
+def memory_call(work: Workload) -> Callable:
+    """The least memory traffic of an evaluation, with no arithmetic to speak of."""
+    values, scores, scales = (np.zeros(len(work.eta)) for _ in range(3))
+    arrays = (work.lower.copy(), work.upper.copy(), work.eta, values, scores)
+    return partial(memory_loop, *arrays, None if work.log_scale is None else scales)

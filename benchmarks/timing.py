@@ -3,6 +3,9 @@
 import time
 from collections.abc import Callable, Mapping
 
+# Quicker calls are timed several at once, or reading the clock would count.
+SHORTEST_READING = 2e-5
+
 
 def best_times(
     rivals: Mapping[str, Callable[[], object]], seconds: float = 0.3, rounds: int = 3
@@ -18,10 +21,12 @@ def best_times(
         for name, call in rivals.items():
             deadline = time.perf_counter() + seconds / rounds
             while True:
+                calls = range(1 + int(SHORTEST_READING / best[name]))
                 start = time.perf_counter()
-                call()
+                for _ in calls:
+                    call()
                 stop = time.perf_counter()
-                best[name] = min(best[name], stop - start)
+                best[name] = min(best[name], (stop - start) / len(calls))
                 if stop > deadline:
                     break
     return best

@@ -120,10 +120,8 @@ def brackets(width: float, rng: np.random.Generator, n: int) -> Workload:
     return replace(work, lower=lower, upper=lower + width)
 
 
-def detection_limit(rng: np.random.Generator, n: int) -> Workload:
-    work = normal(rng, n)
-    y = np.exp(work.lower)
-    return hide(replace(work, family="lognormal", lower=y, upper=y), 0, 0.5)
+def exponentiated(work: Workload) -> Workload:
+    return replace(work, family="lognormal", lower=np.exp(work.lower), upper=np.exp(work.upper))
 
 
 def small_binomial(rng: np.random.Generator, n: int) -> Workload:
@@ -166,5 +164,7 @@ WIDE |= {
     "normal, brackets": partial(brackets, 1.0),
     "normal, rounded": partial(brackets, 0.1),
     "normal, truncated": lambda rng, n: replace(tobit(0.3, rng, n), at_least=-9.0),
-    "lognormal, detection limit": detection_limit,
+    "normal, surely hidden": lambda rng, n: hide(normal(rng, n), -7, INF),
+    "lognormal, detection limit": lambda rng, n: hide(exponentiated(normal(rng, n)), 0, 0.5),
+    "lognormal, brackets": lambda rng, n: exponentiated(brackets(1.0, rng, n)),
 }

@@ -10,8 +10,7 @@
 #define CHUNK 16384        /* cells that a thread takes at a time */
 #define THREAD_WORTH 65536 /* cells that repay starting one */
 #define MOST_THREADS 64
-#define STAGE 256 /* rows converted at a time, so that the doubles stay in the first-level cache   \
-                   */
+#define STAGE 256 /* rows converted at a time, which stay in the first-level cache */
 
 typedef struct {
     const censlik_prepared *prepared;
