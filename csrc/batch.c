@@ -32,7 +32,7 @@ typedef struct {
 CONVERT(widen, float, double)
 CONVERT(narrow, double, float)
 
-static censlik_column as_doubles(censlik_grid grid, int floats, size_t draw, size_t row, size_t n,
+static inline censlik_column as_doubles(censlik_grid grid, int floats, size_t draw, size_t row, size_t n,
                                  double *copy)
 {
     const ptrdiff_t offset = (ptrdiff_t)draw * grid.draw_stride + (ptrdiff_t)row * grid.stride;
@@ -58,7 +58,7 @@ censlik_status censlik_evaluate_cells(const censlik_rows *rows, const censlik_pr
     const size_t longest = floats || batch->float_outputs ? STAGE : batch->n;
     censlik_status status = CENSLIK_OK;
     for (size_t count; start < stop && status == CENSLIK_OK; start += count) {
-        const size_t draw = start / batch->n, row = start % batch->n;
+        const size_t draw = start < batch->n ? 0 : start / batch->n, row = start - draw * batch->n;
         count = batch->n - row < stop - start ? batch->n - row : stop - start;
         count = count < longest ? count : longest;
         double *out[6];

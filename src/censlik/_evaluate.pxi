@@ -6,6 +6,9 @@ cdef extern from "batch.h" nogil:
         const censlik_rows *, const censlik_prepared *, const censlik_batch *, size_t, size_t,
         size_t *)
 
+cdef extern from "overlap.h":
+    bint censlik_any_overlap(const censlik_rows *, const censlik_batch *)
+
 cdef extern from "layout.h":
     bint has_scale(int)
     bint is_wanted(int, int, bint)
@@ -23,7 +26,7 @@ cdef struct Evaluation:
 cdef Evaluation NO_JOB  # zeros, which are quicker to copy than to set
 
 
-cdef object evaluate_cells(const Evaluation *job, size_t start, size_t stop):
+cdef inline object evaluate_cells(const Evaluation *job, size_t start, size_t stop):
     """Returns None, or (bad row, status)."""
     cdef censlik_status status
     cdef size_t bad = 0
@@ -41,61 +44,12 @@ cdef object evaluate_chunks(const Evaluation *job, threads):
 
 
 cdef inline bint view_plain(values, Py_ssize_t n, censlik_grid *grid, double *scalar) except -1:
-    """Whether `values` is a float or n float64s, and so is now in view."""
-    if cnp.PyArray_CheckExact(values):
-        return (
-            is_array(values, cnp.NPY_DOUBLE)
-            and cnp.PyArray_NDIM(values) == 1
-            and cnp.PyArray_DIM(values, 0) == n
-            and view_grid(values, cnp.NPY_DOUBLE, 1, n, grid) == 0
-        )
-    if not isinstance(values, float):
-        return False
-    scalar[0] = values
-    grid[0] = censlik_grid(scalar, 0, 0)
-    return True
-
-
-cdef inline bint overlaps(const censlik_batch *batch, const void *out, censlik_grid grid) noexcept:
-    """Whether an output meets the span of memory that the grid lies in."""
-    cdef Py_ssize_t along = (<Py_ssize_t>batch.n - 1) * grid.stride
-    cdef Py_ssize_t across = (<Py_ssize_t>batch.draws - 1) * grid.draw_stride
-    cdef const double *start = <const double *>out
-    cdef const double *data = <const double *>grid.data
-    return (
-        data != NULL
-        and data + min(along, 0) + min(across, 0) < start + batch.draws * batch.n
-        and start <= data + max(along, 0) + max(across, 0)
-    )
-
-
-cdef bint overlaps_rows(const Evaluation *job, const void *out) noexcept:
-    cdef const censlik_rows *rows = job.rows
-    cdef censlik_column[6] columns = [
-        rows.lower, rows.upper, rows.code, rows.size, rows.window_lower, rows.window_upper]
-    cdef int j
-    for j in range(6):
-        if overlaps(&job.batch, out, censlik_grid(columns[j].data, 0, columns[j].stride)):
-            return True
-    return False
-
-
-cdef bint any_overlap(const Evaluation *job) noexcept:
-    cdef const censlik_batch *batch = &job.batch
-    cdef const void *out
-    cdef int j, other
-    for j in range(6):
-        out = batch.out[j]
-        if out == NULL:
-            continue
-        if overlaps(batch, out, batch.eta) or overlaps(batch, out, batch.log_scale):
-            return True
-        if job.rows and overlaps_rows(job, out):
-            return True
-        for other in range(j):
-            if overlaps(batch, out, censlik_grid(batch.out[other], batch.n, 1)):
-                return True
-    return False
+    """Whether `values` is a float or a plain vector, and so is now in view."""
+    if is_plain_vector(values, n, cnp.NPY_ARRAY_CARRAY_RO):
+        grid.data, grid.stride = cnp.PyArray_DATA(<cnp.ndarray>values), 1
+    elif isinstance(values, float):
+        scalar[0], grid.data = PyFloat_AsDouble(values), scalar
+    return grid.data != NULL
 
 
 cdef object new_output(censlik_batch *batch, shape, int output):
@@ -106,39 +60,51 @@ cdef object new_output(censlik_batch *batch, shape, int output):
     return array
 
 
+cdef inline bint refill(censlik_batch *batch, int order, bint scaled, out) noexcept:
+    """Whether `out` is an earlier result of this very kind, and so is now to be filled."""
+    cdef PyObject *array
+    cdef int j
+    if type(out) is not Derivatives or PyTuple_Size(out) != 6:
+        return False
+    for j in range(6):
+        array = PyTuple_GetItem(out, j)
+        if not is_wanted(j, order, scaled):
+            if array != <PyObject *>None:
+                return False
+        elif is_plain_vector(<object>array, batch.n, cnp.NPY_ARRAY_CARRAY):
+            batch.out[j] = cnp.PyArray_DATA(<cnp.ndarray>array)
+        else:
+            return False
+    return True
+
+
 cdef object choose_outputs(censlik_batch *batch, shape, int order, bint scaled, out):
     """The six outputs, with None for those not wanted: `out` itself if it is just that."""
+    cdef bint same = type(out) is Derivatives
     cdef int j
-    cdef bint same = type(out) is Derivatives and PyTuple_Size(out) == 6
-    if same:
-        for j in range(6):
-            if is_wanted(j, order, scaled):
-                batch.out[j] = reusable(<object>PyTuple_GetItem(out, j), shape, batch.n, j)
-            elif PyTuple_GetItem(out, j) != <PyObject *>None:
-                same = False
-        if same:
-            return out
-    given = out if out is None or isinstance(out, (tuple, list)) else (out,)
     arrays = [None, None, None, None, None, None]
     for j in range(6):
         if not is_wanted(j, order, scaled):
-            continue
-        if given is None:
+            same = same and out[j] is None
+        elif out is None:
             arrays[j] = new_output(batch, shape, j)
         else:
-            arrays[j] = array = given[j] if j < len(given) else None
-            batch.out[j] = reusable(array, shape, batch.n, j)
-    return arrays
+            if cnp.PyArray_CheckExact(out) or not isinstance(out, (tuple, list)):
+                array = out if j == 0 else None
+            else:
+                array = out[j] if j < len(out) else None
+            arrays[j], batch.out[j] = array, reusable(array, shape, batch.n, j)
+    return out if same else arrays
 
 
 cdef void *reusable(array, shape, Py_ssize_t n, int output) except NULL:
-    if is_writable(array, cnp.NPY_DOUBLE):
-        if shape is None and cnp.PyArray_NDIM(array) == 1 and cnp.PyArray_DIM(array, 0) == n:
-            return cnp.PyArray_DATA(array)
-        if array.shape == shape:
-            return cnp.PyArray_DATA(array)
+    if shape is None and is_plain_vector(array, n, cnp.NPY_ARRAY_CARRAY):
+        return cnp.PyArray_DATA(array)
+    shape = shape or (n,)
+    if is_writable(array, cnp.NPY_DOUBLE) and array.shape == shape:
+        return cnp.PyArray_DATA(array)
     raise ValueError(
-        f"out needs a writable, C-contiguous float64 array of shape {shape or (n,)} for "
+        f"out needs a writable, C-contiguous float64 array of shape {shape} for "
         f"{Derivatives._fields[output]}. Pass an earlier result of the same call."
     )
 
@@ -147,9 +113,9 @@ cdef inline object as_derivatives(outputs):
     return outputs if type(outputs) is Derivatives else tuple.__new__(Derivatives, outputs)
 
 
-cdef int checked_order(order) except -1:
+cdef inline int checked_order(order) except -1:
     if order is 1 or order is 2:  # small ints are shared, and this test is the quickest
-        return order
+        return 1 if order is 1 else 2
     if order not in (0, 1, 2):
         raise ValueError(f"order must be 0, 1 or 2, not {order!r}.")
     return int(order)
@@ -157,8 +123,11 @@ cdef int checked_order(order) except -1:
 
 cdef object run(Evaluation *job, Rows rows, shape, int order, bint scaled, out, threads):
     cdef size_t cells = job.batch.draws * job.batch.n
-    outputs = choose_outputs(&job.batch, shape, order, scaled, out)
-    if out is not None and cells and any_overlap(job):
+    if shape is None and refill(&job.batch, order, scaled, out):
+        outputs = out
+    else:
+        outputs = choose_outputs(&job.batch, shape, order, scaled, out)
+    if out is not None and cells and censlik_any_overlap(job.rows, &job.batch):
         raise ValueError("out overlaps an input or another output. Give it its own memory.")
     fault = evaluate_cells(job, 0, cells) if cells < CHUNK_ROWS else evaluate_chunks(job, threads)
     if fault is not None:

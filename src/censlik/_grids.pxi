@@ -1,6 +1,20 @@
 # NumPy arrays as C sees them. The caller keeps each array alive, which also stops NumPy from
 # moving its memory.
 
+cdef object FLOAT64 = np.dtype(np.float64)
+
+
+cdef inline bint is_plain_vector(object values, Py_ssize_t n, int flags) noexcept:
+    """A quick test for the usual n float64s. It may say no to an array that would serve."""
+    return (
+        cnp.PyArray_CheckExact(values)
+        and cnp.PyArray_DESCR(<cnp.ndarray>values) == <cnp.PyArray_Descr *>FLOAT64
+        and cnp.PyArray_NDIM(<cnp.ndarray>values) == 1
+        and cnp.PyArray_DIM(<cnp.ndarray>values, 0) == n
+        and cnp.PyArray_CHKFLAGS(<cnp.ndarray>values, flags)
+    )
+
+
 cdef inline bint is_array(object values, int dtype) noexcept:
     return (
         cnp.PyArray_Check(values)

@@ -4,6 +4,7 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.float cimport PyFloat_AsDouble
 from cpython.object cimport PyObject, PyTypeObject
 from cpython.tuple cimport PyTuple_GetItem, PyTuple_Size
 from libc.string cimport memset
