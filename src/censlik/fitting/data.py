@@ -22,12 +22,14 @@ T = TypeVar("T")
 _PART_ROWS = 1 << 15
 _MOST_PARTS = 64
 _PARTIAL_SUM_BYTES = 1 << 25
-_THINNING = 17  # a prime, so as not to fall in step with the months or age groups of a table
+THINNING = 17  # a prime, so as not to fall in step with the months or age groups of a table
 _THIN_ROWS = 2000
 
 
 def over_slices(task: Callable[[slice], T], n: int, threads: int | None) -> list[T]:
     """The task's results on consecutive slices of n rows, one for each thread that they merit."""
+    if n < 4 * _PART_ROWS:
+        return [task(slice(0, n))]
     count = min(thread_count(threads), 1 + n // (4 * _PART_ROWS))
     return run_tasks(lambda i: task(slice(i * n // count, (i + 1) * n // count)), count, count)
 
@@ -122,7 +124,7 @@ class LocalData(Data):
         return run_tasks(lambda i: function(self.parts[i], *args), len(self.parts), threads)
 
     def thinned(self) -> Data | None:
-        enough = self.counts[0] // _THINNING >= max(_THIN_ROWS, 20 * sum(self.shape))
+        enough = self.counts[0] // THINNING >= max(_THIN_ROWS, 20 * sum(self.shape))
         if len(self.counts) > 1 or self.sparse or not enough:
             return None
-        return LocalData(self.model, None, self.threads, self.period * _THINNING)
+        return LocalData(self.model, None, self.threads, self.period * THINNING)

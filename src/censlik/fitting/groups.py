@@ -18,8 +18,8 @@ def group_rows(by: Any, n: int, threads: int | None = 1) -> tuple[np.ndarray, In
     dtype = getattr(by, "dtype", None)
     if isinstance(dtype, np.dtype) and np.can_cast(dtype, np.int64) and by.shape == (n,):
         labels = np.asarray(by)
-        if (starts := _starts_if_sorted(labels, threads)) is not None:
-            return labels[starts], np.diff(starts, append=n), None
+        if (edges := _edges_if_sorted(labels, threads)) is not None:
+            return labels[edges[:-1]], edges[1:] - edges[:-1], None
         ends = over_slices(lambda rows: (labels[rows].min(), labels[rows].max()), n, threads)
         least, most = int(np.min(ends)), int(np.max(ends))
         if most - least < n:  # whole numbers this close together are their own codes
@@ -27,22 +27,24 @@ def group_rows(by: Any, n: int, threads: int | None = 1) -> tuple[np.ndarray, In
             present = counts.nonzero()[0]
             return (present + least).astype(dtype), counts[present], order
     keys, codes = label_codes(by, "by", n)
-    if (starts := _starts_if_sorted(codes, threads)) is not None:
-        return keys, np.diff(starts, append=n), None
+    if (edges := _edges_if_sorted(codes, threads)) is not None:
+        return keys, edges[1:] - edges[:-1], None
     return (keys, *_sort(codes, 0, len(keys), threads))
 
 
-def _starts_if_sorted(labels: np.ndarray, threads: int | None) -> Indices | None:
+def _edges_if_sorted(labels: np.ndarray, threads: int | None) -> Indices | None:
+    """Where each group starts, and then where the last ends."""
+
     def changes(rows: slice) -> Indices:
         return (labels[1:][rows] != labels[:-1][rows]).nonzero()[0] + (rows.start + 1)
 
     def rising(values: np.ndarray) -> bool:
-        return bool((values[1:] >= values[:-1]).all())
+        return not np.count_nonzero(values[1:] < values[:-1])
 
     if not rising(labels[:: 1 + len(labels) // 1000]):
         return None
-    starts = np.concatenate([[0], *over_slices(changes, len(labels) - 1, threads)])
-    return starts if rising(labels[starts]) else None
+    edges = np.concatenate([[0], *over_slices(changes, len(labels) - 1, threads), [len(labels)]])
+    return edges if rising(labels[edges[:-1]]) else None
 
 
 def _sort(

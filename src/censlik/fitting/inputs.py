@@ -27,6 +27,7 @@ _HARMLESS = {"trials": 1e15, "offset": 0, _WINDOW[0]: -np.inf, _WINDOW[1]: np.in
 _WIDEST_DENSIFIED = 16
 _MOST_COEFFICIENTS = 12_000
 LARGEST_ENTRY = 1e140  # of a design; the variance of its coefficient would soon underflow
+_SUMMARY_LIMITS = np.array([[LARGEST_ENTRY], [LARGEST_ENTRY], [sys.float_info.max]])
 
 
 @dataclass
@@ -230,7 +231,8 @@ def window_ends(options: dict[str, Any]) -> Sequence[Any]:
 
 def in_range(summary: Floats) -> bool:
     """Whether designs with this summary (see `Rows.summary`) pass `Inputs.check_designs`."""
-    return bool(np.abs(summary[:, :2]).max() <= LARGEST_ENTRY and np.isfinite(summary).all())
+    within = np.abs(summary) <= _SUMMARY_LIMITS
+    return np.count_nonzero(within) == within.size
 
 
 def _ones(design: Design, threads: int | None) -> list[bool]:
@@ -240,7 +242,9 @@ def _ones(design: Design, threads: int | None) -> list[bool]:
     likely = (design[:64] == 1).all(axis=0)
 
     def all_ones(column: Floats) -> bool:
-        return all(over_slices(lambda rows: (column[rows] == 1).all(), len(column), threads))
+        return all(
+            over_slices(lambda rows: not np.count_nonzero(column[rows] != 1), len(column), threads)
+        )
 
     return [bool(one and all_ones(design[:, j])) for j, one in enumerate(likely)]
 

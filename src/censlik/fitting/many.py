@@ -101,7 +101,8 @@ class Groups(Batch):
     def chunk(self, fits: slice) -> tuple[Inputs, Indices]:
         span = slice(self.starts[fits.start], self.starts[fits.stop])
         rows = span if self.order is None else self.order[span]
-        return self.inputs.take(rows), self.starts[fits] - span.start
+        whole = self.order is None and fits == slice(0, len(self.counts))
+        return self.inputs if whole else self.inputs.take(rows), self.starts[fits] - span.start
 
     def locate(self, fits: slice, row: int) -> tuple[int, int | None]:
         row += self.starts[fits.start]
@@ -148,6 +149,8 @@ def _chunk_cuts(counts: Indices, size: int) -> Indices:
     """Where chunks of about equal work begin and end. A large fit has a chunk to itself."""
     share = np.maximum(counts / _CHUNK_ROWS, Sums.width(size) / _CHUNK_SUMS) * max(1, size / 16)
     work = share.cumsum()
+    if work[-1] <= 0.25:
+        return np.array([0, len(counts)])
     count = 1 if work[-1] < 0.5 else 2 * int(np.ceil(work[-1] / 2))
     even = np.searchsorted(work - share / 2, np.arange(count) * (work[-1] / count))
     large = np.flatnonzero(share > 0.25)

@@ -11,13 +11,16 @@ from .. import _kernels
 from .._arrays import Floats
 from .coordinates import Coordinates
 from .model import Design, Model
-from .sums import SCALARS, Indices, Kind, Sums
-
-# Rows of the terms matrix, as in csrc/fitting/accumulate.h.
-VALUE, WEIGHT, EXTRA, D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALE_SCALE = range(8)
+from .products import add_dense, add_scores, add_sparse, summarise
+from .sums import D_ETA, D_SCALE, SCALARS, VALUE, Indices, Kind, Sums
 
 BLAS_COLUMNS = 200
 _BLOCK_ROWS = 2048
+
+
+def needs_blas(size: int) -> bool:
+    """Whether so many dense columns are summed faster by BLAS than by the fused pass."""
+    return size >= BLAS_COLUMNS
 
 
 class Rows:
@@ -39,9 +42,9 @@ class Rows:
         """The least, greatest and total of each column, for each problem: (problems, 3, P)."""
         model, spans = self.model, self.spans
         shared = len(spans) > 1 and spans[-1, 1] == spans[0, 1]
-        summaries = [_summarise(model.X, spans[:1] if shared else spans)]
+        summaries = [summarise(model.X, spans[:1] if shared else spans)]
         if model.scale is not None:
-            summaries.append(_summarise(model.scale, spans[:1] if shared else spans))
+            summaries.append(summarise(model.scale, spans[:1] if shared else spans))
         elif model.shape[1]:
             summaries.append(np.ones((len(summaries[0]), 3, 1)))
         summary = np.concatenate(summaries, axis=2)
@@ -71,7 +74,7 @@ class Rows:
             for _, Z, terms in self.blocks(kind, coordinates, problem, point, weights):
                 total[:SCALARS] += terms[:SCALARS].sum(axis=1)
                 if kind != Kind.VALUE:
-                    add = _add_dense if isinstance(Z, np.ndarray) else _add_sparse
+                    add = add_dense if isinstance(Z, np.ndarray) else add_sparse
                     add(Z, terms, coordinates.p, Sums(total[None], len(point)))
         return sums
 
@@ -94,7 +97,7 @@ class Rows:
             for problem, point in zip(which, theta, strict=True):
                 blocks = self.blocks(Kind.SCORES, coordinates, problem, point, model.weights)
                 for first, Z, terms in blocks:
-                    _add_scores(Z, terms, coordinates.p, codes[first - here.start :], scores)
+                    add_scores(Z, terms, coordinates.p, codes[first - here.start :], scores)
         used = np.isin(keys // clusters, which)
         if model.weights is not None:
             used &= np.bincount(codes, model.weights[here]) > 0
@@ -123,15 +126,33 @@ class Rows:
                 log_scale = Z @ np.where(in_mean, 0, theta)
             else:
                 log_scale = np.broadcast_to(theta[p] if size > p else -np.inf, eta.shape)
-            terms = np.empty((8, len(eta)))
-            prepared = model.likelihood._prepared
-            _kernels.row_terms(
-                prepared, model.offset, weights, kind, first + done, eta, log_scale, size - p, terms
-            )
-            yield first + done, Z, terms
+            yield first + done, Z, self._terms(kind, first + done, eta, log_scale, size, weights)
+
+    def slope(self, params: Floats) -> Floats:
+        """One dense problem's value, then its gradient, in the users' coefficients."""
+        first, design_row, count = self.spans[0]
+        p, size = self.model.shape[0], len(params)
+        total = np.zeros(1 + size)
+        for done in range(0, count, _BLOCK_ROWS):
+            rows = slice(design_row + done, design_row + min(done + _BLOCK_ROWS, count))
+            X, scale = (*self._designs(rows, size), np.empty((rows.stop - rows.start, 0)))[:2]
+            eta, log_scale = X @ params[:p], scale @ params[p:]
+            terms = self._terms(Kind.SCORES, first + done, eta, log_scale, size, self.model.weights)
+            total += np.hstack([terms[VALUE].sum(), terms[D_ETA] @ X, terms[D_SCALE] @ scale])
+        return total
+
+    def _terms(
+        self, kind: Kind, first: int, eta: Floats, log_scale: Floats, size: int, weights: Any
+    ) -> Floats:
+        model, terms = self.model, np.empty((8, len(eta)))
+        prepared, scales = model.likelihood._prepared, size - model.shape[0]
+        _kernels.row_terms(
+            prepared, model.offset, weights, kind, first, eta, log_scale, scales, terms
+        )
+        return terms
 
     def _fused(self, coordinates: Coordinates) -> bool:
-        return coordinates.size < BLAS_COLUMNS and not self.model.sparse
+        return not (needs_blas(coordinates.size) or self.model.sparse)
 
     def _accumulate(
         self,
@@ -182,53 +203,3 @@ class Rows:
             Z = sparse.csr_array((values, Z.indices, Z.indptr), shape=Z.shape)
             self._standardised = key, Z
         return Z
-
-
-def _summarise(design: Design, spans: Indices) -> Floats:
-    summary = np.empty((len(spans), 3, design.shape[1]))
-    if isinstance(design, np.ndarray):
-        _kernels.summarise(design, spans, summary)
-        return summary
-    for (_, first, count), (low, high, total) in zip(spans, summary, strict=True):
-        entries = slice(design.indptr[first], design.indptr[first + count])
-        columns, values = design.indices[entries], design.data[entries]
-        full = np.bincount(columns, minlength=len(low)) == count
-        low[:], high[:] = np.where(full, np.inf, 0), np.where(full, -np.inf, 0)
-        np.fmin.at(low, columns, values)
-        np.fmax.at(high, columns, values)
-        total[:] = np.bincount(columns, values, minlength=len(low))
-    return summary
-
-
-def _add_dense(Z: Floats, terms: Floats, p: int, sums: Sums) -> None:
-    gradient, information = sums.gradient[0], sums.information[0]
-    mean, scale = Z[:, :p], Z[:, p:]
-    gradient[:p] += terms[D_ETA] @ mean
-    gradient[p:] += terms[D_SCALE] @ scale
-    # A matrix times its own transpose takes half the work, so split the rows by sign.
-    rooted = mean * np.sqrt(np.abs(terms[ETA_ETA]))[:, None]
-    convex = terms[ETA_ETA] > 0
-    if convex.any():
-        against = rooted[convex]
-        rooted[convex] = 0
-        information[:p, :p] -= against.T @ against
-    information[:p, :p] += rooted.T @ rooted
-    information[p:, :p] -= (scale.T * terms[ETA_SCALE]) @ mean
-    information[:p, p:] = information[p:, :p].T
-    information[p:, p:] -= (scale.T * terms[SCALE_SCALE]) @ scale
-
-
-def _add_sparse(Z: Design, terms: Floats, p: int, sums: Sums) -> None:
-    if Z.nnz:
-        starts, columns = Z.indptr.astype(np.int64), Z.indices.astype(np.int32, copy=False)
-        _kernels.add_sparse(starts, columns, Z.data, terms, p, sums.size, sums.data[0])
-
-
-def _add_scores(Z: Design, terms: Floats, p: int, codes: Indices, scores: Floats) -> None:
-    from scipy import sparse
-
-    rows = np.arange(Z.shape[0])
-    for term, block in ((D_ETA, slice(0, p)), (D_SCALE, slice(p, None))):
-        present, local = np.unique(codes[rows], return_inverse=True)
-        total = sparse.csr_array((terms[term], (local, rows))) @ Z[:, block]
-        scores[present, block] += total if isinstance(total, np.ndarray) else total.toarray()

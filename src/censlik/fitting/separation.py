@@ -14,8 +14,8 @@ import numpy as np
 from .._arrays import Floats
 from .coordinates import Coordinates
 from .objective import Objective
-from .rows import D_ETA, VALUE, WEIGHT, Rows
-from .sums import Flags, Indices, Kind, Sums
+from .rows import Rows
+from .sums import D_ETA, VALUE, WEIGHT, Flags, Indices, Kind, Sums
 
 _ROUNDING = 1e-14  # in each row's move, for a direction of unit length
 _ROUNDS = 60

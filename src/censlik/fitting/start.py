@@ -6,11 +6,15 @@ import numpy as np
 
 from .._arrays import Floats
 from .conditioning import can_rebase, collinear_columns
-from .newton import maximise
+from .data import THINNING
+from .newton import Ascent, maximise
 from .objective import Objective
+from .rows import Rows, needs_blas
 from .sums import LEAST_PIVOT, Flags, Indices, Kind, Sums
 
 _WEAK_PIVOT = 1e-4
+_MOST_REFINEMENTS = 25
+_CLOSE_ENOUGH = 1e-8  # a step after which one Newton pass is enough
 
 
 def starting_point(objective: Objective) -> tuple[Floats, Flags, Flags]:
@@ -21,15 +25,23 @@ def starting_point(objective: Objective) -> tuple[Floats, Flags, Flags]:
     count, size = len(objective.counts), objective.coordinates.size
     everyone = np.arange(count)
     collinear = np.zeros((count, size), bool)
-    if (theta := _from_sample(objective)) is not None:
+    refinable = count == 1 and needs_blas(size) and not objective.data.sparse
+    refinable &= objective.prior is None
+    if (sampled := _fit_sample(objective)) is not None:
+        theta = sampled.theta
+        if refinable:
+            theta = _refined(objective, theta[0], sampled.sums.inverse()[0] / THINNING)
         return theta, np.ones(1, bool), collinear
-    theta, pivot, informed = _least_squares(objective, everyone)
-    weak = np.flatnonzero(~(pivot > _weak_pivot(objective)) & informed)
+    theta, pivot, informed, sums = _least_squares(objective, everyone)
+    weak = (informed & ~(pivot > _weak_pivot(objective))).nonzero()[0]
     if len(weak):
         collinear[weak] = collinear_columns(objective, weak)
-        weak = weak[~collinear[weak].any(axis=1)]
-    if len(weak):
-        theta[weak] = _least_squares(objective, weak)[0]
+        if len(weak := weak[~collinear[weak].any(axis=1)]):
+            theta[weak] = _least_squares(objective, weak)[0]
+    elif refinable and informed[0]:
+        # Without a scale, the weights of the least squares are close to the curvatures.
+        sums = objective(everyone, theta) if size > objective.p else sums
+        theta = _refined(objective, theta[0], sums.inverse()[0])
     return theta, informed, collinear
 
 
@@ -37,42 +49,72 @@ def _weak_pivot(objective: Objective) -> float:
     return _WEAK_PIVOT if can_rebase(objective.data) else LEAST_PIVOT
 
 
-def _from_sample(objective: Objective) -> Floats | None:
+def _fit_sample(objective: Objective) -> Ascent | None:
     """The fit of a sample, which is three passes from the fit of the whole."""
     sample = objective.data.thinned()
     if sample is None:
         return None
     smaller = Objective(sample, objective.coordinates, objective.prior)
     only, smaller.sharpness = np.zeros(1, np.int64), objective.sharpness
-    theta = _from_sample(smaller)
-    if theta is None:
-        theta, pivot, informed = _least_squares(smaller, only)
+    if (sampled := _fit_sample(smaller)) is not None:
+        theta = sampled.theta
+    else:
+        theta, pivot, informed, _ = _least_squares(smaller, only)
         if not (informed[0] and pivot[0] > _weak_pivot(objective)):
             return None
     ascent = maximise(smaller, only, theta)
-    return ascent.theta if ascent.converged[0] and ascent.pivot[0] > _WEAK_PIVOT else None
+    return ascent if ascent.converged[0] and ascent.pivot[0] > _WEAK_PIVOT else None
 
 
-def _least_squares(objective: Objective, which: Indices) -> tuple[Floats, Floats, Flags]:
-    """The start, the least pivot of its equations, and whether there is anything to fit."""
+def _refined(objective: Objective, point: Floats, inverse: Floats) -> Floats:
+    """Go most of the way by BFGS: a wide design's Hessian costs as much as a dozen gradients.
+
+    `inverse` is a guess at that of the information.
+    """
+    data, coordinates, only = objective.data, objective.coordinates, np.zeros(1, np.int64)
+
+    def slope(point: Floats) -> tuple[float, Floats]:
+        total = np.sum(data.map(Rows.slope, coordinates.to_user(only, point[None])[0]), axis=0)
+        return total[0], coordinates.pull_back(only, total[None, 1:])[0]
+
+    value, gradient = slope(point)
+    for _ in range(_MOST_REFINEMENTS):
+        step = inverse @ gradient
+        if not _CLOSE_ENOUGH < np.abs(step).max() < np.inf:
+            break
+        new_value, new_gradient = slope(point + step)
+        change = gradient - new_gradient
+        if not (new_value >= value - 1e-13 * abs(value) and (curvature := step @ change) > 0):
+            break
+        point, value, gradient = point + step, new_value, new_gradient
+        image = inverse @ change / curvature
+        half = np.outer(step, 0.5 * (1 + change @ image) / curvature * step - image)
+        inverse += half + half.T
+    return point[None]
+
+
+def _least_squares(objective: Objective, which: Indices) -> tuple[Floats, Floats, Flags, Sums]:
+    """The start, the least pivot of its equations, whether there is anything to fit, the sums."""
     p, size = objective.p, objective.coordinates.size
     theta, pivot, sums, squares = _regress(objective, which, np.zeros((len(which), size)))
-    informed = (sums.weight > 0) | objective.pinned.all()
+    informed = sums.weight > 0
+    if objective.prior is not None:
+        informed |= objective.pinned.all()
     objective.sharpness[which] = np.maximum(0.1 * sums.extra**0.125, 1)
     if size == p:
-        return theta, pivot, informed
+        return theta, pivot, informed, sums
     if objective.family.counts:
         log_scale = np.log(np.fmin(np.fmax(0.5 * squares / sums.weight, 0.01), 10))
     else:
         # Where the fit is close, the residuals' squares have cancelled: go round again.
-        close = np.flatnonzero(squares < 1e-8 * sums.value)
+        close = (squares < 1e-8 * sums.value).nonzero()[0]
         if len(close):
             theta[close], _, _, squares[close] = _regress(objective, which[close], theta[close])
         # With no residuals at all, as when all rows share a limit, the data give only their size.
         squares = np.where(squares > 1e-28 * sums.value, squares, sums.value)
         log_scale = np.where(squares > 0, 0.5 * np.log(squares / sums.weight), 0)
     theta[:, p:] *= log_scale[:, None]
-    return theta, pivot, informed
+    return theta, pivot, informed, sums
 
 
 def _regress(

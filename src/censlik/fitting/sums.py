@@ -15,6 +15,8 @@ Indices = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 LEAST_PIVOT: float = _kernels.LEAST_PIVOT
+# Rows of a matrix of terms, as in csrc/fitting/accumulate.h. The first three are summed alone.
+VALUE, WEIGHT, EXTRA, D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALE_SCALE = range(8)
 SCALARS = 3
 _LAPACK_SIZE = 48
 

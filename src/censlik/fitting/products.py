@@ -1,0 +1,61 @@
+"""Sums over the rows of a design that is too wide for the fused C pass, or sparse."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .. import _kernels
+from .._arrays import Floats
+from .model import Design
+from .sums import D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALE_SCALE, Indices, Sums
+
+
+def summarise(design: Design, spans: Indices) -> Floats:
+    """As `Rows.summary`, for one design."""
+    summary = np.empty((len(spans), 3, design.shape[1]))
+    if isinstance(design, np.ndarray):
+        _kernels.summarise(design, spans, summary)
+        return summary
+    for (_, first, count), (low, high, total) in zip(spans, summary, strict=True):
+        entries = slice(design.indptr[first], design.indptr[first + count])
+        columns, values = design.indices[entries], design.data[entries]
+        full = np.bincount(columns, minlength=len(low)) == count
+        low[:], high[:] = np.where(full, np.inf, 0), np.where(full, -np.inf, 0)
+        np.fmin.at(low, columns, values)
+        np.fmax.at(high, columns, values)
+        total[:] = np.bincount(columns, values, minlength=len(low))
+    return summary
+
+
+def add_dense(Z: Floats, terms: Floats, p: int, sums: Sums) -> None:
+    gradient, information = sums.gradient[0], sums.information[0]
+    mean, scale = Z[:, :p], Z[:, p:]
+    gradient[:p] += terms[D_ETA] @ mean
+    gradient[p:] += terms[D_SCALE] @ scale
+    # A matrix times its own transpose takes half the work, so split the rows by sign.
+    rooted = mean * np.sqrt(np.abs(terms[ETA_ETA]))[:, None]
+    convex = terms[ETA_ETA] > 0
+    if convex.any():
+        against = rooted[convex]
+        rooted[convex] = 0
+        information[:p, :p] -= against.T @ against
+    information[:p, :p] += rooted.T @ rooted
+    information[p:, :p] -= (scale.T * terms[ETA_SCALE]) @ mean
+    information[:p, p:] = information[p:, :p].T
+    information[p:, p:] -= (scale.T * terms[SCALE_SCALE]) @ scale
+
+
+def add_sparse(Z: Design, terms: Floats, p: int, sums: Sums) -> None:
+    if Z.nnz:
+        starts, columns = Z.indptr.astype(np.int64), Z.indices.astype(np.int32, copy=False)
+        _kernels.add_sparse(starts, columns, Z.data, terms, p, sums.size, sums.data[0])
+
+
+def add_scores(Z: Design, terms: Floats, p: int, codes: Indices, scores: Floats) -> None:
+    from scipy import sparse
+
+    rows = np.arange(Z.shape[0])
+    for term, block in ((D_ETA, slice(0, p)), (D_SCALE, slice(p, None))):
+        present, local = np.unique(codes[rows], return_inverse=True)
+        total = sparse.csr_array((terms[term], (local, rows))) @ Z[:, block]
+        scores[present, block] += total if isinstance(total, np.ndarray) else total.toarray()
