@@ -206,14 +206,14 @@ def test_exp10_is_ten_to_a_power():
 @pytest.mark.parametrize("late", ["1,200", " 1200", "\uff11200"])
 def test_a_long_column_of_numbers_with_strays(dtype, late):
     def data(*last):
-        return {"y": np.ones(6000 + len(last)), "x": pd.Series([*numbers, *last], dtype=dtype)}
+        return {"y": np.ones(30000 + len(last)), "x": pd.Series([*numbers, *last], dtype=dtype)}
 
-    numbers = [str(7 * k) for k in range(6000)]
+    numbers = [str(7 * k) for k in range(30000)]
     built = normal("y ~ x", data("Not Available", None, late, "9" * 20), missing="drop")
-    assert_array_equal(built.X[:, 1], [*range(0, 42000, 7), 1200, 1e20])
-    with pytest.raises(ValueError, match="'about 7' in row 6000"):
+    assert_array_equal(built.X[:, 1], [*range(0, 210000, 7), 1200, 1e20])
+    with pytest.raises(ValueError, match="'about 7' in row 30000"):
         normal("y ~ x", data("about 7"))
-    assert len(normal("y ~ x", data("01001", "Unknown")).names) == 6002
+    assert len(normal("y ~ x", data("01001", "Unknown")).names) == 30002
 
 
 def test_integer_powers_do_not_overflow():

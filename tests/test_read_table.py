@@ -236,10 +236,10 @@ def test_what_first_appears_late_in_a_long_file():
 
 @pytest.mark.parametrize(("last", "read_as"), [("n/a", "n/a"), (" n/a ", "n/a"), ("007", "007")])
 def test_a_stray_among_numbers_that_never_repeat(last, read_as):
-    numbers = [str(k) for k in range(1, 6000)]
+    numbers = [str(k) for k in range(1, 30000)]
     text = "n,x\n" + "".join(f"{cell},1\n" for cell in [*numbers, last])
     assert read(text)["n"].tolist() == [*numbers, read_as]
-    assert read(text.replace(f"\n{last},", '\n"6,000",'))["n"].tolist() == list(range(1, 6001))
+    assert read(text.replace(f"\n{last},", '\n"30,000",'))["n"].tolist() == list(range(1, 30001))
 
 
 def test_true_and_false_are_flags():

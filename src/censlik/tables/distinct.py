@@ -37,7 +37,7 @@ def digit_rows(column: pd.Series) -> np.ndarray | None:
 
     They need no reading. Codes like 01001 are left out, and the first rows, to stand for the rest.
     """
-    if len(column) <= 2 * _GLANCE or column.dtype == "category":
+    if len(column) <= 10 * _GLANCE or column.dtype == "category":
         return None
     first = column.array[:_GLANCE].unique()
     if len(first) < 0.85 * _GLANCE or sum(str(c).isdecimal() for c in first[:20]) < 10:

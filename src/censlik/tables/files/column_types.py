@@ -27,8 +27,7 @@ def typed_columns(table: TextTable, decimal: str | None) -> pd.DataFrame:
         if _has_numbers(texts)
     }
     proven = table.marks.union(*(cells.proven_marks() for cells in mixed.values()))
-    columns = dict(frame.items())
-    for name, column in columns.items():
+    for k, (name, column) in enumerate(list(frame.items())):
         if name in mixed:
             mark = decimal or _decimal_mark(mixed[name], proven, table.delimiter)
             values = _from_cells(mixed[name], mark, rewrite=decimal is not None or proven == {","})
@@ -37,8 +36,8 @@ def typed_columns(table: TextTable, decimal: str | None) -> pd.DataFrame:
         else:
             values = _whole(column.to_numpy()) if column.dtype.kind == "f" else None
         if values is not None:
-            columns[name] = pd.Series(values, frame.index, copy=False)
-    return pd.DataFrame(columns, copy=False)
+            frame.isetitem(k, values)
+    return frame
 
 
 def _has_numbers(texts: list[str]) -> bool:
@@ -83,7 +82,8 @@ def _from_cells(cells: Cells, mark: str | None, rewrite: bool) -> Any:
     if numbers.all():
         values = cells.read(mark).first
         if not (np.abs(values[cells.where("plain")]) > 2**53).any():  # too long to be but a code
-            return _whole(cells.spread(values))
+            whole = _whole(values)
+            return cells.spread(values if whole is None else whole)
     if not rewrite:
         return None
     texts = np.where(cells.blank, np.nan, cells.values)
@@ -108,9 +108,9 @@ def _flags(column: pd.Series, texts: list[str]) -> np.ndarray | None:
     return None
 
 
-def _whole(values: np.ndarray) -> np.ndarray:
+def _whole(values: np.ndarray) -> np.ndarray | None:
     """Integers where that loses nothing, so that 2019.0 and 2019 name the same level."""
     for part in (values[:100], values):
         if not ((part == np.floor(part)) & (np.abs(part) <= 2**53)).all():
-            return values
+            return None
     return values.astype(np.int64)

@@ -68,9 +68,8 @@ def read_delimited(
         if name or column.values.notna().any()
     }
     lines = pd.RangeIndex(body.first_line, body.first_line + len(columns[0].values), name="line")
-    values = {name: column.values.set_axis(lines) for name, column in named.items()}
-    frame = pd.DataFrame(values, copy=False)
-    if len(columns) > 1 and (blank := _blank_rows(list(values.values()))).size:
+    frame = pd.DataFrame({name: c.values.array for name, c in named.items()}, lines, copy=False)
+    if len(columns) > 1 and (blank := _blank_rows([c.values for c in named.values()])).size:
         frame = frame.take(np.delete(np.arange(len(frame)), blank))
     texts = {name: column.texts for name, column in named.items() if not is_numeric(column.values)}
     return TextTable(frame, texts, marks, delimiter, body.notes)
@@ -93,7 +92,8 @@ def _records(lines: list[bytes], delimiter: str) -> tuple[list[Record], list[int
     records, offsets = [], [0]
     try:
         for record in reader:
-            records.append([" ".join(cell.split()) for cell in record])
+            spaced = " ".join("\0".join(record).split())
+            records.append([*map(str.strip, spaced.split("\0"))] if record else [])
             offsets.append(ends[reader.line_num])
     except csv.Error as error:
         raise ValueError(
@@ -104,10 +104,11 @@ def _records(lines: list[bytes], delimiter: str) -> tuple[list[Record], list[int
 
 def _find_delimiter(head: list[bytes]) -> str:
     """The one that makes the most rows of values, of one width and under a header."""
+    opening = b"".join(head[:100])
 
     def agreement(delimiter: str) -> tuple[int, int]:
         try:
-            records, _ = _records(head[:100], delimiter)
+            records, _ = _records(head[:100] if delimiter.encode() in opening else [], delimiter)
         except ValueError:
             return 0, 0
         widths = Counter(len(r) for r in records if len(r) > 1)
@@ -122,7 +123,7 @@ def _find_delimiter(head: list[bytes]) -> str:
 
     scores = {delimiter: agreement(delimiter) for delimiter in _DELIMITERS}
     best = max(scores, key=scores.__getitem__)
-    split = [line.decode().strip() for line in head if best.encode() in line]
+    split = (line.decode().strip() for line in head if best.encode() in line)
     within_numbers = all(map(is_value, split)) and b"," not in b"".join(head[:1])  # as in 1,5
     is_one_column = within_numbers or scores[best][1] < min(2, len(head))
     return "\t" if is_one_column else best

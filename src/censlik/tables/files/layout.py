@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from functools import lru_cache
 
 from ..notation import Relation, relation_of
 
@@ -42,6 +43,7 @@ def is_number(cell: str) -> bool:
     return len(cell) < 40 and any(map(str.isdigit, cell)) and relation_of(cell) == Relation.EQUAL
 
 
+@lru_cache(maxsize=1024)
 def is_value(cell: str) -> bool:
     """Whether a cell is a number, a range or a common marker."""
     if any(map(str.isdigit, cell)):

@@ -10,6 +10,7 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from ..distinct import distinct_values
 from ..notation import check_decimal
 from ..wording import option
 from . import wonder
@@ -88,7 +89,7 @@ def read_lines(
     table = read_delimited(data, delimiter, header, decimal)
     frame, dropped, grand_total = judge_totals(table.frame, totals, table.texts)
     if len(frame) < len(table.frame):  # Total may have been all that made its column text
-        texts = {name: frame[name].dropna().unique().tolist() for name in table.texts}
+        texts = {name: distinct_values(frame[name])[1].tolist() for name in table.texts}
         table = table._replace(frame=frame, texts=texts)
     frame = typed_columns(table, decimal)
     if least:

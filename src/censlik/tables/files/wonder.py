@@ -18,8 +18,8 @@ _LONGEST_FOOTER = 1 << 20
 def split_footer(data: bytes) -> tuple[bytes, str | None]:
     """The table, and the footer if it is WONDER's."""
     tail = max(0, len(data) - _LONGEST_FOOTER)
-    has_rule = any(data.find(sign, tail) >= 0 for sign in (b"---", b"#NAME?", b"Err:"))
-    rule = _RULE.search(data, tail) if has_rule else None
+    signs = [at for sign in (b"---", b"#NAME?", b"Err:") if (at := data.find(sign, tail)) >= 0]
+    rule = _RULE.search(data, max(0, min(signs) - 1000)) if signs else None
     return (data[: rule.start() + 1], data[rule.start() :].decode()) if rule else (data, None)
 
 
