@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -14,6 +16,9 @@ from .arguments import parse_arguments
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A failure is one message, never a traceback."""
+    if argv is None:  # the process is ours, and searching its modules for garbage is slow
+        gc.set_threshold(1_000_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = parse_arguments(sys.argv[1:] if argv is None else argv)

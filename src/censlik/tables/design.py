@@ -15,7 +15,7 @@ from formulaic.errors import DataMismatchWarning, FormulaicError
 from formulaic.materializers import PandasMaterializer
 
 from .materializer import DenseMaterializer
-from .request import Sample
+from .sample import Sample
 from .syntax import Scope, Terms, Use, bare_factor, factor_uses
 from .wording import Rows, quoted
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,7 +12,8 @@ import pandas as pd
 from .._arrays import Floats, dense
 from .design import Design
 from .frames import select
-from .request import PREDICTION_OPTIONS, Gap, Request, Sample, describe_gaps, resolve_sources
+from .request import PREDICTION_OPTIONS, Request, resolve_sources
+from .sample import Gap, Sample, describe_gaps
 from .syntax import Use, Uses, bare_factor, merge_uses
 from .variables import read_variable, with_levels
 from .wording import Rows, quoted
@@ -108,12 +109,12 @@ class Encoder:
 
     def _cleaned(self, given: pd.DataFrame, rows: Rows) -> pd.DataFrame:
         clean: dict[str, Any] = {}
-        gaps: Mapping[str, Gap] = {}
+        gaps = {}
         for name, column in given.items():
             variable, use = self.variables[name], self._uses[name]
             read = read_variable(column, use, rows, known=variable)
             if read.absent.any() and not use & Use.NULLS:
-                gaps = {**gaps, name: Gap(np.flatnonzero(read.absent), read.strays, False)}
+                gaps[name] = Gap(np.flatnonzero(read.absent), read.strays, False)
             clean[name] = read.values
             if variable.kind == "factor":
                 clean[name] = with_levels(read.values, variable.levels, name, rows)

@@ -15,6 +15,7 @@ from .encoder import Encoder
 from .files.totals import refuse_grand_total
 from .frames import is_dask, select
 from .request import WINDOW_ENDS, Request, resolve_sources
+from .sample import gap_notes, observations, read_sample
 from .syntax import Use
 from .wording import Rows, quoted, truncation_option
 
@@ -57,8 +58,8 @@ def build(formula: str, data: Any, *, family: str, **options: Any) -> FormulaDat
 def _build_in_memory(request: Request, data: Any) -> FormulaData:
     given = data if isinstance(data, pd.DataFrame) else select(data, request.columns)
     rows = Rows(given.index)
-    sample = request.sample(given, rows)
-    notes = (*sample.notes, *request.gap_notes(sample.gaps, rows, len(given)))
+    sample = read_sample(request, given, rows)
+    notes = (*sample.notes, *gap_notes(request, sample.gaps, rows, len(given)))
     frame, scope = sample.frame, request.scope
 
     options = {**request.options, **sample.arrays, **resolve_sources(request.sources, scope, frame)}
@@ -75,7 +76,7 @@ def _build_in_memory(request: Request, data: Any) -> FormulaData:
         encoder.keep_probes(scale, frame, options["scale"])
     index = given.index.delete(sample.rows.dropped) if sample.gaps else given.index
     encoder.keep_rows(frame, index)
-    y = request.observations(sample)
+    y = observations(request, sample)
     return FormulaData(
         y, X, mean.names, options, scale.names if scale else None, notes, encoder, sample.rows
     )

@@ -18,7 +18,8 @@ from .cells import Cells, is_numeric
 from .design import Design
 from .distinct import distinct_values
 from .encoder import Encoder
-from .request import Decisions, Gap, Request, Sample, resolve_sources
+from .request import Request, resolve_sources
+from .sample import Decisions, Gap, Sample, gap_notes, observations, read_sample
 from .syntax import Terms, Uses, bare_factor, factor_uses, merge_uses
 from .variables import Variable, read_variable, sorted_levels, with_levels
 from .wording import Rows
@@ -56,7 +57,7 @@ def build_partitioned(request: Request, data: Any) -> tuple[Any, ...]:
     tallies = dask.compute(*(dask.delayed(_tally)(sample, needed) for sample in samples))
 
     gaps = _merged_gaps(tallies, starts)
-    notes += request.gap_notes(gaps, Rows(), starts[-1])
+    notes += gap_notes(request, gaps, Rows(), starts[-1])
     dropped = np.unique(np.concatenate([gap.rows for gap in gaps.values()])) if gaps else None
     rows = Rows(dropped=dropped)
     filled = [tally for tally in tallies if tally.kept]
@@ -158,7 +159,7 @@ def _decide(
 
 def _sample(part: pd.DataFrame, start: int, reader: tuple[Request, Decisions]) -> Sample:
     request, decided = reader
-    return request.sample(part, Rows(start=start), decided)
+    return read_sample(request, part, Rows(start=start), decided)
 
 
 def _labels(parts: list[pd.Categorical]) -> np.ndarray:
@@ -241,7 +242,7 @@ def _check_row_wise(request: Request, head: Sample) -> None:
     def computed(sample: Sample) -> np.ndarray:
         columns = list(resolve_sources(request.sources, request.scope, sample.frame).values())
         if request.response.kind != "column":
-            y = request.observations(sample)
+            y = observations(request, sample)
             columns += [y.lower, y.upper]
         return np.array([np.broadcast_to(column, len(sample.frame)) for column in columns]).T
 
@@ -258,7 +259,7 @@ def _check_row_wise(request: Request, head: Sample) -> None:
 def _arrays(sample: Sample, plan: tuple[Any, ...]) -> dict[str, np.ndarray]:
     request, variables, designs = plan
     frame = _recoded(sample.frame, variables)
-    y = request.observations(Sample(frame, variables, sample.rows, {}, sample.bounds))
+    y = observations(request, Sample(frame, variables, sample.rows, {}, sample.bounds))
     return {
         "y": np.column_stack([y.lower, y.upper]),
         **{key: d.matrix(frame, sample.rows, check_levels=False) for key, d in designs.items()},
