@@ -18,7 +18,7 @@ lint: .venv/built
 	$(BIN)/mypy
 
 bench: .venv/built
-	$(BIN)/python -m pip install -q -e '.[bench]'
+	$(BIN)/python -m pip install -q -r .ci/hosts.txt -e '.[bench]'
 	$(BIN)/python benchmarks/run_all.py
 
 $(BIN)/python:
