@@ -37,7 +37,7 @@ def rows_of(
 
     upper = code = None
     if isinstance(y, Censored):
-        lower, upper = y.lower, y.upper
+        lower, upper = as_floats(y.lower, "y"), as_floats(y.upper, "y")  # a pickle may misalign
         if lower.ndim != 1:
             raise ValueError(f"y has bounds of shape {lower.shape}. Only fit_many takes a batch.")
     else:

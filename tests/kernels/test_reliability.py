@@ -106,6 +106,16 @@ def test_a_response_pickles():
     assert_array_equal([y.lower, y.upper], [[-np.inf, 2], [1, 2]])
 
 
+def test_pickles_whose_buffers_arrive_misaligned():
+    y, buffers = cl.Censored([0, 3, 7], [2, 3, np.inf]), []
+    stream = pickle.dumps((y, cl.Likelihood("poisson", y)), 5, buffer_callback=buffers.append)
+    shifted = [memoryview(bytearray(b"\0" + buffer.raw()))[1:] for buffer in buffers]
+    moved, likelihood = pickle.loads(stream, buffers=shifted)
+    assert not moved.lower.flags.aligned
+    assert_array_equal(cl.loglik("poisson", moved, 1.0), cl.loglik("poisson", y, 1.0))
+    assert_array_equal(likelihood.loglik(1.0), cl.loglik("poisson", y, 1.0))
+
+
 @pytest.mark.parametrize("family", FAMILIES, ids=lambda family: f"{family.name}-{family.link}")
 def test_any_bits_give_a_value_or_an_error(isa, family):
     rng = np.random.default_rng(family.code)
