@@ -243,7 +243,16 @@ def test_a_stray_among_numbers_that_never_repeat(last, read_as):
 
 
 def test_true_and_false_are_flags():
-    assert read("a,n\nTRUE,1\nfalse,2\n")["a"].tolist() == [True, False]
+    assert read("a,n\nTRUE,1\n \nfalse,2\n")["a"].tolist() == [True, False]
+
+
+def test_a_cell_of_spaces_is_a_blank():
+    text = "x,n\n2.500,1\n,2\n657,3\n1e3,4\n"
+    assert_frame_equal(read(text.replace("\n,", "\n ,")), read(text))
+
+
+def test_infinity_among_text_with_decimal_commas():
+    assert read("x;y\n<1,5;0,5\ninf;2\n")["x"].tolist() == ["<1.5", "inf"]
 
 
 def test_cells_with_line_breaks_survive_the_cuts_between_pieces(monkeypatch):

@@ -44,12 +44,8 @@ def _plain(value: Any) -> Any:
 
 
 def _estimates(result: Any) -> pd.DataFrame:
-    if isinstance(result, ManyFits):
-        return result.to_frame()
-    values = np.column_stack([result.params, result.se, result.conf_int()])
-    table = pd.DataFrame(values, columns=["estimate", "se", "lower", "upper"])
-    table.insert(0, "term", result.names)
-    return table
+    table = result.to_frame()
+    return table if isinstance(result, ManyFits) else table.rename_axis("term").reset_index()
 
 
 def check_destination(path: str, source: str) -> None:

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..tables.cells import is_numeric
-from ..tables.frames import require_columns
 from ..tables.files.reading import read_lines
+from ..tables.frames import require_columns
 from ..tables.wording import plural, quoted
 
 FILE_FLAGS = ("sheet", "header", "delimiter", "decimal", "encoding", "totals")

@@ -74,8 +74,7 @@ def _build_in_memory(request: Request, data: Any) -> FormulaData:
     if scale:
         options["scale"] = scale.matrix(frame, sample.rows)
         encoder.keep_probes(scale, frame, options["scale"])
-    index = given.index.delete(sample.rows.dropped) if sample.gaps else given.index
-    encoder.keep_rows(frame, index)
+    encoder.keep_rows(frame, given.index[sample.kept])
     y = observations(request, sample)
     return FormulaData(
         y, X, mean.names, options, scale.names if scale else None, notes, encoder, sample.rows

@@ -112,7 +112,7 @@ def form_of(shape: bytes) -> Form | None:
         return None
     text = shape.decode()
     if text.lstrip("+-") in ("inf", "infinity") and text[1] not in "+-":
-        return Form(Relation.EQUAL, (slice(None),), ".,", False, False, text, False)
+        return Form(Relation.EQUAL, (slice(0, len(text)),), ".,", False, False, text, False)
     if "9" not in text and "0" not in text:
         return None
     for relation, phrase in _PHRASES:

@@ -48,6 +48,7 @@ class Sample:
     groups: dict[str, list[pd.Categorical]] = field(default_factory=dict)
     arrays: dict[str, Floats] = field(default_factory=dict)  # options that were given as arrays
     notes: tuple[str, ...] = ()
+    kept: Any = None  # picks the complete rows out of those given
 
 
 def read_sample(
@@ -125,6 +126,7 @@ def read_sample(
         {name: [complete(part) for part in parts] for name, parts in groups.items()},
         {name: array[kept] for name, array in arrays.items()},
         intervals.notes if intervals else (),
+        kept,
     )
 
 

@@ -103,7 +103,7 @@ def _from_cells(cells: Cells, mark: str | None, rewrite: bool) -> Any:
 
 def _flags(column: pd.Series, texts: list[str]) -> np.ndarray | None:
     """A column of True and False as that."""
-    if all(text.lower() in ("true", "false") for text in texts) and not column.hasnans:
+    if all(text.lower() in ("true", "false", "") for text in texts) and not column.hasnans:
         return column.isin([text for text in texts if text.lower() == "true"]).to_numpy()
     return None
 

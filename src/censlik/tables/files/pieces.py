@@ -87,7 +87,7 @@ class Pieces(NamedTuple):
         # text, which is quicker than naming a type.
         opening = self.delimiter.join("0x"[k in texts] for k in range(self.width)) + "\n"
         rows = io.BytesIO(b"".join([opening.encode(), memoryview(self.data)[start:stop]]))
-        _disguise_zeros(np.frombuffer(rows.getbuffer(), np.uint8), self.delimiter)
+        padded = _prepare(np.frombuffer(rows.getbuffer(), np.uint8), self.delimiter)
         frame = pd.read_csv(
             rows,
             sep=self.delimiter,
@@ -95,7 +95,7 @@ class Pieces(NamedTuple):
             decimal=self.decimal,
             keep_default_na=False,
             na_values=[""],
-            skipinitialspace=self._has_spaced_quotes(start, stop) or self.delimiter == " ",
+            skipinitialspace=padded,  # since it slows pandas by half
             skip_blank_lines=False,
             low_memory=False,
         )
@@ -103,13 +103,6 @@ class Pieces(NamedTuple):
         if long := {k for k, c in enumerate(columns) if k not in texts and _is_long(c)}:
             return self._parse(start, stop, texts | long)
         return [Column(c, []) if is_numeric(c) else _cleaned(c) for c in columns]
-
-    def _has_spaced_quotes(self, start: int, stop: int) -> bool:
-        """Only then need pandas skip spaces, which slows it by half."""
-        if self.data.find(b'"', start, stop) < 0:
-            return False
-        pairs = (np.frombuffer(self.data, "<u2", (stop - k) // 2, k) for k in (start, start + 1))
-        return any((pair == int.from_bytes(b' "', "little")).any() for pair in pairs)
 
 
 def _is_long(column: pd.Series) -> bool:
@@ -119,19 +112,23 @@ def _is_long(column: pd.Series) -> bool:
     return column.dtype.kind == "u"
 
 
-def _disguise_zeros(chars: np.ndarray, delimiter: str) -> None:
-    """Replace each 0 that begins a code like 01001, so that pandas leaves that column as text.
+def _prepare(chars: np.ndarray, delimiter: str) -> bool:
+    """Disguise each 0 that begins a code like 01001, and say whether spaces pad any cell.
 
-    A sample could not tell which columns hold codes, since the first such 0 may stand anywhere.
+    pandas then leaves that column as text. A sample could not tell which columns hold codes,
+    since the first such 0 may stand anywhere.
     """
+    padded = delimiter == " "
     for start in range(0, len(chars), _CACHED_BYTES):
         block = chars[start : start + _CACHED_BYTES + 2]
-        before, here, after = block[:-2], block[1:-1], block[2:]
-        opens = before <= ord('"')  # also spaces and line ends
-        opens |= before == ord(delimiter)
-        opens &= here == ord("0")
-        opens &= after - ord("0") < 10
-        here[np.flatnonzero(opens)] = ord(KEPT_ZERO)
+        edges = block <= ord('"')  # also spaces and line ends
+        edges |= block == ord(delimiter)
+        padded = padded or bool((edges[1:] & (block[:-1] == ord(" "))).any())
+        opens = edges[:-2]
+        opens &= block[1:-1] == ord("0")
+        opens &= block[2:] - ord("0") < 10
+        block[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
+    return padded
 
 
 def _cleaned(column: pd.Series) -> Column:
