@@ -1,4 +1,5 @@
 # Bindings for csrc/fitting. The fitting layer checks shapes, so these do not.
+# Any array that the layer did not just make goes through `aligned`.
 
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport calloc, free
@@ -62,6 +63,13 @@ cdef extern from "fitting/groups.h" nogil:
 LEAST_PIVOT = C_LEAST_PIVOT
 
 
+cdef object aligned(values):
+    """An array, or None. One from an out-of-band pickle, as Dask's are, can start at any byte."""
+    if values is None or cnp.PyArray_CHKFLAGS(<cnp.ndarray?>values, cnp.NPY_ARRAY_ALIGNED):
+        return values
+    return values.copy()
+
+
 cdef double *new_workspace(size_t count) except NULL:
     cdef double *workspace = <double *>calloc(count, sizeof(double))
     if workspace == NULL:
@@ -88,12 +96,16 @@ cdef fit_model model_of(Prepared prepared, offset, weights, size_t scale_columns
     return model
 
 
-def accumulate(Prepared prepared, offset, weights, X, scale, const int64_t[:, ::1] spans,
-               int64_t period, int kind, const int64_t[::1] which, const double[:, ::1] centre,
-               const double[:, ::1] gain, const double[:, :, ::1] basis,
-               const double[:, ::1] theta, double[:, ::1] sums,
+def accumulate(Prepared prepared, offset, weights, X, scale, row_spans, int64_t period, int kind,
+               problems, centres, gains, bases, points, double[:, ::1] sums,
                const int64_t[::1] cluster=None, double[:, ::1] cluster_scores=None):
-    """Fill sums[i] for problem which[i] at theta[i]. `cluster` begins at the first span's row."""
+    """Fill sums[i] for problems[i] at points[i]. `cluster` begins at the first span's row."""
+    offset, weights, X, scale = aligned(offset), aligned(weights), aligned(X), aligned(scale)
+    cdef const int64_t[:, ::1] spans = aligned(row_spans)
+    cdef const int64_t[::1] which = aligned(problems)
+    cdef const double[:, ::1] centre = aligned(centres), gain = aligned(gains)
+    cdef const double[:, :, ::1] basis = aligned(bases)
+    cdef const double[:, ::1] theta = aligned(points)
     cdef fit_design mean = design_of(X)
     cdef fit_model model = model_of(prepared, offset, weights, theta.shape[1] - mean.columns)
     model.mean = mean
@@ -121,20 +133,24 @@ def accumulate(Prepared prepared, offset, weights, X, scale, const int64_t[:, ::
 
 def row_terms(Prepared prepared, offset, weights, int kind, size_t first, const double[::1] eta,
               log_scale, size_t scale_columns, double[:, ::1] terms):
+    offset, weights = aligned(offset), aligned(weights)
     cdef fit_model model = model_of(prepared, offset, weights, scale_columns)
     cdef censlik_column scales = optional_column(log_scale)
     with nogil:
         c_row_terms(&model, <sum_kind>kind, first, eta.shape[0], &eta[0], scales, &terms[0, 0])
 
 
-def add_sparse(const int64_t[::1] starts, const int32_t[::1] columns, const double[::1] values,
+def add_sparse(const int64_t[::1] starts, indices, const double[::1] values,
                const double[:, ::1] terms, size_t p, size_t parameters, double[::1] sums):
+    cdef const int32_t[::1] columns = aligned(indices)
     with nogil:
         censlik_add_sparse(terms.shape[1], &starts[0], &columns[0], &values[0], &terms[0, 0], p,
                            parameters, &sums[SCALAR_SUMS], &sums[SCALAR_SUMS + parameters])
 
 
-def summarise(X, const int64_t[:, ::1] spans, double[:, :, ::1] summary):
+def summarise(X, row_spans, double[:, :, ::1] summary):
+    X = aligned(X)
+    cdef const int64_t[:, ::1] spans = aligned(row_spans)
     cdef fit_design design = design_of(X)
     cdef fit_span span = fit_span(0, 0, 0, 1)
     cdef Py_ssize_t i
@@ -145,6 +161,7 @@ def summarise(X, const int64_t[:, ::1] spans, double[:, :, ::1] summary):
 
 
 def checksum(X, size_t first, size_t stop):
+    X = aligned(X)
     cdef fit_design design = design_of(X)
     cdef uint64_t total
     with nogil:
@@ -199,18 +216,21 @@ def take_steps(int bend, const double[:, ::1] theta, const double[:, ::1] step,
         take_step(theta.shape[1], bend, &theta[i, 0], &step[i, 0], &end[i, 0])
 
 
-def count_rows(const int64_t[::1] codes, int64_t least, int64_t[::1] counts):
+def count_rows(labels, int64_t least, int64_t[::1] counts):
+    cdef const int64_t[::1] codes = aligned(labels)
     with nogil:
         c_count_rows(codes.shape[0], &codes[0], least, &counts[0])
 
 
-def place_rows(const int64_t[::1] codes, int64_t least, int64_t first, int64_t[::1] free_places,
-               int64_t[::1] order):
+def place_rows(labels, int64_t least, int64_t first, int64_t[::1] free_places, int64_t[::1] order):
+    cdef const int64_t[::1] codes = aligned(labels)
     with nogil:
         c_place_rows(codes.shape[0], &codes[0], least, first, &free_places[0], &order[0])
 
 
-def gather_rows(values, const int64_t[::1] rows, double[:, ::1] out):
+def gather_rows(values, positions, double[:, ::1] out):
+    values = aligned(values)
+    cdef const int64_t[::1] rows = aligned(positions)
     cdef fit_design source = design_of(values)
     cdef size_t count = len(values)
     cdef bint inside = True

@@ -72,3 +72,27 @@ def test_two_rows_that_trade_groups_are_noticed(form):
         with pytest.raises(ValueError, match="X has been changed"):
             fit.predict()
         rows[[first, first + 1]] = rows[[first + 1, first]]
+
+
+def misaligned(buffer):
+    return memoryview(bytearray(1) + bytes(buffer))[1:]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_result_whose_arrays_arrive_misaligned(form):
+    rng = np.random.default_rng(3)
+    X = design(rng, 400, 20)
+    y, options = simulate(rng, "normal", X)
+    fit = cl.fit(y, form(X), offset=X[:, 1] ** 2, freq_weights=np.arange(400) % 3, **options)
+    buffers = []
+    stream = pickle.dumps(fit, 5, buffer_callback=buffers.append)
+    moved = pickle.loads(stream, buffers=[misaligned(buffer.raw()) for buffer in buffers])
+    assert_array_equal(moved.conf_int(method="profile"), fit.conf_int(method="profile"))
+
+
+def test_misaligned_labels():
+    rng = np.random.default_rng(4)
+    y, by = rng.poisson(9, 400), rng.integers(0, 7, 400)
+    moved = np.frombuffer(misaligned(by), np.int64)
+    found, expected = (cl.fit_many(y, family="poisson", by=labels) for labels in (moved, by))
+    assert_array_equal(found.params, expected.params)

@@ -39,6 +39,11 @@ class Model:
     sampling_weights: Floats | None = None
     cluster: Indices | None = None
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Align what an out-of-band pickle did not, or every pass would have to."""
+        for name, value in state.items():
+            vars(self)[name] = np.require(value, None, "A") if type(value) is np.ndarray else value
+
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of coefficients for the mean and for log_scale."""
@@ -78,8 +83,17 @@ class Model:
             least, most = likelihood.window
         exact = likelihood.lower == likelihood.upper
         below, above = likelihood.lower <= least, likelihood.upper >= most
-        kinds = np.where(exact, 0, np.where(below == above, 3, 1 + above))
-        totals = np.bincount(kinds, self.freq_weights, minlength=4)
+        hidden = ~exact
+        kinds = (
+            exact,
+            hidden & (below > above),
+            hidden & (above > below),
+            hidden & (below == above),
+        )
+        weights = self.freq_weights
+        totals = (
+            np.count_nonzero(kind) if weights is None else (weights * kind).sum() for kind in kinds
+        )
         return dict(zip(("exact", "left", "right", "interval"), map(float, totals), strict=True))
 
 

@@ -79,7 +79,7 @@ def maximise(
     `to_beat`. A patient climb goes on until rounding stops it, and lengthens steps that gain more
     than they promise.
     """
-    climb = _Climb(objective, which, np.ascontiguousarray(theta), patient, to_beat)
+    climb = _Climb(objective, which, np.array(theta, order="C"), patient, to_beat)
     limit, ends = 200 if patient else 50, []
     for iteration in range(limit + 1):
         finished = climb.plan(last=iteration == limit)

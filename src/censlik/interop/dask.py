@@ -6,6 +6,7 @@ Partitions are persisted with their lineage, so the scheduler rebuilds those of 
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -200,7 +201,8 @@ class DaskData(Data):
         return counts[counts > 0]
 
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:
-        return self._each(_Partition.apply, function, *args)
+        # What has travelled may be read-only or misaligned, and sums are added to in place.
+        return deepcopy(self._each(_Partition.apply, function, *args))
 
     def censoring(self) -> dict[str, float]:
         return pd.DataFrame([known["censoring"] for known in self.facts]).sum().to_dict()
