@@ -1,6 +1,7 @@
-"""Time the posterior beside the fit that it starts from.
+"""The time of the posterior, and of each call on it, in milliseconds.
 
-python benchmarks/posterior.py [--rows 100 1e6] [--cases binomial-1 normal-5 ...]
+A case is a family and a number of parameters. Calls that give a value for each row and draw have
+100 draws of at most 1,000 rows, but "pointwise" has all rows, and 10 draws if those are many.
 """
 
 import argparse
@@ -9,11 +10,20 @@ import time
 from importlib.resources import files
 
 import numpy as np
+from simulated import KINDS, simulate
 from timing import best_times
 
 import censlik as cl
 
-CASES = ("binomial-1", "poisson-2", "normal-2", "normal-5", "negative_binomial-5")
+CASES = (
+    "binomial-1",
+    "poisson-2",
+    "normal-2",
+    "lognormal-3",
+    "binomial-5",
+    "normal-5",
+    "negative_binomial-5",
+)
 
 
 def simulated_binomial():
@@ -38,62 +48,60 @@ def simulated_binomial():
         print(f"  {name:<32}{1e3 * seconds:8.2f} ms{seconds / min(times.values()):7.1f}x")
 
 
-def problem(case, n):
-    """A case is a family and a number of parameters. About a third of the rows are censored."""
+def problem(case, n, kind):
     family, size = case.split("-")
-    rng, scaled = np.random.default_rng(0), family in ("normal", "negative_binomial")
-    X = np.column_stack([np.ones(n), rng.normal(size=(n, int(size) - 1 - scaled))])
-    eta, options = 0.3 * X[:, 1:].sum(axis=1), {"family": family}
-    if family == "binomial":
-        y, options["trials"] = rng.binomial(12, 1 / (1 + np.exp(-eta))), 12
-    elif family == "poisson":
-        y = rng.poisson(7 * np.exp(eta))
-    elif family == "normal":
-        y = 5.5 + eta + rng.normal(size=n)
-    else:
-        y = rng.negative_binomial(3, 3 / (3 + 8 * np.exp(eta)))
-        options["prior"] = {"log_alpha": cl.priors.Normal(0, 2)}
-    return cl.Censored.left(np.maximum(y, 5), y <= 5), X, options
+    scale = {"normal": "sigma", "lognormal": "sigma", "negative_binomial": "alpha"}.get(family)
+    p = int(size) - bool(scale)
+    y, X, options, _, _ = simulate(family, (n,), max(p, 2), 0.35, kind=kind)
+    if p > 1 or scale:
+        prior = {"slopes": cl.priors.Normal(0, 2.5)} if p > 1 else {}
+        options["prior"] = prior | ({f"log_{scale}": cl.priors.Normal(0, 2)} if scale else {})
+    return y, np.ascontiguousarray(X[:, :p]), options
 
 
 def seconds(call):
     start = time.perf_counter()
     call()
     once = time.perf_counter() - start
-    return once if once > 0.3 else best_times({"": call}, 0.1, 1)[""]
+    return once if once > 0.3 else best_times({"": call}, 0.02, 1)[""]
 
 
-def row(case, n):
-    y, X, options = problem(case, n)
-    fit = cl.fit(y, X, **options)
-    made = []
-    calls = (
-        lambda: cl.fit(y, X, **options),
-        lambda: made.append(fit.posterior(seed=0)),
-        lambda: made[0].summarize(),
-        lambda: made[0].draws(),
-        lambda: made[0].predict(X[:100]),
-    )
-    times = [seconds(call) for call in calls]
-    cells = "".join(f"{1e3 * t:11.2f}" for t in times)
-    print(f"{case:<21}{n:>9}{cells}{times[1] / times[0]:9.0f}x  {made[0].ess or 0:.0f}", flush=True)
+def times(case, n, kind):
+    from matplotlib.figure import Figure
+
+    y, X, options = problem(case, n, kind)
+    fit, made, ax = cl.fit(y, X, **options), [], Figure().subplots()
+    calls = {
+        "fit": lambda: cl.fit(y, X, **options),
+        "posterior": lambda: made.append(fit.posterior(seed=0)),
+        "summarize": lambda: made[0].summarize(),
+        "function": lambda: made[0].summarize(lambda b: np.exp(b[0])),
+        "draws": lambda: made[0].draws(),
+        "predict": lambda: made[0].predict(X[:1000], count=100),
+        "simulate": lambda: made[0].simulate(X[:1000], count=100),
+        "pointwise": lambda: made[0].pointwise_loglik(100 if n <= 100_000 else 10),
+        "plot": lambda: made[0].plot(0, ax),
+        "impute(5)": lambda: fit.impute(5, seed=0),
+    }
+    return {name: seconds(call) for name, call in calls.items()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="*", type=float, default=[100, 1e6])
+    parser.add_argument("--rows", nargs="*", type=int, default=[10, 1000, 1_000_000])
     parser.add_argument("--cases", nargs="*", default=CASES)
+    parser.add_argument("--kinds", nargs="*", default=["left", "right", "rounded"], choices=KINDS)
     arguments = parser.parse_args()
     simulated_binomial()
-    import pandas  # noqa: F401  (so that no call is charged for loading these)
-    import scipy.linalg
-    import scipy.special  # noqa: F401
-
-    columns = "".join(f"{h:>11}" for h in ("fit", "posterior", "summarize", "draws", "predict100"))
-    print(f"\n{'ms':<21}{'rows':>9}{columns}  post/fit  ess")
-    for n in arguments.rows:
+    header = times("normal-3", 100, "left")  # so that no call is charged for an import
+    for n, kind in ((n, kind) for n in arguments.rows for kind in arguments.kinds):
+        print(f"\n{f'{n:,} rows, {kind}':<26}" + "".join(f"{name:>10}" for name in header))
         for case in arguments.cases:
-            row(case, int(n))
+            try:
+                cells = "".join(f"{1e3 * t:10.1f}" for t in times(case, n, kind).values())
+            except cl.FitError as error:  # as ten rows may have
+                cells = f"  {error.status}"
+            print(f"{case:<26}{cells}", flush=True)
 
 
 if __name__ == "__main__":
