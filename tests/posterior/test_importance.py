@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
@@ -95,3 +96,38 @@ def test_heavy_tailed_prior_finds_no_false_peak_where_the_kernels_overflow():
     fit = cl.fit(y, family="negative_binomial", truncation=(1, np.inf), prior=prior)
     sampled = fit.posterior(seed=0, method="importance").summarize()
     assert_allclose(fit.posterior().summarize()[2:], sampled[2:], atol=0.2)
+
+
+@pytest.mark.parametrize("x", [[0, 1, 0, 1, 0, 1, 0, 1], [0.93, 0.03, -0.72, 1.76]])
+@pytest.mark.parametrize("heavy", ["a", "b"])
+def test_cauchy_tails_along_each_coefficient_are_found(x, heavy):
+    """A third coefficient with rows of its own leaves the posterior of the first two as it was."""
+    n, prior = len(x), {"a": StudentT(3, 0, 2.5), "b": StudentT(3, 0, 2.5), heavy: StudentT(1)}
+    y = cl.Censored([0] * n + [4, 5], [4] * n + [4, 5])
+    X = pd.DataFrame({"a": [1] * n + [0, 0], "b": [*x, 0, 0], "c": [0] * n + [1, 1]})
+    exact = cl.fit(y[:n], X.iloc[:n, :2], family="poisson", prior=prior).posterior()
+    found = cl.fit(y, X, family="poisson", prior=prior).posterior(seed=0).summarize()
+    draws = exact.draws(50_000)
+    shares = [(draws < found.lower[:2]).mean(), (draws > found.upper[:2]).mean()]
+    assert_allclose(shares, 0.025, atol=0.004)
+
+
+def test_the_transport_has_an_inverse():
+    rng = np.random.default_rng(0)
+    fit = cl.fit(rng.normal(size=9), rng.normal(size=(9, 2)), family="normal")
+    transport, x = importance.Transport(fit.surface, 2), 3 * rng.normal(size=(100, 3))
+    assert_allclose(transport.inverse(transport(x)[0]), x, atol=1e-8)
+
+
+@pytest.mark.parametrize("rare", [False, True])
+def test_a_cubic_stands_in_for_many_rows_unless_a_group_is_rare(rare):
+    rng, n = np.random.default_rng(0), 20_000
+    X = np.eye(3)[np.r_[np.arange(n - 2) % (2 if rare else 3), 2, 2]]
+    counts = rng.poisson(2, n)
+    fit = cl.fit(counts, X, family="poisson")
+    assert importance.Cubic(fit.surface).holds != rare
+    found, law = fit.posterior(seed=0).summarize(np.exp), stats.gamma(counts @ X, 0, 1 / X.sum(0))
+    assert_allclose(law.cdf([found.lower, found.upper]).T, [[0.025, 0.975]] * 3, atol=0.011)
+    if not rare:
+        cubic, x = importance.Cubic(fit.surface), rng.standard_t(3, (200, 3))
+        assert_allclose(cubic.value(x), fit.surface.value(cubic(x)[0]), rtol=0, atol=0.01)

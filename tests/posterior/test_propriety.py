@@ -33,6 +33,11 @@ IMPROPER = {
         np.vstack([GROUPS, [1, 1]]),
         {"family": "normal", "scale": np.vstack([GROUPS, [1, 1]])}, "log_sigma:x1", "3 rows",
     ),
+    "a scale's slope in censored rows alone": (
+        cl.Censored([1, 2, 4, 3, -INF, 5, 0, 1], [1, 2, 4, 3, 4, INF, INF, INF]),
+        None, {"family": "normal", "scale": np.c_[np.ones(8), [0, 0, 0, 0, 1, 2, 3, 2.5]]},
+        "log_sigma:x1", "too few rows",
+    ),
     "truncated normal": (
         HALF_NORMAL, None, {"family": "normal", "truncation": (0, INF)}, "log_sigma", "exponential"
     ),

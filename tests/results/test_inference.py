@@ -129,3 +129,14 @@ def test_copies_within_a_cluster_do_not_narrow_a_profile():
     assert_allclose(np.diff(thrice.conf_int(method="profile")), np.diff(thrice.conf_int()), 0.02)
     with pytest.raises(ValueError, match="with clusters"):
         once.lr_test(cl.fit(case.y, family="lognormal"))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_profiles_found_together_are_those_searched_for_singly(model, monkeypatch):
+    fit = Case(model, scaled=model in ("normal", "lognormal")).fit
+    with monkeypatch.context() as patch:
+        patch.delattr("censlik.results.profile._Path.crossing")
+        intervals, curve = fit.conf_int(method="profile"), fit.profile(1)
+    monkeypatch.setattr("censlik.results.profile._NEWTON_STEPS", 0)
+    assert_allclose(intervals, fit.conf_int(method="profile"), atol=1e-7)
+    assert_allclose(curve.deviance, fit.profile(1).deviance, atol=1e-6)

@@ -76,9 +76,12 @@ def test_imputation_matches_scipy(case):
         mass, mean = case.mass_and_mean(row, y.lower[row], y.upper[row])
         law = case.law(row)
         ends = law.ppf(law.cdf(y.upper[row]) - mass * np.array([0.9, 0.1]))
-        assert_allclose(
-            [filled.mean[row], filled.lower[row], filled.upper[row]], [mean, *ends], 1e-6
-        )
+        assert filled.mean[row] == pytest.approx(mean)
+        found = [filled.lower[row], filled.upper[row]]
+        if case.fit.family.counts:
+            assert_array_equal(found, ends)
+        else:  # a little wider, for the estimates' uncertainty
+            assert_allclose(found, ends, atol=0.08 * np.ptp(ends))
         assert abs(filled.draws[:, row].mean() - mean) < 0.12 * filled.draws[:, row].std()
     assert_array_equal(case.fit.impute(2, seed=5).draws, case.fit.impute(2, seed=5).draws)
 
@@ -297,3 +300,40 @@ def test_draws_for_a_wholly_censored_group_follow_the_posterior():
     density = stats.norm(0, 10).pdf(eta) * law.cdf(9) ** 3
     wanted = np.average(law.mean() * law.cdf(8) / law.cdf(9), weights=density)
     assert fit.impute(4000, seed=0).draws[:, 3:].mean() == pytest.approx(wanted, abs=0.08)
+
+
+def test_a_missing_measurement_has_the_prediction_interval_of_least_squares():
+    rng, n = np.random.default_rng(0), 60
+    X = np.c_[np.ones(n + 1), rng.normal(size=(n + 1, 3))]
+    X[n, 1], y = 6, rng.normal(size=n)
+    filled = cl.fit(cl.Censored(np.r_[y, -np.inf], np.r_[y, np.inf]), X, family="normal").impute()
+    coefficients, squares = np.linalg.lstsq(X[:n], y, rcond=None)[:2]
+    leverage = X[n] @ np.linalg.solve(X[:n].T @ X[:n], X[n])
+    law = stats.t(n - 4, X[n] @ coefficients, np.sqrt(squares[0] / (n - 4) * (1 + leverage)))
+    assert_allclose(law.cdf([filled.lower[n], filled.upper[n]]), [0.025, 0.975], atol=0.003)
+
+
+@pytest.mark.parametrize(
+    "terms", ["C(k) + k:x", "C(k, levels=[7, 5, 0, 1, 2, 3, 4]) * x + I(k * x**2)"]
+)
+def test_a_factor_that_is_also_a_number_changes_by_its_levels(terms):
+    rng = np.random.default_rng(7)
+    data = pd.DataFrame({"x": rng.random(210), "k": [0, 1, 2, 3, 4, 5, 7] * 30})
+    fit = cl.fit(f"y ~ {terms}", data.assign(y=rng.poisson(4, 210)), family="poisson")
+    base = 7 if "levels" in terms else 0
+    change = (fit.predict(data.assign(k=3)) - fit.predict(data.assign(k=base))).mean()
+    effects = fit.marginal_effects()
+    assert effects.estimate["k[3]"] == pytest.approx(change)
+    assert len(effects) == 7
+    with pytest.raises(ValueError, match="jumps as k changes"):
+        cl.fit("x ~ C(2 * k)", data, family="normal").marginal_effects()
+
+
+def test_blas_gets_its_threads_back():
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    fit = Case("normal", 5000).fit
+    with threadpool_limits(2, "blas"):
+        before = threadpool_info()
+        fit.predict(interval=True)
+        assert threadpool_info() == before

@@ -2,26 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._arrays import Floats, as_floats
-from .._threads import run_tasks, thread_count
 from ..fitting.data import Data, LocalData
 from ..fitting.model import Design, Model
 from ..fitting.rows import Rows
 from ..likelihood import Likelihood
 from ..response import Censored
+from .blocks import pick
 from .distribution import support, to_kernel_scale
 
 if TYPE_CHECKING:
     from .fit import Fit
-
-# Temporaries of this length stay in cache, and below the size at which malloc maps fresh pages.
-BLOCK_ROWS = 16_000
 
 
 @dataclass
@@ -33,9 +29,7 @@ class Cases:
     offset: Any
     size: Any
     window: tuple[Any, Any] | None
-    index: Any = (
-        None  # the rows' labels, if they came from a table, or positions if some were dropped
-    )
+    index: Any = None  # a table's labels of the rows, or their positions if some were dropped
 
     def __len__(self) -> int:
         return self.X.shape[0]
@@ -47,44 +41,16 @@ class Cases:
         parts = (pick(part, rows) for part in (self.X, self.scale, self.offset, self.size))
         return Cases(*parts, window)  # type: ignore[call-arg]
 
+    def undesigned(self) -> Cases:
+        """For rows whose eta is known, without the designs, which would be costly to repeat."""
+        return Cases(np.empty((len(self), 0)), None, None, self.size, self.window)
+
     def labelled(self, values: Floats, name: str) -> Any:
         if self.index is None or isinstance(self.index, np.ndarray):
             return values
         import pandas as pd
 
         return pd.Series(values, self.index, name=name, copy=False)
-
-
-def pick(values: Any, rows: Any) -> Any:
-    """Some rows of an array or design. A number, or None, stands for all rows."""
-    if not getattr(values, "ndim", 0):
-        return values
-    quick = isinstance(values, np.ndarray) and values.flags.c_contiguous
-    return values.take(rows, axis=0) if quick and not isinstance(rows, slice) else values[rows]
-
-
-def over_blocks(fit: Fit, n: int, task: Callable[[slice], Any]) -> list[Any]:
-    """`task` of each block of n rows, on the fit's threads and without NumPy's warnings."""
-
-    def run(i: int) -> Any:
-        with np.errstate(all="ignore"):
-            return task(slice(i * BLOCK_ROWS, min(n, (i + 1) * BLOCK_ROWS)))
-
-    count = -(-n // BLOCK_ROWS)
-    threads = thread_count(getattr(fit._data, "threads", None)) if count > 3 else 1
-    return run_tasks(run, count, threads)
-
-
-def by_row(fit: Fit, n: int, width: int, task: Callable[[slice], Any]) -> Floats:
-    """A (width, n) array, filled by `over_blocks`."""
-    out = np.empty((width, n))
-
-    def fill(rows: slice) -> None:
-        for column, values in zip(out, task(rows), strict=True):
-            column[rows] = values
-
-    over_blocks(fit, n, fill)
-    return out
 
 
 def fitted_cases(fit: Fit) -> Cases:

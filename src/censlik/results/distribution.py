@@ -15,6 +15,7 @@ from .._arrays import Floats
 from ..families import Family, find_family
 from ..likelihood import Likelihood, derivatives
 from ..response import Censored
+from .blocks import pick
 from .dual import Dual, exp, expit, replaced, value_of
 
 _MOST_COUNT = 1e15
@@ -67,12 +68,11 @@ class Distribution:
         self._kernel = find_family("normal" if family.name == "lognormal" else family.name)
 
     def take(self, rows: Any) -> Distribution:
-        def pick(values: Any) -> Any:
-            return values[rows] if np.ndim(values) else values
-
-        eta, log_scale = (pick(value_of(x)) for x in (self.eta, self.log_scale))
-        window = self.window and (pick(self.window[0]), pick(self.window[1]))
-        return Distribution(self.family, eta, log_scale, pick(self.size), window, self.slopes)
+        eta, log_scale, size = (
+            pick(value_of(x), rows) for x in (self.eta, self.log_scale, self.size)
+        )
+        window = self.window and (pick(self.window[0], rows), pick(self.window[1], rows))
+        return Distribution(self.family, eta, log_scale, size, window, self.slopes)
 
     @cached_property
     def support(self) -> tuple[Any, Any]:
@@ -158,8 +158,8 @@ class Distribution:
         from scipy.special import ndtri_exp
 
         step, inside = float(self.family.counts), self.log_mass(lower, upper)
-        below = _log_sum(self.log_mass(-np.inf, lower - step), inside + np.log(u))
-        above = _log_sum(self.log_mass(upper + step, np.inf), inside + np.log1p(-u))
+        below = log_sum(self.log_mass(-np.inf, lower - step), inside + np.log(u))
+        above = log_sum(self.log_mass(upper + step, np.inf), inside + np.log1p(-u))
         smaller = np.minimum(below, above) - self.log_total
         # An exact value on the edge of a window has nothing beyond it.
         smaller[smaller == -np.inf] = np.log(np.finfo(float).eps)
@@ -233,7 +233,7 @@ class Distribution:
         return Dual(value, slope)
 
 
-def _log_sum(a: Floats, b: Floats) -> Floats:
+def log_sum(a: Floats, b: Floats) -> Floats:
     """np.logaddexp, from functions that NumPy vectorises."""
     larger = np.maximum(a, b)
     return larger + np.log(1 + np.exp(np.fmax(np.minimum(a, b) - larger, -50)))

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._arrays import Floats
-from .cases import Cases, by_row, over_blocks
+from .blocks import by_row, one_blas_thread, over_blocks
+from .cases import Cases
 from .estimates import Estimate, check_choice, estimate_frame
 from .interpolation import chebyshev_series, weighted_polynomials
 from .predict import Quantity
@@ -41,13 +42,7 @@ def marginal_effects(
     for name in names:
         variable = fit.encoder and Variable(fit, name, new)
         if variable and variable.levels:
-            if variable.alone:
-                means = average.at_levels(variable.positions, variable.level_rows)
-            elif len(variable.levels) > _FEW_LEVELS and (blend := variable.blend()):
-                means = average.at_blends(variable.positions, *blend)
-            else:
-                means = np.array([average.at_level(*designs) for designs in variable.at_levels()])
-            base = variable.reference()
+            means, base = average.of_factor(variable), variable.reference()
             labels = [f"{name}[{level}]" for i, level in enumerate(variable.levels) if i != base]
             found.update(zip(labels, np.delete(means, base, axis=0) - means[base], strict=True))
             order += labels
@@ -90,6 +85,15 @@ class _Average:
     def _through(self, positions: Any, totals: Floats) -> Floats:
         """Of totals against eta's and log_scale's slopes, that which each position belongs to."""
         return np.where(positions < self.p, totals[0], totals[-1] if self.both else 0)
+
+    def of_factor(self, variable: Variable) -> Floats:
+        """The mean at each level, by the quickest way that the factor's terms allow."""
+        with one_blas_thread():
+            if variable.alone:
+                return self.at_levels(variable.positions, variable.level_rows)
+            if len(variable.levels or ()) > _FEW_LEVELS and (blend := variable.blend()):
+                return self.at_blends(variable.positions, *blend)
+            return np.array([self.at_level(*designs) for designs in variable.at_levels()])
 
     def at_level(self, X: Any, scale: Any) -> Floats:
         cases = self.quantity.cases
@@ -184,7 +188,7 @@ class _Average:
         if not (alike and np.isfinite(eta).all()):
             return None
         middle, reach = (eta.max() + eta.min()) / 2, np.ptp(eta) / 2
-        bare = Cases(np.empty((self.n, 0)), None, None, size, cases.window)
+        bare = replace(cases.undesigned(), size=size)
 
         def at_nodes(nodes: Floats) -> Floats:
             moved = np.repeat(shifts, len(nodes), axis=0)

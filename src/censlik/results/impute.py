@@ -10,9 +10,11 @@ import numpy as np
 from .._arrays import Floats
 from ..fitting.status import FitError
 from ..fitting.sums import Flags
-from .cases import BLOCK_ROWS, Cases, fitted_cases, over_blocks
+from .blocks import BLOCK_ROWS, over_blocks
+from .cases import Cases, fitted_cases
 from .distribution import Distribution, from_kernel_scale
 from .estimates import normal_quantile
+from .predictors import Predictors
 from .residuals import open_uniforms
 from .text import Printable, Report, number, percent
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from .fit import Fit
 
 _PRINTED_ROWS = 10
+_NEGLIGIBLE_VARIANCE, _FARTHEST_SCORE = 1e-4, 7.0
 _MOST_SAMPLED = 60  # coefficients
 _FAR_FROM_NORMAL = 2.0  # in log density, at the edge of the bulk
 
@@ -28,8 +31,9 @@ _FAR_FROM_NORMAL = 2.0  # in log density, at the edge of the bulk
 class Imputation(Printable):
     """Arrays with an entry for every fitted row. An exact row has its own value in each.
 
-    `mean` is the conditional mean, and `lower` and `upper` are equal-tailed ends, all at the
-    estimates. `draws` is (draws, rows); each is a completed response from coefficients of its own.
+    `mean` is the conditional mean at the estimates. `lower` and `upper` are equal-tailed ends,
+    which for measurements allow for the estimates' uncertainty. `draws` is (draws, rows); each is
+    a completed response from coefficients of its own.
     """
 
     mean: Floats
@@ -91,7 +95,10 @@ def impute(fit: Fit, draws: int, level: float, seed: Any) -> Imputation:
                 column[at] = np.minimum(np.maximum(found, least), most)
 
         store(0, law.log_mass_and_mean(*ends)[1][None])
-        store(1, _quantiles(law, some, (law.eta, law.log_scale), shares, ends))
+        if law.family.counts:
+            store(1, _quantiles(law, some, (law.eta, law.log_scale), shares, ends))
+        else:
+            store(1, _predictive_ends(predictors, law, some, shares, ends))
         together = max(1, BLOCK_ROWS // len(at))
         for first in range(0, draws, together):
             batch = slice(first, first + together)
@@ -104,6 +111,37 @@ def impute(fit: Fit, draws: int, level: float, seed: Any) -> Imputation:
 
     over_blocks(fit, len(rows), fill)
     return Imputation(filled[0], filled[1], filled[2], filled[3:], hidden, level, cases.index)
+
+
+def _predictive_ends(
+    predictors: Predictors, law: Distribution, cases: Cases, shares: Floats, ends: tuple[Any, Any]
+) -> Floats:
+    """Quantiles of a measurement, averaged over the uncertainty of eta and sigma.
+
+    If an end's normal score varies with variance v over the coefficients, the average has
+    sqrt(1 + v) times that score. For an exact normal sample this is Student's t to first order.
+    """
+    from scipy.special import ndtr, ndtri
+
+    eta, log_scale = law.eta, law.log_scale
+    of_eta, between, of_scale = predictors.covariance(cases, True)
+    if max((of_eta / law.sd**2).max(), np.max(of_scale)) < _NEGLIGIBLE_VARIANCE:
+        return _quantiles(law, cases, (eta, log_scale), shares, ends)
+    if cases.scale is None:  # the estimate of sigma ignores what the mean's coefficients use up
+        eta, log_scale = eta + predictors.p * between, log_scale + predictors.p * of_scale[0]
+    at = Distribution(law.family, eta, log_scale, cases.size)
+    moving = Distribution(law.family, eta, log_scale, cases.size, slopes=True)
+    whole, widened = moving.log_mass(*ends), []
+    tail = shares[0, 0]
+    score = -ndtri(tail)
+    for side, share in zip((-1, 1), shares[:, 0], strict=True):
+        end = at.quantile(share, *ends)
+        beyond = moving.log_mass(*((ends[0], end) if side < 0 else (end, ends[1])))
+        a, b = (beyond - whole).slope * (tail * np.sqrt(2 * np.pi) * np.exp(score**2 / 2))
+        variance = np.fmax(a * a * of_eta + 2 * a * b * between + b * b * of_scale, 0)
+        reach = np.minimum(score * np.sqrt(1 + variance), max(score, _FARTHEST_SCORE))
+        widened.append(at.quantile(ndtr(side * reach), *ends))
+    return from_kernel_scale(law.family, np.array(widened))
 
 
 def _posterior_draws(fit: Fit, count: int, rng: np.random.Generator) -> Any:

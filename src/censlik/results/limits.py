@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..likelihood import Likelihood
-from .cases import pick
+from .blocks import pick
 from .distribution import support
 
 Range = tuple[Any, Any]

@@ -12,7 +12,7 @@ from ..fitting.model import Model
 from ..fitting.solver import Solution, solve
 from ..fitting.status import Status
 from ..likelihood import Likelihood
-from .cases import pick
+from .blocks import pick
 from .distribution import from_kernel_scale, support
 from .estimates import Estimate, check_choice, estimate_frame, normal_quantile
 from .text import Printable, Report, number

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from .._arrays import dense
 from ..fitting.data import LocalData
 from ..fitting.model import Design, Model
-from .predictors import dense
+from .blocks import one_blas_thread
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -109,9 +110,14 @@ def _spans(large: Design, small: Design, shift: Any) -> bool:
     """Whether the columns of `large` give `shift` and those of `small`, on a sample of rows."""
     if large.shape[1] > _CHECKED_COLUMNS:
         return True
-    basis = dense(large)
-    wanted = np.column_stack([dense(small), np.broadcast_to(shift, len(basis))])
+    basis, columns = dense(large), dense(small)
+    present = {column.tobytes() for column in basis.T}
+    others = [column for column in columns.T if column.tobytes() not in present]
+    if not (others or np.any(shift)):
+        return True
+    wanted = np.column_stack([*others, np.broadcast_to(shift, len(basis))])
     wanted[np.abs(wanted[:, -1]) < 1e-9, -1] = 0
     basis, wanted = (x / np.maximum(np.abs(x).max(axis=0), 1e-300) for x in (basis, wanted))
-    left_over = wanted - basis @ np.linalg.lstsq(basis, wanted, rcond=1e-14)[0]
+    with one_blas_thread():
+        left_over = wanted - basis @ np.linalg.lstsq(basis, wanted, rcond=1e-14)[0]
     return bool(np.abs(left_over).max() < 1e-4)

@@ -9,7 +9,8 @@ import numpy as np
 
 from .._arrays import Floats
 from ..families import Family
-from .cases import Cases, by_row, cases_of, kernel_pair
+from .blocks import by_row
+from .cases import Cases, cases_of, kernel_pair
 from .distribution import Distribution, from_kernel_scale
 from .dual import Dual, exp, expit, replaced, value_of
 from .estimates import check_choice, estimate_frame, normal_quantile

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Floats, dense
 from ..families import find_family
 from ..fitting.covariance import sandwich
 from ..fitting.model import Design
@@ -106,10 +106,6 @@ class Predictors:
             return of_eta, 0.0, 0.0
         between = _row_products(X, self.cov[:p, p:], scale)
         return of_eta, between, _row_products(scale, self.cov[p:, p:], scale)
-
-
-def dense(design: Design) -> Floats:
-    return design if isinstance(design, np.ndarray) else design.toarray()
 
 
 def _row_products(A: Design, V: Floats, B: Design) -> Floats:

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._arrays import Floats
 from ..likelihood import Likelihood
-from .cases import by_row, fitted_cases, pick
+from .blocks import by_row, pick
+from .cases import fitted_cases
 from .distribution import Distribution, from_kernel_scale
 from .estimates import check_choice
 

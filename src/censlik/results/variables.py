@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats
-from .predictors import dense
+from .._arrays import Floats, dense
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -67,6 +66,22 @@ def _largest(columns: Any) -> Floats:
     return dense(abs(columns).max(axis=0)).ravel()
 
 
+def _spanning_rows(matrix: Floats) -> list[int] | None:
+    """Rows of which all others are blends, by pivoting; None if their number is in doubt."""
+    rest = matrix.T.copy()
+    chosen: list[int] = []
+    largest = np.sqrt((rest * rest).sum(axis=0).max())
+    for _ in range(len(rest)):
+        lengths = np.sqrt((rest * rest).sum(axis=0))
+        row = int(lengths.argmax())
+        if lengths[row] < 1e-5 * largest:
+            return chosen if lengths[row] < 1e-14 * largest else None
+        chosen.append(row)
+        direction = rest[:, row] / lengths[row]
+        rest -= np.outer(direction, direction @ rest)
+    return chosen
+
+
 class Variable:
     """One variable of a formula, on the fitted table or a new one. A number has no `levels`."""
 
@@ -79,19 +94,25 @@ class Variable:
         if self.table is None:
             raise ValueError("A fit to a Dask frame keeps no rows. Give the data to use.")
         positions, main, self.linear, self._coded = [], [], True, True
+        self.levels, self._stepped = encoder.variables[name].levels or None, False
         as_factor = re.compile(rf"(C\()?`?{re.escape(name)}`?(\)|,.*)?")
         for design, first in ((encoder.mean, 0), (encoder.scale, fit._data.shape[0])):
             for term, indices in design.spec.term_indices.items() if design else ():
-                used = {v for factor in term.factors for v in factor_uses(factor, design._scope)}
-                if name in used:
+                uses = {factor: factor_uses(factor, design._scope) for factor in term.factors}
+                own = [factor for factor, used in uses.items() if name in used]
+                if own:
                     positions += [first + j for j in indices]
-                    own = (f for f in term.factors if name in factor_uses(f, design._scope))
-                    self._coded &= all(as_factor.fullmatch(f.expr) for f in own)
-                    main += [len(used) == 1] * len(indices)
+                    main += [len(set().union(*uses.values())) == 1] * len(indices)
                     self.linear &= all(f.eval_method.value == "lookup" for f in term.factors)
+                for factor in own:
+                    state = design.spec.encoder_state.get(factor.expr, (None, {}))[1]
+                    coded = "categories" in state and bool(as_factor.fullmatch(factor.expr))
+                    self._coded &= coded
+                    self._stepped |= "categories" in state
+                    if coded and not self.levels:  # a number elsewhere, but known only at these
+                        self.levels = tuple(state["categories"])
         self.positions, self._main = np.array(positions, int), np.array(main, bool)
         self.alone = encoder.data is not None and all(main)
-        self.levels = encoder.variables[name].levels or None
         if self.table[name].dtype.kind == "b":
             self.levels = (False, True)
 
@@ -114,8 +135,6 @@ class Variable:
         At any level, a row's columns are those shares of the chosen rows'. That holds because an
         interaction is the factor's coding times its partners, which two levels are enough to show.
         """
-        from scipy.linalg import qr
-
         levels = list(self.levels or ())
         if not self._coded:
             return None
@@ -124,14 +143,11 @@ class Variable:
         if not 0 < sum(columns.shape[1] for columns in shown) <= _MOST_PARTNERS:
             return None
         partners = np.hstack([dense(columns) / _largest(columns) for columns in shown])
-        triangle, order = qr(partners.T, mode="r", pivoting=True)
-        pivots = np.abs(triangle.diagonal() / triangle[0, 0])
-        m = np.count_nonzero(pivots > 1e-14)
-        if pivots[m - 1] < 1e-5:
+        if (chosen := _spanning_rows(partners)) is None:
             return None
-        values = [level for level in levels for _ in range(m)]
-        columns = self._columns_with(values, np.tile(order[:m], len(levels)))
-        return partners @ np.linalg.pinv(partners[order[:m]]), columns
+        values = [level for level in levels for _ in chosen]
+        columns = self._columns_with(values, np.tile(chosen, len(levels)))
+        return partners @ np.linalg.pinv(partners[chosen]), columns
 
     def reference(self) -> int:
         """The level that the coefficients of the mean are measured from, or else the first."""
@@ -148,15 +164,23 @@ class Variable:
         if self.fit.encoder.data is None:
             return dense(self._columns_with(levels, np.zeros(len(levels), int)))
         model, column = self.fit.model, self.fit.encoder.data[self.name]
-        codes = column.to_numpy(int) if column.dtype.kind == "b" else pd.Categorical(column).codes
+        codes = pd.Categorical(column, levels).codes
         rows = np.zeros(len(levels), int)
         rows[codes] = np.arange(len(codes))  # any row at a level will do
         scale = None if model.scale is None else model.scale[rows]
         return dense(columns_at(model.X[rows], scale, self.positions))
 
+    def _jumps(self) -> ValueError:
+        return ValueError(
+            f"A term jumps as {self.name} changes, so it has no slope. Make the step a column "
+            "of its own, or name the other variables in variables=[...]."
+        )
+
     def slopes(self) -> Change:
         if self.alone and self.linear:
             return Change(self.name, self.positions, np.ones(len(self.positions)))
+        if self._stepped:
+            raise self._jumps()
         x = self.table[self.name].to_numpy(float)
         seen = (
             x if self.fit.encoder.data is None else self.fit.encoder.data[self.name].to_numpy(float)
@@ -178,10 +202,7 @@ class Variable:
             elif self.fit.encoder.data is not None:
                 Variable(self.fit, self.name).slopes()
         if jumps:
-            raise ValueError(
-                f"A term jumps as {self.name} changes, so it has no slope. Make the step a column "
-                "of its own, or name the other variables in variables=[...]."
-            )
+            raise self._jumps()
         if len(zero := np.flatnonzero((x == 0) & (below == 0))[:1]):
             nearer = above[zero] / 100
             closer = _largest(self._columns_with(nearer, zero) - before[zero]) / nearer

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats
+from ..._arrays import Floats, dense
 from ..distribution import Distribution, from_kernel_scale, support
 from ..estimates import check_choice, normal_quantile
 from ..naive import METHODS, compare_naive
-from ..predictors import dense
 from ..variables import array_variables, variable_names
 from .canvas import BLUE, GREEN, GREY, ORANGE, RED, axes, legend_below, plain
 

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ..._arrays import Floats
 from ...fitting.status import FitError
 from ...fitting.surface import Surface
+from ...priors import Prior, StudentT
+from ..blocks import one_blas_thread
 from ..functions import Function
+from .cubic import FEWEST_ROWS, MOST_PARAMETERS, Cubic
 from .mixture import Mixture
 from .pareto import smoothed
+from .tails import PriorTails
 from .transport import Transport
 from .weighted import checked_values, moments, weighted_quantiles
 
@@ -18,6 +24,7 @@ _LEAST_EFFECTIVE = 400
 _ROUNDS = 14
 _GOOD_EFFICIENCY = 0.5
 _MOST_COMPONENTS = 10
+_TAIL_SHARE = 0.2  # of the draws, if any prior is heavy-tailed
 _MOST_DRAWS, _MOST_NUMBERS = 400_000, 30_000_000
 _BLOCK_NUMBERS = 1 << 20
 
@@ -51,15 +58,36 @@ class WeightedSample:
         return self._params, self._weights
 
 
-def sample(surface: Surface, p: int, wanted: int, rng: np.random.Generator) -> WeightedSample:
+def sample(
+    surface: Surface,
+    p: int,
+    priors: Sequence[Prior | None],
+    rows: int,
+    wanted: int,
+    rng: np.random.Generator,
+) -> WeightedSample:
     """Adapt a proposal until it passes, and draw until the effective size is `wanted`."""
-    with np.errstate(all="ignore"):
-        return _Sampler(surface, p, rng).run(wanted)
+    with np.errstate(all="ignore"), one_blas_thread():
+        if (
+            rows >= FEWEST_ROWS
+            and len(priors) <= MOST_PARAMETERS
+            and (cubic := Cubic(surface)).holds
+        ):
+            return _Sampler(surface, cubic, None, rng).run(wanted)
+        heavy = any(isinstance(prior, StudentT) for prior in priors)
+        tails = PriorTails(surface, priors) if heavy else None
+        return _Sampler(surface, Transport(surface, p), tails, rng).run(wanted)
 
 
 class _Sampler:
-    def __init__(self, surface: Surface, p: int, rng: np.random.Generator) -> None:
-        self.surface, self.transport, self.rng = surface, Transport(surface, p), rng
+    def __init__(
+        self,
+        surface: Surface,
+        transport: Transport | Cubic,
+        tails: PriorTails | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.surface, self.transport, self.tails, self.rng = surface, transport, tails, rng
         self.size = len(surface.mode)
 
     def run(self, wanted: int) -> WeightedSample:
@@ -98,17 +126,29 @@ class _Sampler:
 
     def _draw(self, proposal: Mixture, count: int) -> tuple[Floats, Floats, Floats]:
         """Draws before and after the transport, and their log weights."""
-        x = proposal.draw(count, self.rng)
-        params, log_weights = np.empty_like(x), np.empty(count)
         step = max(_BLOCK_NUMBERS // self.size, 1)
-        for block in (slice(start, start + step) for start in range(0, count, step)):
-            theta, log_jacobian = self.transport(x[block])
-            log_weights[block] = self.surface.value(theta) + log_jacobian
-            log_weights[block] -= proposal.log_density(x[block])
-            params[block] = self.surface.to_user(theta)
+        blocks = [self._block(proposal, min(step, count - done)) for done in range(0, count, step)]
+        x, params, log_weights = map(np.concatenate, zip(*blocks, strict=True))
         return x, params, np.fmax(log_weights, -np.inf)
 
+    def _block(self, proposal: Mixture, count: int) -> tuple[Floats, Floats, Floats]:
+        surface, transport, tails = self.surface, self.transport, self.tails
+        far = 0 if tails is None else int(_TAIL_SHARE * count)
+        x = proposal.draw(count - far, self.rng)
+        if far and tails is not None and isinstance(transport, Transport):
+            x = np.vstack([x, transport.inverse(surface.from_user(tails.draw(far, self.rng)))])
+        theta, log_jacobian = transport(x)
+        params, log_proposal = surface.to_user(theta), proposal.log_density(x) - log_jacobian
+        value = transport.value(x) if isinstance(transport, Cubic) else surface.value(theta)
+        if far and tails is not None:
+            log_tails = np.log(far / count) + tails.log_density(params)
+            log_proposal = np.logaddexp(np.log1p(-far / count) + log_proposal, log_tails)
+            x[-far:] = np.nan  # the mixture is not to chase what the tails already cover
+        return x, params, value - log_proposal
+
     def _adapted(self, proposal: Mixture, x: Floats, log_weights: Floats, stalled: bool) -> Mixture:
+        own = ~np.isnan(x[:, 0])
+        x, log_weights = x[own], log_weights[own]
         weights = _tempered(log_weights, min(max(len(x) / 20, 10 * self.size), len(x) / 4))
         affordable = int(_effective(weights) / (self.size * (self.size + 30) / 2))
         present = len(proposal.shares)

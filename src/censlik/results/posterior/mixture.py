@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
-from scipy.linalg import solve_triangular
-from scipy.special import logsumexp, softmax
 
 from ..._arrays import Floats
+from ..distribution import log_sum
 
 # This share of each component has far heavier tails, which keeps the weights bounded.
 _GUARD_SHARE, _GUARD_DF = 0.08, 3.0
@@ -41,13 +41,12 @@ class Mixture:
         return x
 
     def log_density(self, x: Floats) -> Floats:
-        return logsumexp(self._by_component(x), axis=0)
+        return reduce(log_sum, self._by_component(x))
 
     def _by_component(self, x: Floats) -> Floats:
         size = x.shape[1]
-        squares = np.array(
-            [(self._whitened(x, k) ** 2).sum(axis=1) for k in range(len(self.means))]
-        )
+        whitened = (self._whitened(x, k) for k in range(len(self.means)))
+        squares = np.array([np.einsum("ij,ij->i", z, z) for z in whitened])
 
         def log_t(df: float) -> Floats:
             peak = math.lgamma((df + size) / 2) - math.lgamma(df / 2)
@@ -55,14 +54,14 @@ class Mixture:
                 peak - size / 2 * math.log(df * math.pi) - (df + size) / 2 * np.log1p(squares / df)
             )
 
-        both = np.logaddexp(
+        both = log_sum(
             math.log1p(-_GUARD_SHARE) + log_t(self._df), math.log(_GUARD_SHARE) + log_t(_GUARD_DF)
         )
         log_volumes = np.log(np.einsum("kjj->kj", self.roots)).sum(axis=1)
         return both + (np.log(self.shares) - log_volumes)[:, None]
 
     def _whitened(self, x: Floats, k: int) -> Floats:
-        return solve_triangular(self.roots[k], (x - self.means[k]).T, lower=True).T
+        return (x - self.means[k]) @ np.linalg.inv(self.roots[k]).T
 
     def moved(self, x: Floats, weights: Floats) -> Mixture:
         """One component, taken towards the draws' moments as far as their noise warrants."""
@@ -89,7 +88,9 @@ class Mixture:
             np.concatenate([self.roots, np.tile(np.linalg.cholesky(pooled), (extra, 1, 1))]),
         )
         for _ in range(_EM_STEPS):
-            owned = softmax(fitted._by_component(x), axis=0) * weights + 1e-300
+            logs = fitted._by_component(x)
+            owned = np.exp(logs - logs.max(axis=0))
+            owned = owned * (weights / owned.sum(axis=0)) + 1e-300
             shares = owned.sum(axis=1)
             means = owned @ x / shares[:, None]
             covs = np.array([((x - m).T * w) @ (x - m) for m, w in zip(means, owned, strict=True)])

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..._arrays import Floats
+from ..._arrays import Floats, dense
 from ...fitting.model import Design, Model
 from ...fitting.status import FitError
 from ...fitting.sums import Flags, Indices
@@ -40,6 +40,17 @@ def check_proper(model: Model, priors: Sequence[Prior | None], names: Sequence[s
             if cause := _cause(model, rows, free, unbounded):
                 where = "" if rows.all() else f" in the {rows.sum():,} rows that it sets apart"
                 raise _refusal([names[p + j] for j in moved], unbounded, cause + where)
+    if model.scale is not None and flat[p:].any():
+        for change, moved in _unheld(model.scale, np.flatnonzero(flat[p:]), _bounded(model)):
+            up, down = change > 0, change < 0
+            if (not up.any() or _grows_freely(model, up, free, False)) and (
+                not down.any() or _fits_exactly(model, down, False)
+            ):
+                cause = (
+                    "too few rows with an exact value or a bounded range depend on it, so the "
+                    "likelihood levels off as it runs to infinity"
+                )
+                raise _refusal([names[p + j] for j in moved], False, cause)
 
 
 def _refusal(at_fault: list[str], heavy: bool, cause: str, other_fix: str = "") -> FitError:
@@ -83,7 +94,7 @@ def _groups(
         return
     if not len(columns):
         return
-    Z = _dense(design[:, columns])
+    Z = dense(design[:, columns])
     Z = Z / np.maximum(np.abs(Z).max(axis=0), 1e-300)
     candidates, inverse = [np.ones(n, bool)], np.linalg.pinv(Z.T @ Z, hermitian=True)
     for column in Z.T:
@@ -100,20 +111,57 @@ def _groups(
                 yield rows, columns[np.abs(direction) > 1e-6]
 
 
+def _unheld(design: Design, columns: Indices, bounded: Flags) -> Iterator[tuple[Floats, Indices]]:
+    """Directions of these columns that move at most one bounded row: each row's move, and which."""
+    Z = dense(design[:, columns])
+    Z = Z / np.maximum(np.abs(Z).max(axis=0), 1e-300)
+    held = Z[bounded]
+    values, vectors = np.linalg.eigh(held.T @ held)
+    idle = values <= 1e-13 * values[-1]
+    root = vectors[:, ~idle] / np.sqrt(values[~idle])
+    whitened = held @ root
+    lone = whitened[np.einsum("ij,ij->i", whitened, whitened) > 1 - 1e-9]  # of leverage 1
+    for direction in (*vectors.T[idle], *(lone @ root.T)):
+        direction = direction / np.abs(direction).max()
+        change = Z @ direction
+        change[np.abs(change) < 1e-6 * np.abs(change).max()] = 0
+        for sign in (1, -1):
+            yield sign * change, columns[np.abs(direction) > 1e-6]
+
+
+def _bounded(model: Model) -> Flags:
+    """The rows whose likelihood falls in proportion as their scale grows."""
+    likelihood = model.likelihood
+    counts, window = likelihood.family.counts, likelihood.window
+    bounded = (likelihood.lower > (0 if counts else -np.inf)) & (likelihood.upper < np.inf)
+    if window is not None and not counts:
+        bounded &= ~(np.isfinite(window[0]) & np.isfinite(window[1]))
+    return bounded
+
+
 def _cause(model: Model, rows: Flags, free: Indices, unbounded: bool) -> str:
     """Why the likelihood, integrated over the mean, does not fade as these rows' scale runs off.
 
     With `unbounded`, tending to a constant is harmless, and only growth counts.
     """
-    likelihood = model.likelihood
-    counts, window = likelihood.family.counts, likelihood.window
+    if cause := _grows_freely(model, rows, free, unbounded):
+        return cause
+    if not model.likelihood.family.counts and _fits_exactly(model, rows, unbounded):
+        return (
+            "the mean can pass through every value and range, so the likelihood does not fade as "
+            "sigma runs to 0"
+        )
+    return ""
+
+
+def _grows_freely(model: Model, rows: Flags, free: Indices, unbounded: bool) -> str:
+    """As `_cause`, for a scale that grows."""
+    counts, window = model.likelihood.family.counts, model.likelihood.window
     # At a large scale each of these rows costs one power of it, and each flat coefficient of the
     # mean that only this group constrains gains one.
-    bounded = rows & (likelihood.lower > (0 if counts else -np.inf)) & (likelihood.upper < np.inf)
+    bounded = rows & _bounded(model)
     if window is not None and not counts:
-        below, above = np.isfinite(window[0]), np.isfinite(window[1])
-        bounded &= ~(below & above)
-        for cut in (below, above):
+        for cut in np.isfinite(window):
             if cut[rows].all() and any(
                 shifted[rows].all() for shifted, _ in _groups(model.X, free, len(rows), cut)
             ):
@@ -131,11 +179,6 @@ def _cause(model: Model, rows: Flags, free: Indices, unbounded: bool) -> str:
                 f"rows with an exact value or a bounded range ({held:g}) outnumber the flat "
                 f"coefficients of the mean ({loose})"
             )
-    if not counts and _fits_exactly(model, rows, unbounded):
-        return (
-            "the mean can pass through every value and range, so the likelihood does not fade as "
-            "sigma runs to 0"
-        )
     return ""
 
 
@@ -173,13 +216,9 @@ def _feasible(X: Design, lower: Floats, upper: Floats) -> bool:
     return milp(np.zeros(X.shape[1]), constraints=limits, bounds=(-np.inf, np.inf)).status == 0
 
 
-def _dense(X: Design) -> Floats:
-    return X if isinstance(X, np.ndarray) else X.toarray()
-
-
 def _standardised(X: Design) -> Floats:
     """Columns with the same span, and of like size."""
-    X = _dense(X)
+    X = dense(X)
     level = (np.ptp(X, axis=0) == 0) & (X[0] != 0)
     if level.any():
         X = X - np.where(level, 0, X[0])

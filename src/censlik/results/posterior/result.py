@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cached_property
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 
 from ..._arrays import Floats
 from ...priors import JointPrior, Prior
+from ..blocks import one_blas_thread
 from ..estimates import check_choice, normal_quantile, position_of
 from ..functions import Function
 from ..text import Printable, Report, number, percent
@@ -72,7 +74,7 @@ class Posterior(Printable):
                     raise
         from .importance import sample
 
-        self._density = found = sample(surface, p, ess, rng)
+        self._density = found = sample(surface, p, self.priors, int(fit._data.counts[0]), ess, rng)
         self.method, self.pareto_k, self.ess = "importance", found.pareto_k, found.ess
 
     def summarize(
@@ -85,7 +87,7 @@ class Posterior(Printable):
         """
         normal_quantile(level)
         wrapped = Function(np.asarray if function is None else function, self.names)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), one_blas_thread() if self.ess else nullcontext():
             rows = self._density.summarize(wrapped, np.array([1 - level, 1 + level]) / 2)
         if function is None:
             return PosteriorSummary(*map(self.fit._named, rows))
@@ -191,8 +193,6 @@ class Posterior(Printable):
 
         if hasattr(term, "figure"):
             term, ax = None, term
-        if term is None:
-            term = int(self.fit._data.shape[0] > 1 and self.names[0] == "Intercept")
         if not callable(term):
             place = position_of(term, self.names)
             term, label = (lambda params: params[place]), label or self.names[place]

@@ -52,6 +52,15 @@ class Transport:
         theta = self._surface.mode + shift + (z * np.exp(log_spread)) @ self._axes
         return theta, log_jacobian + log_spread.sum(axis=1)
 
+    def inverse(self, theta: Floats) -> Floats:
+        """The normal points that are taken to these."""
+        undo, offset = np.linalg.inv(self._axes), theta - self._surface.mode
+        shift, log_spread = self._section_at(offset @ undo[:, 0])
+        z = (offset - shift) @ undo * np.exp(-log_spread)
+        piece = np.column_stack([*map(np.searchsorted, self._stops[:, 1:-1], z.T)])
+        axes, slopes = np.arange(self.size), np.diff(self._stops) / (_KNOTS[1] - _KNOTS[0])
+        return _KNOTS[piece] + (z - self._stops[axes, piece]) / slopes[axes, piece]
+
     def _follow_ridges(self, axes: Indices, distance: float) -> None:
         """Aim each axis that has a long tail at that tail's crest, by adding later axes to it.
 
