@@ -23,13 +23,18 @@ def distinct_values(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 def _distinct_objects(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     # CSV parsers give equal cells one object, and addresses compare several times faster than text.
-    if len(values) <= _GLANCE or len(set(map(id, values[:_GLANCE]))) > 0.9 * _GLANCE:
+    if len(values) <= _GLANCE or not _shares_objects(values[:_GLANCE]):
         return pd.factorize(values)
     codes, addresses = pd.factorize(np.frombuffer(values.tobytes(), np.intp), size_hint=_GLANCE)
     rows = np.empty(len(addresses), np.intp)
     rows[codes] = np.arange(len(values))
     merged, distinct = pd.factorize(values[rows])
     return codes if len(distinct) == len(merged) else merged[codes], distinct
+
+
+def _shares_objects(values: np.ndarray) -> bool:
+    counts = np.unique(np.frombuffer(values.tobytes(), np.intp), return_counts=True)[1]
+    return bool(len(counts) < 0.4 * len(values) or (counts > 1).sum() > 0.02 * len(values))
 
 
 def digit_rows(column: pd.Series) -> np.ndarray | None:

@@ -102,7 +102,7 @@ def shapes_of(texts: list[str]) -> list[bytes]:
     digit = text - ord("0") < 10
     inside = (digit | (text == ord(".")) | (text == ord(",")))[:-1]
     masked = digit[1:] & (inside | (text[1:] != ord("0")))
-    return np.where(masked, np.uint8(ord("9")), text[1:]).tobytes().split(_END.encode())
+    return np.maximum(text[1:], masked * np.uint8(ord("9"))).tobytes().split(_END.encode())
 
 
 @lru_cache(maxsize=1024)
