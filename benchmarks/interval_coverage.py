@@ -41,9 +41,8 @@ def setting(family, share, rows, fits, singles):
         _, _, lower, upper = fit.predict([1, 1], interval=True).to_numpy()[0]
         predicted.append(lower <= mean <= upper)
         filled = fit.impute()
-        imputed.append(
-            ((filled.lower <= values[i]) & (values[i] <= filled.upper))[filled.hidden].mean()
-        )
+        inside = ((filled.lower <= values[i]) & (values[i] <= filled.upper))[filled.hidden]
+        imputed += [inside.mean()] if len(inside) else []
     profiled = np.array(profiled)
     hits = [
         *covered.T[:2],

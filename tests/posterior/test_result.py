@@ -111,3 +111,10 @@ def test_plot_draws_the_density_on_the_axes_given(awkward):
 def test_demo_shows_the_posterior(capsys):
     demo.run()
     assert "0.300515 [0.298367, 0.302665]" in capsys.readouterr().out
+
+
+def test_a_marginal_likelihood_that_overflows_is_infinite():
+    values = 1e-6 * np.random.default_rng(0).normal(size=100)
+    prior = {"Intercept": cl.priors.Normal(0, 1), "log_sigma": cl.priors.Normal(-14, 2)}
+    post = cl.fit(values, family="normal", prior=prior).posterior()
+    assert 710 < post.log_marginal_likelihood < post.marginal_likelihood == np.inf

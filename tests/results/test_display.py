@@ -90,3 +90,22 @@ def test_the_legend_stays_within_the_figure(fit, kind, layout):
     legend = fit.plot(kind, figure.subplots()).get_legend()
     figure.draw_without_rendering()
     assert figure.bbox.count_contains(legend.get_window_extent().corners()) == 4
+
+
+def test_a_narrow_figure_has_a_narrow_legend(fit):
+    figure = host("matplotlib.figure").Figure((3.2, 4), layout="constrained")
+    legend = fit.plot("data", figure.subplots()).get_legend()
+    figure.draw_without_rendering()
+    assert figure.bbox.count_contains(legend.get_window_extent().corners()) == 4
+
+
+def test_a_kind_in_the_place_of_new_data_is_named(fit):
+    for call in (fit.predict, fit.marginal_effects):
+        with pytest.raises(TypeError, match="Write kind='rate'"):
+            call("rate")
+
+
+def test_the_summary_says_what_a_profile_makes_of_the_covariance(table):
+    for options, remark in (({"cov": "robust"}, "not robust"), ({"cluster": "c"}, "adjusted for")):
+        fit = cl.fit("y ~ x", table.assign(c=np.arange(80) // 4), family="poisson", **options)
+        assert remark in fit.summary(method="profile")

@@ -8,6 +8,9 @@ from result_cases import MODELS, Case, delta_se
 from scipy import optimize, sparse, stats
 
 import censlik as cl
+from censlik.results.cases import fitted_cases
+from censlik.results.distribution import from_kernel_scale, to_kernel_scale
+from censlik.results.sampling import sample
 
 KINDS = ["linear", "latent_mean", "p_censored", "recorded_mean", "mean_if_uncensored"]
 SHAPES = [(m, {}) for m in MODELS] + [(m, {"truncated": True}) for m in MODELS[:5]]
@@ -337,3 +340,16 @@ def test_blas_gets_its_threads_back():
         before = threadpool_info()
         fit.predict(interval=True)
         assert threadpool_info() == before
+
+
+@pytest.mark.parametrize("ends", [(-np.inf, np.inf), (2, 5), (9, np.inf)])
+def test_random_values_follow_the_law_within_a_range(case, ends):
+    law = case.fit.predictors.distribution(fitted_cases(case.fit)).take(np.zeros(20_000, int))
+    family, twin = case.fit.family, case.law(0)
+    with np.errstate(all="ignore"):
+        found = sample(law, np.random.default_rng(0), *to_kernel_scale(family, np.array(ends)))
+    values = from_kernel_scale(family, found)
+    start = twin.cdf(max(ends[0], case.least) - family.counts)
+    at = np.quantile(values, [0, 0.1, 0.5, 0.9, 1], method="lower")
+    wanted = (twin.cdf(at) - start) / (twin.cdf(ends[1]) - start)
+    assert_allclose((values[:, None] <= at).mean(axis=0), wanted, atol=0.012)

@@ -15,7 +15,7 @@ from .cases import Cases, fitted_cases
 from .distribution import Distribution, from_kernel_scale
 from .estimates import normal_quantile
 from .predictors import Predictors
-from .residuals import open_uniforms
+from .sampling import sample
 from .text import Printable, Report, number, percent
 
 if TYPE_CHECKING:
@@ -75,14 +75,14 @@ def impute(fit: Fit, draws: int, level: float, seed: Any) -> Imputation:
     rows = np.flatnonzero(hidden)
     filled = np.empty((3 + draws, len(cases)))
     filled[:] = lower
-    shares = np.array([[1 - level], [1 + level]]) / 2
+    shares = np.array([1 - level, 1 + level]) / 2
     if draws:
         rng = np.random.default_rng(seed)
         thetas = _posterior_draws(fit, draws, rng)
         if approximate := thetas is None:
             noise = rng.standard_normal((draws, len(predictors.theta)))
             thetas = predictors.theta + noise @ predictors.root
-        uniforms = open_uniforms(rng, (draws, len(rows)))
+        streams = int(rng.integers(1 << 63))  # one for each block, whichever thread takes it
 
     def fill(part: slice) -> None:
         at = rows[part]
@@ -96,18 +96,19 @@ def impute(fit: Fit, draws: int, level: float, seed: Any) -> Imputation:
 
         store(0, law.log_mass_and_mean(*ends)[1][None])
         if law.family.counts:
-            store(1, _quantiles(law, some, (law.eta, law.log_scale), shares, ends))
+            store(1, _quantiles(law, shares, ends))
         else:
             store(1, _predictive_ends(predictors, law, some, shares, ends))
         together = max(1, BLOCK_ROWS // len(at))
         for first in range(0, draws, together):
-            batch = slice(first, first + together)
-            eta, log_scale = predictors.at(some, thetas[batch])
+            eta, log_scale = predictors.at(some, thetas[first : first + together])
             if approximate and law.family.name == "negative_binomial":
                 # Near the Poisson, the error of log alpha is huge while that of alpha is not. A
                 # normal draw of it would be absurd; this one agrees with it when it is small.
                 log_scale = law.log_scale + np.arcsinh(log_scale - law.log_scale)
-            store(3 + first, _quantiles(law, some, (eta, log_scale), uniforms[batch, part], ends))
+            repeated, spread = _repeated(law, len(eta), (eta, log_scale), ends)
+            values = sample(repeated, np.random.default_rng([streams, part.start, first]), *spread)
+            store(3 + first, from_kernel_scale(law.family, values).reshape(eta.shape))
 
     over_blocks(fit, len(rows), fill)
     return Imputation(filled[0], filled[1], filled[2], filled[3:], hidden, level, cases.index)
@@ -126,15 +127,15 @@ def _predictive_ends(
     eta, log_scale = law.eta, law.log_scale
     of_eta, between, of_scale = predictors.covariance(cases, True)
     if max((of_eta / law.sd**2).max(), np.max(of_scale)) < _NEGLIGIBLE_VARIANCE:
-        return _quantiles(law, cases, (eta, log_scale), shares, ends)
+        return _quantiles(law, shares, ends)
     if cases.scale is None:  # the estimate of sigma ignores what the mean's coefficients use up
         eta, log_scale = eta + predictors.p * between, log_scale + predictors.p * of_scale[0]
     at = Distribution(law.family, eta, log_scale, cases.size)
     moving = Distribution(law.family, eta, log_scale, cases.size, slopes=True)
     whole, widened = moving.log_mass(*ends), []
-    tail = shares[0, 0]
+    tail = shares[0]
     score = -ndtri(tail)
-    for side, share in zip((-1, 1), shares[:, 0], strict=True):
+    for side, share in zip((-1, 1), shares, strict=True):
         end = at.quantile(share, *ends)
         beyond = moving.log_mass(*((ends[0], end) if side < 0 else (end, ends[1])))
         a, b = (beyond - whole).slope * (tail * np.sqrt(2 * np.pi) * np.exp(score**2 / 2))
@@ -167,20 +168,24 @@ def _posterior_draws(fit: Fit, count: int, rng: np.random.Generator) -> Any:
     return surface.from_user(params) if fit.predictors.internal else params
 
 
-def _quantiles(
-    law: Distribution, cases: Cases, at: tuple[Any, Any], shares: Floats, ends: tuple[Any, Any]
-) -> Floats:
-    """For each row of `shares`, as one long run of the kernels."""
-    shape = len(shares), len(cases)
+def _quantiles(law: Distribution, shares: Floats, ends: tuple[Any, Any]) -> Floats:
+    """(shares, rows)."""
+    repeated, spread = _repeated(law, len(shares), (law.eta, law.log_scale), ends)
+    found = repeated.quantile(shares.repeat(len(law.eta)), *spread)
+    return from_kernel_scale(law.family, found).reshape(len(shares), -1)
+
+
+def _repeated(
+    law: Distribution, copies: int, at: tuple[Any, Any], ends: tuple[Any, Any]
+) -> tuple[Distribution, list[Floats]]:
+    """Copies of the rows and their ranges, end to end, for one long run of the kernels."""
 
     def flat(values: Any) -> Any:
         if not np.ndim(values):
             return values
-        spread = np.empty(shape)
+        spread = np.empty((copies, len(law.eta)))
         spread[:] = values
         return spread.ravel()
 
     # The ranges are already cut to any window.
-    repeated = Distribution(law.family, flat(at[0]), flat(at[1]), flat(cases.size))
-    found = repeated.quantile(flat(shares), flat(ends[0]), flat(ends[1]))
-    return from_kernel_scale(law.family, found).reshape(shape)
+    return Distribution(law.family, flat(at[0]), flat(at[1]), flat(law.size)), [*map(flat, ends)]

@@ -12,6 +12,7 @@ from .blocks import by_row, pick
 from .cases import fitted_cases
 from .distribution import Distribution, from_kernel_scale
 from .estimates import check_choice
+from .sampling import open_uniforms
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -33,11 +34,6 @@ def residuals(fit: Fit, kind: str, seed: Any) -> Any:
         return ((_deviance if kind == "deviance" else _response)(law, lower, upper),)
 
     return cases.labelled(by_row(fit, len(cases), 1, block)[0], kind)
-
-
-def open_uniforms(rng: np.random.Generator, shape: Any) -> Floats:
-    """Never 0, whose quantile may be infinite."""
-    return np.maximum(rng.random(shape), 2.0**-54)
 
 
 def _quantile(law: Distribution, shares: Floats, lower: Floats, upper: Floats) -> Floats:

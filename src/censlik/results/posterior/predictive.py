@@ -13,7 +13,7 @@ from ..blocks import over_blocks
 from ..cases import Cases, cases_of, fitted_cases
 from ..distribution import Distribution, from_kernel_scale
 from ..predict import Quantity
-from ..residuals import open_uniforms
+from ..sampling import sample
 
 if TYPE_CHECKING:
     from ..fit import Fit
@@ -38,8 +38,7 @@ def _each_block(fit: Fit, draws: Floats, cases: Cases, task: Callable[..., None]
 
 def _responses(fit: Fit, cases: Cases, eta: Floats, log_scale: Any, seed: list[int]) -> Floats:
     law = Distribution(fit.family, eta, log_scale, cases.size, cases.window)
-    shares = open_uniforms(np.random.default_rng(seed), len(eta))
-    return from_kernel_scale(fit.family, law.quantile(shares))
+    return from_kernel_scale(fit.family, sample(law, np.random.default_rng(seed)))
 
 
 def simulate(fit: Fit, draws: Floats, rng: np.random.Generator, cases: Cases) -> Floats:

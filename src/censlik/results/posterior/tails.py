@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from ...fitting.surface import Surface
 from ...priors import Prior, StudentT
 
 _NEAR_DF = 3.0
+_WIDENING = 4  # an interval's ends lie far out, where the prior itself would put few draws
 
 
 class PriorTails:
@@ -26,7 +28,11 @@ class PriorTails:
             surface.to_user(np.linalg.cholesky(surface.cov).T.astype(float)), axis=0
         )
         self._near = [StudentT(_NEAR_DF, *pair) for pair in zip(mode, se, strict=True)]
-        self._far = {j: prior for j, prior in enumerate(priors) if isinstance(prior, StudentT)}
+        self._far = {
+            j: replace(prior, scale=_WIDENING * prior.scale)
+            for j, prior in enumerate(priors)
+            if isinstance(prior, StudentT)
+        }
         self._share = min(0.7, 2 / len(self._far))
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
