@@ -18,7 +18,7 @@ from ..distinct import digit_rows, distinct_values
 KEPT_ZERO = "\x1a"  # stands for a code's leading 0 while pandas reads the file
 _PIECE_BYTES = 1 << 21
 _LARGEST_PIECE_BYTES = 1 << 25
-_MOST_PIECES = 16  # short of that size; each piece makes its own copy of every distinct text
+_MOST_PIECES = 8  # short of that size; each piece makes its own copy of every distinct text
 _BYTES_A_COLUMN = 1 << 15  # so that a wide table's pieces still have many rows
 _CACHED_BYTES = 1 << 18
 
@@ -132,12 +132,10 @@ def _prepare(chars: np.ndarray, delimiter: str) -> bool:
 
 
 def _cleaned(column: pd.Series) -> Column:
-    digits = digit_rows(column)
-    if (
-        digits is not None
-        and _clean(texts := distinct_values(column[~digits])[1].tolist()) == texts
-    ):
-        return Column(column, texts)
+    if (digits := digit_rows(column)) is not None:
+        texts = distinct_values(column[~digits])[1].tolist()
+        if _clean(texts) == texts:
+            return Column(column, texts)
     codes, distinct = distinct_values(column)
     if (texts := _clean(given := distinct.tolist())) != given:
         cells = pd.array([text or np.nan for text in texts], column.dtype)
