@@ -12,13 +12,14 @@ from .outcomes import Outcomes
 from .status import Status
 from .sums import Flags, Indices, Sums
 
-_UNEXPLAINED = (
+_NO_PEAK_FOUND = (
     *(Status.SCALE_TO_ZERO, Status.SCALE_TO_INFINITY),
     *(Status.NOT_IDENTIFIED, Status.NOT_CONVERGED),
 )
-_FEW_ROWS = 8  # for each coefficient
-_SOME_ROWS = 200
-_LONG_CLIMB = 10
+# In the random problems of tests/fit_sweep.py, nearly every fit that stops on a lower peak has few
+# rows for each coefficient, or a long climb.
+_FEW_ROWS, _FEW_ROWS_FOR_SCALE_MODEL, _LONG_CLIMB = 4, 8, 8
+_MOST_ROWS = 1000  # of a fit that is doubted
 _HIGHER = 1e-6  # in rows of average weight
 _MOST_SUMS = 1 << 22
 
@@ -26,12 +27,13 @@ _MOST_SUMS = 1 << 22
 def doubtful_problems(outcomes: Outcomes) -> Indices:
     """Failures, and fits whose few rows or long climb show a likelihood far from a quadratic."""
     objective, solution = outcomes.objective, outcomes.solution
-    rows = objective.counts / objective.coordinates.size
-    rough = (rows < _FEW_ROWS) | ((rows < _SOME_ROWS) & (solution.iterations > _LONG_CLIMB))
+    few = _FEW_ROWS_FOR_SCALE_MODEL if objective.data.modelled_scale else _FEW_ROWS
+    rough = objective.counts < few * objective.coordinates.size
+    rough = (rough | (solution.iterations > _LONG_CLIMB)) & (objective.counts <= _MOST_ROWS)
     if objective.bend:  # with one sigma, a climb that is led astray does not end at a peak
         rough[:] = False
     succeeded = solution.status <= Status.POISSON_LIMIT
-    return np.flatnonzero((succeeded & rough) | np.isin(solution.status, _UNEXPLAINED))
+    return np.flatnonzero((succeeded & rough) | np.isin(solution.status, _NO_PEAK_FOUND))
 
 
 def seek_higher(outcomes: Outcomes, which: Indices, start: Floats) -> list[Ascent]:
@@ -40,14 +42,14 @@ def seek_higher(outcomes: Outcomes, which: Indices, start: Floats) -> list[Ascen
     `start` is where each problem began, in the users' coefficients.
     """
     starts = _other_starts(outcomes, which, start)
-    count, size = starts.shape[1:]
-    at_once = max(1, _MOST_SUMS // (count * Sums.width(size)))
-    escapes = []
-    for first in range(0, len(which), at_once):
-        some = slice(first, first + at_once)
-        iterations = outcomes.solution.iterations[which[some]]
-        ends = outcomes.climb(which[some].repeat(count), starts[some].reshape(-1, size))
-        outcomes.solution.iterations[which[some]] = iterations
+    size, escapes = starts.shape[2], []
+    at_once = max(1, _MOST_SUMS // Sums.width(size))
+    problems = max(1, at_once // starts.shape[1])
+    for i, j in product(range(0, len(which), problems), range(0, starts.shape[1], at_once)):
+        some, theta = which[i : i + problems], starts[i : i + problems, j : j + at_once]
+        count, iterations = theta.shape[1], outcomes.solution.iterations[some]
+        ends = outcomes.climb(some.repeat(count), theta.reshape(-1, size))
+        outcomes.solution.iterations[some] = iterations
         outcomes.succeed(_highest(ends, count, ends.clear & ~(_lead(outcomes, ends) <= _HIGHER)))
         fitted = outcomes.solution.status[ends.which] <= Status.POISSON_LIMIT
         escapes.append(_highest(ends, count, fitted & (_lead(outcomes, ends) > 100 * _HIGHER)))

@@ -22,8 +22,6 @@ from .start import starting_point
 from .status import Status
 from .sums import Flags
 
-__all__ = ["Solution", "solve"]
-
 _RAN_FAR = 30.0  # of log_scale
 
 

@@ -13,7 +13,7 @@ from .._arrays import Floats
 from ..fitting.borrowed import Borrowed
 from ..fitting.data import Data, LocalData
 from ..fitting.model import LogPrior, Model
-from ..fitting.solver import Solution
+from ..fitting.outcomes import Solution
 from ..fitting.status import Status
 from ..fitting.surface import Surface
 from ..response import Censored

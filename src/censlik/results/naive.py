@@ -9,7 +9,8 @@ import numpy as np
 from .._arrays import Floats
 from ..fitting.data import LocalData
 from ..fitting.model import Model
-from ..fitting.solver import Solution, solve
+from ..fitting.outcomes import Solution
+from ..fitting.solver import solve
 from ..fitting.status import Status
 from ..likelihood import Likelihood
 from .blocks import pick
