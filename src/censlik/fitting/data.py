@@ -14,12 +14,13 @@ from .._threads import run_tasks, thread_count
 from ..families import Family
 from .coordinates import Coordinates
 from .model import Model
-from .rows import Rows
+from .rows import Rows, needs_blas
 from .sums import Indices, Kind, Sums
 
 T = TypeVar("T")
 
 _PART_ROWS = 1 << 15
+_WIDE_PART_ROWS = 1 << 12
 _MOST_PARTS = 64
 _PARTIAL_SUM_BYTES = 1 << 25
 THINNING = 17  # a prime, so as not to fall in step with the months or age groups of a table
@@ -102,10 +103,11 @@ class LocalData(Data):
         self.counts = whole.spans[:, 2] // period
         self.parts = [whole]
         n = model.likelihood.n
-        if len(self.counts) == 1 and n // period >= _PART_ROWS and not self.sparse:
+        part_rows = _WIDE_PART_ROWS if needs_blas(sum(self.shape)) else _PART_ROWS
+        if len(self.counts) == 1 and n // period >= part_rows and not self.sparse:
             # The cuts do not depend on the number of threads, so neither does the result.
             affordable = _PARTIAL_SUM_BYTES // (8 * Sums.width(sum(self.shape)))
-            count = 2 * max(1, min(n // period // _PART_ROWS, _MOST_PARTS, affordable) // 2)
+            count = 2 * max(1, min(n // period // part_rows, _MOST_PARTS, affordable) // 2)
             cuts = np.arange(count + 1) * n // count
             spans = np.column_stack([cuts[:-1], cuts[:-1], np.diff(cuts)])
             self.parts = [Rows(model, span[None], period) for span in spans]

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+
 import numpy as np
 
 from .._arrays import Floats
+from .._blas import one_blas_thread
 from .conditioning import all_levels, straighten
 from .coordinates import Coordinates
 from .data import Data
@@ -17,12 +20,14 @@ from .peaks import doubtful_problems, seek_higher
 from .poisson_limit import accept_vanished_alphas, compare_alpha, without_plain_poissons
 from .reweighted import Reweighted, weight_gains
 from .ridge import on_ridge
+from .rows import needs_blas
 from .separation import separated_coefficients
 from .start import starting_point
 from .status import Status
 from .sums import Flags
 
 _RAN_FAR = 30.0  # of log_scale
+_THREADED_BLAS_COLUMNS = 1000
 
 
 def solve(data: Data, prior: LogPrior | None = None, robust: bool = False) -> Solution:
@@ -31,12 +36,22 @@ def solve(data: Data, prior: LogPrior | None = None, robust: bool = False) -> So
     used = data if gains is None else Reweighted(data, gains)
     outcomes = Outcomes(Objective(used, coordinates, prior), robust)
     # Trial points may overflow; the tests that follow them all fail on NaN.
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), _blas_threads(data):
         _run(outcomes)
         if gains is not None:
             outcomes.solution.loglik /= gains
             outcomes.solution.cov *= 1 if robust else gains[:, None, None]
     return outcomes.solution
+
+
+def _blas_threads(data: Data) -> AbstractContextManager[None]:
+    """Ours share a wide design's rows better than BLAS's, until the matrices are very large."""
+    size = sum(data.shape)
+    if not needs_blas(size) or size > _THREADED_BLAS_COLUMNS:
+        return nullcontext()
+    import scipy.linalg  # noqa: F401  (so that its BLAS is limited too)
+
+    return one_blas_thread()
 
 
 def _run(outcomes: Outcomes) -> None:

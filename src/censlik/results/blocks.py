@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._arrays import Floats
+from .._blas import one_blas_thread
 from .._threads import run_tasks, thread_count
 
 if TYPE_CHECKING:
@@ -20,32 +17,6 @@ if TYPE_CHECKING:
 # Temporaries of this length stay in cache, and below the size at which malloc maps fresh pages.
 BLOCK_ROWS = 16_000
 _UNTHREADED_ROWS = 2000  # BLAS seldom starts its threads for fewer
-
-_limiting = threading.Lock()
-
-
-@cache
-def _blas(with_scipy: bool) -> Any:
-    """SciPy has a BLAS of its own, which can be found only once it is loaded."""
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """On products as small as ours, BLAS's threads cost up to ten times what they save.
-
-    The setting is the process's, so only the first of overlapping calls changes and restores it.
-    """
-    if not _limiting.acquire(blocking=False):
-        yield
-        return
-    try:
-        with _blas("scipy.linalg" in sys.modules).limit(limits=1):
-            yield
-    finally:
-        _limiting.release()
 
 
 def pick(values: Any, rows: Any) -> Any:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._arrays import Floats
-from .blocks import by_row, one_blas_thread, over_blocks
+from .._blas import one_blas_thread
+from .blocks import by_row, over_blocks
 from .cases import Cases
 from .estimates import Estimate, check_choice, estimate_frame
 from .interpolation import chebyshev_series, weighted_polynomials

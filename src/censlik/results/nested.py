@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._arrays import dense
+from .._blas import one_blas_thread
 from ..fitting.data import LocalData
 from ..fitting.model import Design, Model
-from .blocks import one_blas_thread
 
 if TYPE_CHECKING:
     from .fit import Fit

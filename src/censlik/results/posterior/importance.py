@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..._arrays import Floats
+from ..._blas import one_blas_thread
 from ...fitting.status import FitError
 from ...fitting.surface import Surface
 from ...priors import Prior, StudentT
-from ..blocks import one_blas_thread
 from ..functions import Function
 from .cubic import FEWEST_ROWS, MOST_PARAMETERS, Cubic
 from .mixture import Mixture

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..._arrays import Floats
+from ..._blas import one_blas_thread
 from ...priors import JointPrior, Prior
-from ..blocks import one_blas_thread
 from ..estimates import check_choice, normal_quantile, position_of
 from ..functions import Function
 from ..text import Printable, Report, number, percent
