@@ -221,6 +221,7 @@ def time_boosting(host: str, name: str, work: Workload) -> None:
 def time_sklearn(name: str, work: Workload, rivals: bool) -> None:
     """A whole fit. scikit-learn cannot censor, so the rival has as many exact Poisson rows."""
     from sklearn.linear_model import PoissonRegressor
+    from threadpoolctl import threadpool_limits
 
     from censlik.interop.sklearn import CensoredRegressor, make_target
 
@@ -236,9 +237,13 @@ def time_sklearn(name: str, work: Workload, rivals: bool) -> None:
     if rivals:
         counts = np.random.default_rng(0).poisson(np.exp(2 + 0.1 * X[:, 0]))
         for solver in ("lbfgs", "newton-cholesky"):
-            calls[solver] = partial(PoissonRegressor(alpha=0, solver=solver).fit, X, counts)
+            peer = PoissonRegressor(alpha=0, solver=solver)
+            calls[solver] = partial(peer.fit, X, counts)
     try:
-        report("sklearn", name, n, best_times(calls, 0.03, 1))
+        times = best_times(calls, 0.03, 1)
+        with threadpool_limits(1):  # often the quicker for the rivals
+            alone = best_times({key: calls[key] for key in list(calls)[2:]}, 0.03, 1)
+        report("sklearn", name, n, {key: min(t, alone.get(key, t)) for key, t in times.items()})
     except cl.FitError:
         print(f"sklearn  {name:34}{n:>9,} rows have no maximum")
 

@@ -118,7 +118,7 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
             check_codes(inputs.matrix)
         threads = None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
         model = inputs.model(threads)
-        penalty = _Ridge.of(model, X, self.alpha) if self.alpha else None
+        penalty = _Ridge.of(model, int(self.fit_intercept), self.alpha) if self.alpha else None
         solution = solve(LocalData(model, threads=threads), penalty)
 
         status, params = Status(solution.status[0]), solution.params[0]
@@ -198,12 +198,13 @@ class _Ridge:
     added_squares: float
 
     @classmethod
-    def of(cls, model: Model, X: Any, alpha: float) -> _Ridge:
+    def of(cls, model: Model, first: int, alpha: float) -> _Ridge:
+        """The mean's coefficients from `first` on are penalised."""
         p, q = model.shape
         continuous = not model.likelihood.family.counts
         unit = _response_variance(model.likelihood, model.weights) if continuous else 1.0
         precision = np.zeros(p + q)
-        precision[p - X.shape[1] : p] = alpha / unit * _variances(X, model.weights)
+        precision[first:p] = alpha / unit * _variances(model.X[:, first:], model.weights)
         return cls(precision, alpha * unit if continuous else 0.0)
 
     @property
@@ -229,8 +230,11 @@ def _weights(sample_weight: Any, X: Any) -> Floats:
 
 
 def _with_ones(X: Any) -> Any:
-    ones = np.ones((X.shape[0], 1))
-    return sparse.hstack([ones, X], format="csr") if sparse.issparse(X) else np.hstack([ones, X])
+    if sparse.issparse(X):
+        return sparse.hstack([np.ones((X.shape[0], 1)), X], format="csr")
+    design = np.empty((len(X), 1 + X.shape[1]), order="F")  # much the quicker to fill and sum
+    design[:, 0], design[:, 1:] = 1, X
+    return design
 
 
 def _variances(X: Any, weights: Floats | None) -> Floats:
@@ -238,17 +242,23 @@ def _variances(X: Any, weights: Floats | None) -> Floats:
     if sparse.issparse(X):
         means, variances = mean_variance_axis(X, 0, weights)
     else:
-        means = np.average(X, 0, weights)
-        variances = np.average((X - means) ** 2, 0, weights)
+        means, variances = np.transpose([_moments(column, weights) for column in X.T])
     constant = variances <= (1e-14 * means) ** 2
     return np.where(constant, np.where(means == 0, 1, means**2), variances)
 
 
+def _moments(values: Floats, weights: Floats | None) -> tuple[float, float]:
+    mean = values.mean() if weights is None else np.average(values, weights=weights)
+    squares = values - mean
+    squares *= squares
+    return mean, squares.mean() if weights is None else np.average(squares, weights=weights)
+
+
 def _response_variance(likelihood: Likelihood, weights: Floats | None) -> float:
-    """The variance of the finite bounds, which need only give the data's units."""
-    bounds = np.concatenate([likelihood.lower, likelihood.upper])
-    finite = np.isfinite(bounds)
-    weights = None if weights is None else np.tile(weights, 2)[finite]
-    if not (finite if weights is None else weights).any():
+    """The variance of each row's finite bound, or its lower, which need only give the units."""
+    bounds = np.where(likelihood.lower > -np.inf, likelihood.lower, likelihood.upper)
+    if not (finite := bounds < np.inf).all():
+        bounds, weights = bounds[finite], None if weights is None else weights[finite]
+    if not (len(bounds) if weights is None else weights.any()):
         return 1.0
-    return float(_variances(bounds[finite, None], weights)[0])
+    return float(_variances(bounds[:, None], weights)[0])
