@@ -27,7 +27,8 @@ def _suspect(ranges: Floats) -> bool:
 
 def check_codes(matrix: Floats) -> None:
     # More rows can only widen the exact values and narrow the shared range.
-    if _suspect(code_ranges(matrix[:_FIRST_LOOK] if matrix.ndim == 2 else matrix[:8])):
+    first_rows = matrix[:_FIRST_LOOK] if matrix.ndim == 2 else matrix[:8]
+    if _suspect(code_ranges(first_rows)) and matrix[..., 2].any():
         check_ranges(code_ranges(matrix))
 
 
