@@ -21,7 +21,9 @@ from timing import best_times
 
 import censlik as cl
 
-SLOW = "profile|plot"  # on more than 100,000 rows, only if asked for by name
+EVERY_KIND = (*KINDS, "many", "factor")
+# Unless they are asked for by name, these calls have few rows, and most kinds have 100,000 at most.
+SLOW, FULL_SIZE = "profile|plot", ("left", "many")
 
 
 def drawn(kind):
@@ -176,9 +178,7 @@ def main():
     parser.add_argument("calls", nargs="?", default="", help="time the calls that match")
     parser.add_argument("--rows", type=int, nargs="+", default=[10, 1000, 1_000_000])
     parser.add_argument("--families", nargs="+", default=FAMILIES, choices=FAMILIES)
-    parser.add_argument(
-        "--kinds", nargs="+", default=["left", "many", "factor"], help=f"or {KINDS}"
-    )
+    parser.add_argument("--kinds", nargs="+", choices=EVERY_KIND)
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--seconds", type=float, default=0.01)
     given = parser.parse_args()
@@ -186,15 +186,16 @@ def main():
     for rows in given.rows:
 
         def wanted(name, rows=rows):
-            skipped = rows > 100_000 and not given.calls and re.search(SLOW, name)
+            skipped = rows > 10_000 and not given.calls and re.search(SLOW, name)
             return re.search(given.calls, name) and not skipped
 
-        for kind in given.kinds:
+        for kind in given.kinds or EVERY_KIND:
             if kind in KINDS:
-                make = partial(column, kind=kind, wanted=wanted, peers=not given.no_peers)
+                peers = kind == "left" and not given.no_peers
+                make = partial(column, kind=kind, wanted=wanted, peers=peers)
             else:
                 make = {"many": many_column, "factor": factor_column}[kind]
-            n = min(rows, 100_000) if kind == "factor" else rows
+            n = rows if given.kinds or kind in FULL_SIZE else min(rows, 100_000)
             if n >= 1000 or kind != "factor":
                 show(
                     f"{n:,} rows, {kind}",
