@@ -16,6 +16,7 @@ RUNS = [
     ["results.py"],
     ["posterior.py"],
     ["backends.py"],
+    ["backends.py", "--wide"],
 ]
 
 for script, *arguments in RUNS:

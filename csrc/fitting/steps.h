@@ -20,6 +20,10 @@
 /* Accepted once rounding has ended all progress. */
 #define NOISY_STEP 1e-3
 #define NOISY_GAP 1e-6
+/* Beside a ridge the pivot is in proportion to the step that remains. From this length, that could
+ * pass for a clear peak's, so the pivot must be some times the step. */
+#define DOUBTFUL_STEP 1e-5
+#define PIVOT_OVER_STEP 10
 
 #define VALUE_ROUNDING 1e-16
 #define FADED 1e-8       /* a decrement, in rows of average weight */
@@ -137,8 +141,9 @@ static inline void plan_step(climb_rules rules, climb_state *state, double *sums
         next[j] = theta[j];
     }
 
+    const bool peaked = state->move < DOUBTFUL_STEP || pivot > PIVOT_OVER_STEP * state->move;
     if (has_settled(rules, state, sums, previous_decrement))
-        state->verdict = definite ? CONVERGED : GIVEN_UP;
+        state->verdict = definite && peaked ? CONVERGED : GIVEN_UP;
     else if (rules.last || is_stuck(rules, state, theta, sigma))
         state->verdict = GIVEN_UP;
     else if (rules.patient ? is_exhausted(rules, state, sums, theta, start, pivot)

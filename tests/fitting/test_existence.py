@@ -365,3 +365,15 @@ def test_one_threshold_is_called_a_ridge_under_truncation_or_a_scale_model(famil
     windows = {"floor": (1, INF), "window": (1, 9)}
     options = {"scale": X} if option == "scale" else {"truncation": windows[option]}
     assert set(cl.fit_many(y, X, family=family, **options).status) == {"not_identified"}
+
+
+@pytest.mark.parametrize("seed", [213, 410, 2164, 2165])
+def test_a_climb_that_creeps_up_to_a_ridge_has_not_converged(seed):
+    rng = np.random.default_rng(seed)
+    n = rng.choice([12, 20, 30, 60, 200])
+    x, z = rng.normal(size=n), rng.normal(size=n)
+    limit, intercept, slope = rng.choice([0, 1.0, 5]), rng.normal(), rng.choice([0, 0.3, 1])
+    above = intercept + slope * x + np.exp(0.3 * z) * rng.normal(size=n) > 0
+    y = Censored(np.where(above, limit, -INF), np.where(above, INF, limit))
+    with pytest.raises(cl.FitError):
+        cl.fit(y, with_intercept(x), family="normal", scale=with_intercept(z if seed % 2 else x))
