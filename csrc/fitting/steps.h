@@ -142,7 +142,7 @@ static inline void plan_step(climb_rules rules, climb_state *state, double *sums
     }
 
     const bool peaked = state->move < DOUBTFUL_STEP || pivot > PIVOT_OVER_STEP * state->move;
-    if (has_settled(rules, state, sums, previous_decrement))
+    if (has_settled(rules, state, sums, previous_decrement) && (peaked || !rules.patient))
         state->verdict = definite && peaked ? CONVERGED : GIVEN_UP;
     else if (rules.last || is_stuck(rules, state, theta, sigma))
         state->verdict = GIVEN_UP;

@@ -367,6 +367,10 @@ def test_one_threshold_is_called_a_ridge_under_truncation_or_a_scale_model(famil
     assert set(cl.fit_many(y, X, family=family, **options).status) == {"not_identified"}
 
 
+def test_a_slow_road_to_a_scale_of_zero_is_followed_to_its_end():
+    assert verdict(768) == ("scale_to_zero", None)
+
+
 @pytest.mark.parametrize("seed", [213, 410, 2164, 2165])
 def test_a_climb_that_creeps_up_to_a_ridge_has_not_converged(seed):
     rng = np.random.default_rng(seed)
