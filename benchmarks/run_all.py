@@ -13,6 +13,7 @@ RUNS = [
     ["interfaces.py"],
     ["fits.py", *(["--r"] if shutil.which("Rscript") else [])],
     ["tables.py"],
+    ["tables.py", "--plain", "file:", "--rows", "1000000"],
     ["results.py"],
     ["posterior.py"],
     ["backends.py"],
