@@ -37,24 +37,36 @@ def run_tasks(task: Callable[[int], T], count: int, threads: int) -> list[T]:
     waiting = list(range(count))[::-1]
     failures: list[BaseException] = []
 
-    def work() -> None:
+    def work(busy: threading.Lock) -> None:
         try:
-            while not failures:
-                try:
-                    i = waiting.pop()
-                except IndexError:
-                    return
-                results[i] = task(i)
+            with busy:
+                while not failures:
+                    try:
+                        i = waiting.pop()
+                    except IndexError:
+                        return
+                    results[i] = task(i)
         except BaseException as error:
             failures.append(error)
 
-    workers = [threading.Thread(target=work) for _ in range(min(threads, count) - 1)]
+    own, *others = (threading.Lock() for _ in range(min(threads, count)))
+    workers = [threading.Thread(target=work, args=(busy,)) for busy in others]
     try:
         for worker in workers:
             worker.start()
-        work()
+        work(own)
     finally:
-        waiting.clear()
+        # Tasks write to memory that the caller may free, so Ctrl-C must not cut this wait short.
+        # It is on locks, since before Python 3.13 an interrupted join cannot be taken up again.
+        while True:
+            try:
+                waiting.clear()
+                for busy in others:
+                    with busy:
+                        pass
+                break
+            except BaseException as error:
+                failures.append(error)
         for worker in workers:
             if worker.ident is not None:
                 worker.join()

@@ -4,8 +4,10 @@ import _thread
 import gc
 import multiprocessing
 import pickle
+import signal
 import sys
 import threading
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -15,6 +17,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import censlik as cl
+from censlik._threads import run_tasks
 from censlik.families import FAMILIES
 
 RNG = np.random.default_rng(0)
@@ -66,6 +69,24 @@ def test_ctrl_c_stops_a_long_call_part_way(threads):
     watcher.join()
     assert out[-1] == 1
     assert threading.active_count() <= before
+
+
+@pytest.mark.usefixtures("interruptible")
+def test_ctrl_c_never_leaves_a_task_running():
+    both_began, ended = threading.Barrier(2), []
+
+    def task(_):
+        both_began.wait()
+        if threading.current_thread() is not threading.main_thread():
+            for _ in range(3):  # by which time the main thread has only this one to wait for
+                time.sleep(0.05)
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.05)
+        ended.append(True)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_tasks(task, 2, 2)
+    assert len(ended) == 2
 
 
 def test_inputs_are_not_changed():
