@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,36 @@ def as_floats(values: Any, name: str, remedy: str = _MARKERS) -> Floats:
     """`values` as an aligned float64 array, copied only if it is not one already."""
     if type(values) is np.ndarray and values.dtype is _FLOAT64 and values.flags.aligned:
         return values
-    if hasattr(values, "filled"):  # a masked cell must not pass for the number beneath it
+    if is_masked(values):
         values = values.astype(np.float64).filled(np.nan)
     try:
         array = np.asarray(values)
         if array.dtype.kind in "cmM":
             raise TypeError(f"its type is {array.dtype}")
+        if array.dtype == object and hasattr(values, "isna"):  # pandas.NA has no float
+            array = np.where(values.isna(), np.nan, array)
         return np.require(array, np.float64, "A")
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must hold real numbers ({error}). {remedy}") from None
+
+
+def is_masked(values: Any) -> bool:
+    """Whether this is a masked array, whose cells must not pass for the numbers beneath them."""
+    return isinstance(values, np.ndarray) and hasattr(values, "filled")
+
+
+def check_alignment(arguments: dict[str, Any]) -> None:
+    """Rows are matched by position, which is wrong if pandas objects are sorted differently."""
+    if "pandas" not in sys.modules:
+        return
+    labelled = [(name, v.index) for name, v in arguments.items() if hasattr(v, "iloc")]
+    for name, index in labelled[1:]:
+        first_name, first = labelled[0]
+        if len(index) == len(first) and not index.equals(first) and index.isin(first).all():
+            raise ValueError(
+                f"{first_name} and {name} have the same row labels in different orders. "
+                "Sort them alike, or pass arrays to match rows by position."
+            )
 
 
 def dense(matrix: Any) -> Floats:

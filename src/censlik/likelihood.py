@@ -46,8 +46,10 @@ class Likelihood(Evaluator):
     def take(self, rows: Any) -> Likelihood:
         """The likelihood of the rows that a slice, mask or array of positions picks."""
         columns = self._prepared.columns
-        plain = isinstance(rows, slice) or np.asarray(rows).dtype == bool
-        picked = columns[:, rows] if plain else columns.take(np.ravel(rows), axis=1)
+        if not isinstance(rows, slice):
+            rows = np.ravel(rows) if np.size(rows) else slice(0)
+        plain = isinstance(rows, slice) or rows.dtype == bool
+        picked = columns[:, rows] if plain else columns.take(rows, axis=1)
         return _around(self._prepared.with_columns(picked), self.threads)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Floats, as_floats, describe_row
+from ._arrays import Floats, as_floats, check_alignment, describe_row
 
 
 class Censored:
@@ -94,6 +94,7 @@ def unordered_message(row: str, lower: float, upper: float) -> str:
 
 def _paired(a: ArrayLike, a_name: str, b: ArrayLike, b_name: str) -> tuple[Floats, Floats]:
     """Two arrays of one shape. Only a scalar is spread, so (n, 1) and (n,) cannot make (n, n)."""
+    check_alignment({a_name: a, b_name: b})
     first, second = np.atleast_1d(as_floats(a, a_name), as_floats(b, b_name))
     if np.ndim(a) == 0:
         first = np.full(second.shape, first[0])

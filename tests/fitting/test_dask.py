@@ -153,3 +153,10 @@ def test_groups_keep_the_order_of_their_categories(form):
         expected = cl.fit_many(matrix, X, family="poisson", by=by)
     assert list(found.keys) == ["low", "middle", "high"]
     assert_same_fits(found, expected)
+
+
+def test_a_masked_option_stays_masked():
+    y, X = left_censored()
+    offset = np.ma.array(np.zeros(3000), mask=np.arange(3000) == 800)
+    with pytest.raises(ValueError, match="offset is nan in row 800"):
+        cl.fit(split(y), split(X), family="poisson", offset=offset)

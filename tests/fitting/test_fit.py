@@ -243,6 +243,35 @@ def test_pandas_objects_in_different_orders_are_refused():
     table = pd.DataFrame({"y": [1.0, 2, 4], "x": [3.0, 1, 2]})
     with pytest.raises(ValueError, match="different orders"):
         cl.fit(table["y"], table[["x"]].sort_values("x"), family="normal")
+    with pytest.raises(ValueError, match="different orders"):
+        cl.fit(table["y"], family="normal", truncation=(-table["x"].sort_values(), None))
+    for make in (cl.Censored, cl.Censored.left):
+        with pytest.raises(ValueError, match="different orders"):
+            make(table["y"], table["x"].sort_values() > 1)
+
+
+@pytest.mark.parametrize("kind", ["masked", "Float64"])
+def test_other_marks_for_a_missing_number_count_as_nan(kind):
+    rng = np.random.default_rng(0)
+    X, y = design(rng, 30, 2), rng.normal(size=30)
+    gaps = np.arange(60).reshape(30, 2) == 1
+    marked = (
+        np.ma.array(X, mask=gaps) if kind == "masked" else pd.DataFrame(X, dtype=kind).mask(gaps)
+    )
+    with pytest.raises(ValueError, match="nan in row 0"):
+        cl.fit(y, marked, family="normal")
+    fit = cl.fit(y, marked, family="normal", missing="drop")
+    assert_allclose(fit.params, cl.fit(y[1:], X[1:], family="normal").params)
+
+
+@pytest.mark.parametrize("option", ["cluster", "by"])
+def test_a_masked_label_is_missing(option):
+    y, labels = np.arange(12.0) ** 2, np.ma.array(np.arange(12) % 3, mask=np.arange(12) == 0)
+    fit = cl.fit_many if option == "by" else cl.fit
+    with pytest.raises(ValueError, match=f"{option} is missing in row 0"):
+        fit(y, family="normal", **{option: labels})
+    dropped = fit(y, family="normal", missing="drop", **{option: labels})
+    assert_allclose(dropped.se, fit(y[1:], family="normal", **{option: labels.data[1:]}).se)
 
 
 @pytest.mark.parametrize("unit", [1e-300, 1e-170, 1e170, 1e300])

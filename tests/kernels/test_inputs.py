@@ -161,6 +161,7 @@ def test_a_likelihood_keeps_its_own_data_and_pickles():
     assert_array_equal(pickle.loads(pickle.dumps(likelihood, 5)).loglik(ETA), before)
     assert_array_equal(likelihood.take([4, 1]).loglik(ETA[[4, 1]]), before[[4, 1]])
     assert_array_equal(likelihood.take(slice(1, 3)).loglik(ETA[1:3]), before[1:3])
+    assert len(likelihood.take([])) == 0
 
 
 def test_threads_change_no_bit_and_the_matrix_is_not_copied():

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
+from .._arrays import is_masked
 from .._threads import thread_count
 from .data import over_slices
 from .labels import label_codes
@@ -16,7 +17,8 @@ from .sums import Indices
 def group_rows(by: Any, n: int, threads: int | None = 1) -> tuple[np.ndarray, Indices, Any]:
     """The sorted keys, each one's number of rows, and the rows by group (None if they are so)."""
     dtype = getattr(by, "dtype", None)
-    if isinstance(dtype, np.dtype) and np.can_cast(dtype, np.int64) and by.shape == (n,):
+    whole = isinstance(dtype, np.dtype) and np.can_cast(dtype, np.int64) and not is_masked(by)
+    if whole and by.shape == (n,):
         labels = np.asarray(by)
         if (edges := _edges_if_sorted(labels, threads)) is not None:
             return labels[edges[:-1]], edges[1:] - edges[:-1], None

@@ -21,9 +21,9 @@ from .sums import Flags, Indices
 SIZES = ("trials", "exposure", "replicates")
 ROW_OPTIONS = (*SIZES, "offset", "freq_weights", "sampling_weights")
 ALL_MISSING = "Every row has a missing value, so there is nothing to fit."
-_WINDOW = ("truncation's lower end", "truncation's upper end")
+WINDOW = ("truncation's lower end", "truncation's upper end")
 # For a row that one fit of a batch leaves out: values that any response agrees with.
-_HARMLESS = {"trials": 1e15, "offset": 0, _WINDOW[0]: -np.inf, _WINDOW[1]: np.inf}
+_HARMLESS = {"trials": 1e15, "offset": 0, WINDOW[0]: -np.inf, WINDOW[1]: np.inf}
 _WIDEST_DENSIFIED = 16
 _MOST_COEFFICIENTS = 12_000
 LARGEST_ENTRY = 1e140  # of a design; the variance of its coefficient would soon underflow
@@ -71,7 +71,7 @@ class Inputs:
                 "covariance is a dense matrix. Merge levels, or fit each group with fit_many."
             )
         given = {name: options.get(name) for name in ROW_OPTIONS}
-        given.update(zip(_WINDOW, window_ends(options), strict=True))
+        given.update(zip(WINDOW, window_ends(options), strict=True))
         columns: dict[str, Any] = {
             name: as_floats(values, name, "It can name a column only if the model is a formula.")
             for name, values in given.items()
@@ -201,7 +201,7 @@ class Inputs:
 
     def model(self, threads: int | None) -> Model:
         columns = self.columns
-        window = columns.get(_WINDOW[0]), columns.get(_WINDOW[1])
+        window = columns.get(WINDOW[0]), columns.get(WINDOW[1])
         likelihood = Likelihood(
             self.family.name,
             self.y,

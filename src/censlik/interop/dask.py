@@ -17,7 +17,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
-from .._arrays import Floats
+from .._arrays import Floats, is_masked
 from ..families import Family
 from ..fitting.codes import check_ranges, code_ranges
 from ..fitting.data import Data
@@ -50,7 +50,7 @@ def _named_arrays(y: Any, X: Any, options: dict[str, Any]) -> dict[str, Any]:
 
     def sized(values: Any) -> Any:
         if not _lazy(values):
-            return values if hasattr(values, "tocsr") else np.asarray(values)
+            return values if hasattr(values, "tocsr") or is_masked(values) else np.asarray(values)
         if not isinstance(values, da.Array):
             plain = values.astype(object) if hasattr(values, "cat") and values.ndim == 1 else values
             return plain.to_dask_array(lengths=True)
