@@ -19,6 +19,7 @@ from numpy.testing import assert_array_equal
 import censlik as cl
 from censlik._threads import run_tasks
 from censlik.families import FAMILIES
+from censlik.fitting.rows import Rows
 
 RNG = np.random.default_rng(0)
 N = 200_000
@@ -48,6 +49,29 @@ def test_after_a_fork():
     expected = work()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(work).get(timeout=120) == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_after_a_fork_in_the_middle_of_another_threads_fit(monkeypatch):
+    expected, summary = work(), Rows.summary
+    paused, resume = threading.Event(), threading.Event()
+
+    def pausing(rows):
+        if not paused.is_set():
+            paused.set()
+            resume.wait()
+        return summary(rows)
+
+    monkeypatch.setattr(Rows, "summary", pausing)
+    with ThreadPoolExecutor(1) as threads:
+        other = threads.submit(work)
+        try:
+            assert paused.wait(120)
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                assert pool.apply_async(work).get(timeout=120) == expected
+        finally:
+            resume.set()
+    assert other.result() == expected
 
 
 @pytest.mark.parametrize("threads", [1, 2])

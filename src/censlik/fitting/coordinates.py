@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from .._arrays import Floats
+from .._cached import cached_property
 from .sums import Flags, Indices
 
 

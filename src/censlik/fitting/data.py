@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
 from .._arrays import Floats
+from .._cached import cached_property
 from .._threads import run_tasks, thread_count
 from ..families import Family
 from .coordinates import Coordinates

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from .. import _kernels
 from .._arrays import Floats
+from .._cached import cached_property
 from ..likelihood import Likelihood
 from .sums import Flags, Indices
 

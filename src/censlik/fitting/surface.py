@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from .._arrays import Floats
+from .._cached import cached_property
 from .._threads import run_tasks, thread_count
 from .coordinates import Coordinates
 from .data import Data, LocalData

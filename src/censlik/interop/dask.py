@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -18,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Floats, is_masked
+from .._cached import cached_property
 from ..families import Family
 from ..fitting.codes import check_ranges, code_ranges
 from ..fitting.data import Data
