@@ -254,6 +254,21 @@ def test_terms_with_no_slope_are_refused(plain_table):
     assert_allclose(found, [0, fit.params.iloc[2]], rtol=1e-4)
 
 
+def test_a_jump_is_found_in_large_values_and_in_one_row(plain_table):
+    data = plain_table.assign(year=np.arange(1965, 2025))
+    for terms, new in [("I(year // 10)", None), ("np.floor(x)", {"x": [1.0]})]:
+        with pytest.raises(ValueError, match="jumps"):
+            cl.fit(f"y ~ {terms}", data, family="normal").marginal_effects(new)
+
+
+@pytest.mark.parametrize(("terms", "at"), [("x * g", 0), ("np.log(x + 4)", -3), ("I(x - 1)", 1)])
+def test_a_term_has_a_slope_where_it_is_zero(plain_table, terms, at):
+    fit = cl.fit(f"y ~ {terms}", plain_table, family="normal")
+    below, above = (fit.predict(plain_table.assign(x=at + h)).mean() for h in (-1e-6, 1e-6))
+    found = fit.marginal_effects(plain_table.assign(x=at)).estimate["x"]
+    assert found == pytest.approx((above - below) / 2e-6)
+
+
 def test_alpha_has_no_error_at_the_poisson_limit():
     fit = cl.fit([3.0, 4, 4, 5], family="negative_binomial")
     assert_array_equal(fit.predict([[1]], "alpha", interval=True), [[0, np.nan, np.nan, np.nan]])

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .fit import Fit
 
 _MOST_PARTNERS = 40
+_STEEP = 2e-4  # of a column's size: ten times what a straight line rises across a difference
 
 
 class Change(NamedTuple):
@@ -187,22 +188,28 @@ class Variable:
         )
         spread = seen.std() or 1.0
         step = 1e-5 * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
-        # At an end of the fitted range the difference is one-sided: a spline stops there.
-        below = np.where(x < seen.min(), x - step, np.maximum(x - step, seen.min()))
-        above = np.where(x > seen.max(), x + step, np.minimum(x + step, seen.max()))
-        before, after = self._columns_with(below), self._columns_with(above)
+
+        def across(step: Floats) -> tuple[Floats, Floats, Any, Any]:
+            # At an end of the fitted range the difference is one-sided: a spline stops there.
+            below = np.where(x < seen.min(), x - step, np.maximum(x - step, seen.min()))
+            above = np.where(x > seen.max(), x + step, np.minimum(x + step, seen.max()))
+            return below, above, self._columns_with(below), self._columns_with(above)
+
+        below, above, before, after = across(step)
         rise, run = after - before, (above - below)[:, None]
         slopes = rise / run if isinstance(rise, np.ndarray) else rise.multiply(1 / run).tocsr()
         reach, rises = np.maximum(_largest(before), _largest(after)), _largest(rise)
-        jumps = len(x) > 1 and bool((rises > 0.05 * reach).any())
+        if (steep := rises > _STEEP * reach).any():
+            # A smooth term rises further over a wider step, and a jump does not.
+            start, end = across(10 * step)[2:]
+            if (steep & (rises > 0.5 * _largest(end - start))).any():
+                raise self._jumps()
         # A step may lie between the rows. Its column is then flat at all of those fitted.
-        if ((rises == 0) & ((reach > 0) | (self.table is not self.fit.encoder.data))).any():
-            if self.table is self.fit.encoder.data:
-                jumps = True
-            elif self.fit.encoder.data is not None:
-                Variable(self.fit, self.name).slopes()
-        if jumps:
-            raise self._jumps()
+        if self.table is self.fit.encoder.data:
+            if ((rises == 0) & (reach > 0)).any():
+                raise self._jumps()
+        elif self.fit.encoder.data is not None and not rises.all():
+            Variable(self.fit, self.name).slopes()
         if len(zero := np.flatnonzero((x == 0) & (below == 0))[:1]):
             nearer = above[zero] / 100
             closer = _largest(self._columns_with(nearer, zero) - before[zero]) / nearer
