@@ -331,6 +331,15 @@ def test_a_missing_measurement_has_the_prediction_interval_of_least_squares():
     assert_allclose(law.cdf([filled.lower[n], filled.upper[n]]), [0.025, 0.975], atol=0.003)
 
 
+def test_slopes_that_a_prior_settles_do_not_widen_an_imputation():
+    rng, n = np.random.default_rng(0), 60
+    X, y = np.c_[np.ones(n + 1), rng.normal(size=(n + 1, 30))], rng.normal(size=n)
+    response = cl.Censored(np.r_[y, -np.inf], np.r_[y, np.inf])
+    filled = cl.fit(response, X, family="normal", prior=cl.priors.Normal(0, 1e-4)).impute()
+    law = stats.t(n - 1, y.mean(), y.std(ddof=1) * np.sqrt(1 + 1 / n))
+    assert_allclose(law.cdf([filled.lower[n], filled.upper[n]]), [0.025, 0.975], atol=0.001)
+
+
 @pytest.mark.parametrize(
     "terms", ["C(k) + k:x", "C(k, levels=[7, 5, 0, 1, 2, 3, 4]) * x + I(k * x**2)"]
 )

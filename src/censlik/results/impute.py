@@ -76,6 +76,7 @@ def impute(fit: Fit, draws: int, level: float, seed: Any) -> Imputation:
     filled = np.empty((3 + draws, len(cases)))
     filled[:] = lower
     shares = np.array([1 - level, 1 + level]) / 2
+    spent = 0.0 if fit.family.counts else _degrees_spent(fit)
     if draws:
         rng = np.random.default_rng(seed)
         thetas = _posterior_draws(fit, draws, rng)
@@ -98,7 +99,7 @@ def impute(fit: Fit, draws: int, level: float, seed: Any) -> Imputation:
         if law.family.counts:
             store(1, _quantiles(law, shares, ends))
         else:
-            store(1, _predictive_ends(predictors, law, some, shares, ends))
+            store(1, _predictive_ends(predictors, spent, law, some, shares, ends))
         together = max(1, BLOCK_ROWS // len(at))
         for first in range(0, draws, together):
             eta, log_scale = predictors.at(some, thetas[first : first + together])
@@ -114,8 +115,23 @@ def impute(fit: Fit, draws: int, level: float, seed: Any) -> Imputation:
     return Imputation(filled[0], filled[1], filled[2], filled[3:], hidden, level, cases.index)
 
 
+def _degrees_spent(fit: Fit) -> float:
+    """One for each coefficient of the mean, less the share of it that its prior settles."""
+    p = fit.predictors.p
+    if fit.prior is None:
+        return p
+    surface, bends = fit.surface, fit.prior.evaluate(fit._solution.params)[2][0]
+    variances = surface.to_user(surface.to_user(surface.cov).T).diagonal()
+    return p + bends[:p] @ variances[:p]
+
+
 def _predictive_ends(
-    predictors: Predictors, law: Distribution, cases: Cases, shares: Floats, ends: tuple[Any, Any]
+    predictors: Predictors,
+    spent: float,
+    law: Distribution,
+    cases: Cases,
+    shares: Floats,
+    ends: tuple[Any, Any],
 ) -> Floats:
     """Quantiles of a measurement, averaged over the uncertainty of eta and sigma.
 
@@ -129,7 +145,7 @@ def _predictive_ends(
     if max((of_eta / law.sd**2).max(), np.max(of_scale)) < _NEGLIGIBLE_VARIANCE:
         return _quantiles(law, shares, ends)
     if cases.scale is None:  # the estimate of sigma ignores what the mean's coefficients use up
-        eta, log_scale = eta + predictors.p * between, log_scale + predictors.p * of_scale[0]
+        eta, log_scale = eta + spent * between, log_scale + spent * of_scale[0]
     at = Distribution(law.family, eta, log_scale, cases.size)
     moving = Distribution(law.family, eta, log_scale, cases.size, slopes=True)
     whole, widened = moving.log_mass(*ends), []
