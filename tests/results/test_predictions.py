@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hosts import host
 from numpy.testing import assert_allclose, assert_array_equal
 from result_cases import MODELS, Case, delta_se
 from scipy import optimize, sparse, stats
@@ -267,6 +268,13 @@ def test_a_term_has_a_slope_where_it_is_zero(plain_table, terms, at):
     below, above = (fit.predict(plain_table.assign(x=at + h)).mean() for h in (-1e-6, 1e-6))
     found = fit.marginal_effects(plain_table.assign(x=at)).estimate["x"]
     assert found == pytest.approx((above - below) / 2e-6)
+
+
+def test_a_dask_fit_has_slopes_at_one_value(plain_table):
+    lazy = host("dask.dataframe").from_pandas(plain_table, 2)
+    fits = [cl.fit("y ~ x * g + I(x**2)", data, family="normal") for data in (lazy, plain_table)]
+    for new in (plain_table[:1], plain_table.assign(x=0.1)):
+        assert_allclose(*(fit.marginal_effects(new) for fit in fits), rtol=1e-6)
 
 
 def test_alpha_has_no_error_at_the_poisson_limit():

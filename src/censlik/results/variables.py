@@ -186,13 +186,15 @@ class Variable:
         seen = (
             x if self.fit.encoder.data is None else self.fit.encoder.data[self.name].to_numpy(float)
         )
-        spread = seen.std() or 1.0
+        # A Dask fit keeps no rows, and the new ones may all have one value.
+        least, most = (seen.min(), seen.max()) if np.ptp(seen) else (-np.inf, np.inf)
+        spread = seen.std() if np.ptp(seen) else 1.0
         step = 1e-5 * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
 
         def across(step: Floats) -> tuple[Floats, Floats, Any, Any]:
             # At an end of the fitted range the difference is one-sided: a spline stops there.
-            below = np.where(x < seen.min(), x - step, np.maximum(x - step, seen.min()))
-            above = np.where(x > seen.max(), x + step, np.minimum(x + step, seen.max()))
+            below = np.where(x < least, x - step, np.maximum(x - step, least))
+            above = np.where(x > most, x + step, np.minimum(x + step, most))
             return below, above, self._columns_with(below), self._columns_with(above)
 
         below, above, before, after = across(step)
