@@ -5,7 +5,7 @@ import pytest
 from fitting.test_published import load
 from numpy.testing import assert_allclose
 from result_cases import MODELS, Case
-from scipy import optimize, stats
+from scipy import optimize, sparse, stats
 
 import censlik as cl
 
@@ -71,6 +71,25 @@ def test_fits_that_are_not_nested_are_refused():
     ]:
         with pytest.raises(ValueError, match="not nested"):
             case.fit.lr_test(cl.fit(y, X, family=family))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_rare_group_that_the_larger_fit_lacks_is_noticed(form):
+    rng, n = np.random.default_rng(0), 20_000
+    X = np.c_[np.isin(np.arange(n), [7, 90]), np.ones(n), rng.normal(size=(n, 2))]
+    y = rng.poisson(np.exp(1 + 0.1 * X[:, 2]))
+    small, other, large = (cl.fit(y, form(x), family="poisson") for x in (X[:, :2], X[:, 1:], X))
+    assert small.lr_test(large).df == 2
+    with pytest.raises(ValueError, match="larger lacks"):
+        small.lr_test(other)
+
+
+def test_too_few_points_or_variables_are_refused():
+    fit = Case("normal").fit
+    with pytest.raises(ValueError, match="points must be"):
+        fit.profile(points=0)
+    with pytest.raises(ValueError, match="variables is empty"):
+        fit.marginal_effects(variables=[])
 
 
 def test_sampling_weights_refuse_what_needs_a_likelihood():

@@ -34,6 +34,8 @@ def marginal_effects(
     if not known:
         raise ValueError("The model has no variables, so there are no marginal effects.")
     names = known if variables is None else [variables] if isinstance(variables, str) else variables
+    if not (names := list(names)):
+        raise ValueError("variables is empty. Name some, or leave it out to have them all.")
     for name in names if variables is not None else ():
         check_choice("Each of variables", name, known)
     order: list[str] = []

@@ -10,6 +10,7 @@ from .._arrays import dense
 from .._blas import one_blas_thread
 from ..fitting.data import LocalData
 from ..fitting.model import Design, Model
+from ..fitting.sums import Indices
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -77,14 +78,25 @@ def _why_not_nested(small: Fit, large: Fit, boundary: bool) -> str:
     a, b = small.model, large.model
     if not all(map(_same, _observations(a), _observations(b))):
         return other_data
-    n = a.likelihood.n
-    rows = slice(None, None, max(1, n // _CHECKED_ROWS) | 1)
+    n, rows = a.likelihood.n, _checked_rows(a)
     shift = _offset(a, rows) - _offset(b, rows)
     within = _spans(b.X[rows], a.X[rows], shift)
     if within and a.shape[1] and (a.scale is not None or b.scale is not None):
         outer, inner = (np.ones((n, 1)) if model.scale is None else model.scale for model in (b, a))
         within = _spans(outer[rows], inner[rows], 0.0)
     return "" if within else "the smaller has a term that the larger lacks. Compare them by aic."
+
+
+def _checked_rows(model: Model) -> Indices:
+    """A sample of the rows, with one of each rare group that it would miss."""
+    n = model.likelihood.n
+    rows = [np.arange(0, n, max(1, n // _CHECKED_ROWS) | 1)]
+    for design in (model.X, model.scale):
+        if design is not None and len(rows[0]) < n:
+            some = design[rows[0]]
+            flat = design[:, np.flatnonzero(dense(some.min(axis=0)) == dense(some.max(axis=0)))]
+            rows += [flat.argmin(axis=0), flat.argmax(axis=0)] if flat.shape[1] else []
+    return np.concatenate(rows, axis=None)
 
 
 def _observations(model: Model) -> list[Any]:
@@ -99,7 +111,7 @@ def _same(a: Any, b: Any) -> bool:
     return comparable and bool(np.all(a == b))
 
 
-def _offset(model: Model, rows: slice) -> Any:
+def _offset(model: Model, rows: Indices) -> Any:
     """With any log exposure, since the larger model may free its coefficient."""
     size = model.likelihood.size if model.likelihood.family.link == "log" else None
     offset = 0.0 if model.offset is None else model.offset[rows]

@@ -191,6 +191,8 @@ def profile_intervals(fit: Fit, level: float) -> Floats:
 
 
 def profile(fit: Fit, index: int, level: float, points: int) -> Profile:
+    if not hasattr(points, "__index__") or points < 2:
+        raise ValueError(f"points must be a whole number of at least 2, not {points!r}.")
     if index >= _meaningful(fit):
         raise ValueError(f"Alpha is 0, so {fit.names[index]} has no profile.")
     reach, (path,) = normal_quantile(level), _paths(fit, [index])
