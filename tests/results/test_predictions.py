@@ -328,6 +328,17 @@ def test_draws_for_a_wholly_censored_group_follow_the_posterior():
     assert fit.impute(4000, seed=0).draws[:, 3:].mean() == pytest.approx(wanted, abs=0.08)
 
 
+def test_one_wholly_censored_group_among_many_is_not_drawn_from_a_normal():
+    group = np.arange(30).repeat(3)
+    y = cl.Censored.left(np.where(group == 3, 9, 30), group == 3)
+    fit = cl.fit(y, np.eye(30)[group], family="poisson", prior=cl.priors.Normal(0, 2.5))
+    eta = np.linspace(-15, 4, 4000)
+    law = stats.poisson(np.exp(eta))
+    density = stats.norm(0, 2.5).pdf(eta) * law.cdf(9) ** 3
+    wanted = np.average(law.mean() * law.cdf(8) / law.cdf(9), weights=density)
+    assert fit.impute(4000, seed=0).draws[:, group == 3].mean() == pytest.approx(wanted, abs=0.12)
+
+
 def test_a_missing_measurement_has_the_prediction_interval_of_least_squares():
     rng, n = np.random.default_rng(0), 60
     X = np.c_[np.ones(n + 1), rng.normal(size=(n + 1, 3))]

@@ -25,6 +25,8 @@ _PRINTED_ROWS = 10
 _NEGLIGIBLE_VARIANCE, _FARTHEST_SCORE = 1e-4, 7.0
 _MOST_SAMPLED = 60  # coefficients
 _FAR_FROM_NORMAL = 2.0  # in log density, at the edge of the bulk
+_OWN_REACH = 3.0  # standard errors
+_NEGLIGIBLE_SHARE = 1e-3  # of a coefficient's precision
 
 
 @dataclass(repr=False, eq=False)
@@ -76,7 +78,9 @@ def impute(fit: Fit, draws: int, level: float, seed: Any) -> Imputation:
     filled = np.empty((3 + draws, len(cases)))
     filled[:] = lower
     shares = np.array([1 - level, 1 + level]) / 2
-    spent = 0.0 if fit.family.counts else _degrees_spent(fit)
+    spent: float = predictors.p  # degrees of freedom
+    if fit.prior is not None and not fit.family.counts:
+        spent -= _prior_shares(fit)[: predictors.p].sum()
     if draws:
         rng = np.random.default_rng(seed)
         thetas = _posterior_draws(fit, draws, rng)
@@ -115,14 +119,11 @@ def impute(fit: Fit, draws: int, level: float, seed: Any) -> Imputation:
     return Imputation(filled[0], filled[1], filled[2], filled[3:], hidden, level, cases.index)
 
 
-def _degrees_spent(fit: Fit) -> float:
-    """One for each coefficient of the mean, less the share of it that its prior settles."""
-    p = fit.predictors.p
-    if fit.prior is None:
-        return p
+def _prior_shares(fit: Fit) -> Floats:
+    """How much of each coefficient's precision comes from its prior."""
+    assert fit.prior is not None
     surface, bends = fit.surface, fit.prior.evaluate(fit._solution.params)[2][0]
-    variances = surface.to_user(surface.to_user(surface.cov).T).diagonal()
-    return p + bends[:p] @ variances[:p]
+    return -bends * surface.to_user(surface.to_user(surface.cov).T).diagonal()
 
 
 def _predictive_ends(
@@ -173,9 +174,13 @@ def _posterior_draws(fit: Fit, count: int, rng: np.random.Generator) -> Any:
         return None
     surface, noise = fit.surface, np.random.default_rng(0).standard_normal((4, size))
     noise *= (np.sqrt(size + 3) / np.linalg.norm(noise, axis=1))[:, None]
-    steps = noise @ np.linalg.cholesky(surface.cov).T
+    # Random directions can miss one skewed coefficient among many, so try each that a prior holds.
+    held = np.abs(_prior_shares(fit)) > _NEGLIGIBLE_SHARE
+    own = surface.to_user(surface.cov).T[held] * (_OWN_REACH / np.asarray(fit.se)[held, None])
+    steps = np.vstack([noise @ np.linalg.cholesky(surface.cov).T, own])
+    falls = np.r_[np.full(len(noise), (size + 3) / 2), np.full(len(own), _OWN_REACH**2 / 2)]
     values = surface.value(surface.mode + np.vstack([np.zeros(size), steps, -steps]))
-    if (np.abs(values[0] - values[1:] - (size + 3) / 2) < _FAR_FROM_NORMAL).all():
+    if (np.abs(values[0] - values[1:] - np.tile(falls, 2)) < _FAR_FROM_NORMAL).all():
         return None
     try:
         params = np.asarray(fit.posterior(rng, ess=max(1000, count)).draws(count))
