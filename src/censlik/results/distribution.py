@@ -6,12 +6,12 @@ there. The score is linear in Y, so that derivative gives the conditional mean o
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Floats
+from .._cached import cached_property
 from ..families import Family, find_family
 from ..likelihood import Likelihood, derivatives
 from ..response import Censored

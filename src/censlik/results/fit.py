@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._arrays import Floats
+from .._cached import cached_property
 from ..fitting.borrowed import Borrowed
 from ..fitting.data import Data, LocalData
 from ..fitting.model import LogPrior, Model

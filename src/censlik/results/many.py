@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._arrays import Floats
+from .._cached import cached_property
 from ..families import Family
 from ..fitting.many import Estimates
 from ..fitting.status import Status, fit_error

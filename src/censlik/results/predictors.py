@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .._arrays import Floats, dense
+from .._cached import cached_property
 from ..families import find_family
 from ..fitting.covariance import sandwich
 from ..fitting.model import Design

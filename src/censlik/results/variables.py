@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from .._arrays import Floats, dense
+from .._cached import cached_property
 
 if TYPE_CHECKING:
     from .fit import Fit

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from ..._arrays import Floats
+from ..._cached import cached_property
 from ...fitting.sums import Flags
 
 NODES = 11

@@ -7,11 +7,11 @@ edges until the tails are spent. Everything after that uses the interpolant, and
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
 from ..._arrays import Floats
+from ..._cached import cached_property
 from ...fitting.status import FitError
 from ...fitting.sums import Flags
 from ...fitting.surface import Surface

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import cached_property
 from operator import index
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from ..._arrays import Floats
 from ..._blas import one_blas_thread
+from ..._cached import cached_property
 from ...priors import JointPrior, Prior
 from ..estimates import check_choice, normal_quantile, position_of
 from ..functions import Function
