@@ -409,3 +409,12 @@ def test_what_cannot_be_read_is_named(content, message):
 def test_a_long_column_is_rewritten_like_a_short_one():
     rows = "1 250;0,5\n<5;1,5\n"
     assert read("n;x\n" + rows * 6000)["n"][0] == read("n;x\n" + rows)["n"][0] == "1250"
+
+
+@pytest.mark.parametrize("first", [2**53, 10**17, 2**63, 10**22])
+@pytest.mark.parametrize("gap", ["", ",7"])
+def test_long_codes_keep_every_digit_beside_a_blank(first, gap):
+    codes = [str(first + k) for k in range(2)]
+    table = read(f"Code,Deaths\n{codes[0]},5\n{gap}\n{codes[1]},6\n")
+    assert table["Code"].dropna().tolist() == codes
+    assert len(table) == 2 + bool(gap)

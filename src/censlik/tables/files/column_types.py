@@ -81,7 +81,7 @@ def _from_cells(cells: Cells, mark: str | None, rewrite: bool) -> Any:
         numbers[slots] = form.relation == Relation.EQUAL and mark in form.marks
     if numbers.all():
         values = cells.read(mark).first
-        if not (np.abs(values[cells.where("plain")]) > 2**53).any():  # too long to be but a code
+        if not (np.abs(values[cells.where("plain")]) >= 2**53).any():  # so long, they are codes
             whole = _whole(values)
             return cells.spread(values if whole is None else whole)
     if not rewrite:

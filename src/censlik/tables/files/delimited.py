@@ -197,6 +197,8 @@ def _parse(body: Body, delimiter: str, decimal: str | None) -> tuple[list[Column
         return bool(form and is_number and form.signs in ("", mark))
 
     def wants_text(k: int, values: np.ndarray) -> bool:
+        if _may_have_lost_digits(values):
+            return True
         return decimal is None and not proven[k] and _may_hide_thousands(values, mark, body.data)
 
     texts = {k for k, forms in enumerate(samples) if not all(map(is_bare, forms))}
@@ -206,6 +208,11 @@ def _parse(body: Body, delimiter: str, decimal: str | None) -> tuple[list[Column
     except pd.errors.ParserError as error:
         raise _parser_error(str(error), body, delimiter) from None
     return columns, set().union(*compress(proven, (is_numeric(c.values) for c in columns)))
+
+
+def _may_have_lost_digits(values: np.ndarray) -> bool:
+    """Whether pandas may have rounded long codes, as it does when a cell among them is blank."""
+    return values.dtype.kind == "f" and bool(np.isfinite(values[values >= 2**53]).any())
 
 
 def _may_hide_thousands(values: np.ndarray, mark: str, text: bytes) -> bool:

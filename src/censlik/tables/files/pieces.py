@@ -134,10 +134,11 @@ def _prepare(chars: np.ndarray, delimiter: str) -> bool:
 def _cleaned(column: pd.Series) -> Column:
     if (digits := digit_rows(column)) is not None:
         texts = distinct_values(column[~digits])[1].tolist()
-        if _clean(texts) == texts:
+        if _clean(texts) == texts and "" not in texts:
             return Column(column, texts)
     codes, distinct = distinct_values(column)
-    if (texts := _clean(given := distinct.tolist())) != given:
+    texts = _clean(given := distinct.tolist())
+    if texts != given or "" in texts:  # pandas leaves blanks as "" beside integers past int64
         cells = pd.array([text or np.nan for text in texts], column.dtype)
         column = pd.Series(cells.take(codes, allow_fill=True), dtype=column.dtype, copy=False)
     return Column(column, texts)
