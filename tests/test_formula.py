@@ -352,3 +352,27 @@ def test_quantities_in_text_do_not_become_factors_unnoticed():
         with pytest.raises(ValueError, match="amounts"):
             fitted([form.format(size) for size in sizes])
     assert "read as a factor" in fitted(["2019", "2020"] * 3).notes[0]
+
+
+def test_a_blank_flag_survives_the_dropping_of_other_rows():
+    data = frame(remark=["<", None, None, "<", None, "<"], year=[1, 2, 3, 4, 5, None])
+    built = normal("left(x, remark.notna()) ~ year", data, missing="drop")
+    assert_array_equal(built.y.lower, [-INF, 1, 2, -INF, 8])
+
+
+@pytest.mark.parametrize("stored", ["decimal", "dictionary"])
+def test_long_arrow_columns_that_are_not_plain_text(stored):
+    pa = host("pyarrow")
+    sizes = [*range(1, 30_000), None]
+    texts = pa.array(sizes).cast(pa.string())
+    array = texts.cast(pa.decimal128(9)) if stored == "decimal" else texts.dictionary_encode()
+    data = pd.DataFrame({"y": 1, "n": pd.arrays.ArrowExtensionArray(array)})
+    built = build("y ~ 1", data, family="poisson", exposure="n", missing="drop")
+    assert_array_equal(built.options["exposure"], sizes[:-1])
+
+
+def test_names_quoted_with_q():
+    data = frame().rename(columns={"g": "the group", "x": "the value"})
+    built = normal("left(Q('the value'), flag) ~ Q('the group')", data)
+    assert_array_equal(built.X, normal("x ~ g", frame()).X)
+    assert_array_equal(built.y.upper, COLUMNS["x"])

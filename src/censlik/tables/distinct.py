@@ -45,7 +45,7 @@ def digit_rows(column: pd.Series) -> np.ndarray | None:
     if len(column) <= 10 * _GLANCE or column.dtype == "category":
         return None
     first = column.array[:_GLANCE].unique()
-    if len(first) < 0.85 * _GLANCE or sum(str(c).isdecimal() for c in first[:20]) < 10:
+    if len(first) < 0.85 * _GLANCE or sum(map(_is_digits, first[:20])) < 10:
         return None
     if _is_arrow(column):
         found = column.str.isdecimal() & ~column.str.startswith("0")
@@ -76,5 +76,9 @@ def digits_as_numbers(column: pd.Series) -> np.ndarray:
         return column.to_numpy(object).astype(np.float64)
 
 
+def _is_digits(cell: object) -> bool:
+    return isinstance(cell, str) and cell.isdecimal()
+
+
 def _is_arrow(column: pd.Series) -> bool:
-    return getattr(column.dtype, "storage", None) == "pyarrow"
+    return getattr(column.dtype, "storage", None) == "pyarrow" and column.dtype.type is str

@@ -104,7 +104,7 @@ def read_sample(
     def complete(values: Any) -> Any:
         if gaps and isinstance(values, pd.Categorical):
             values = values[kept]
-            used = np.bincount(values.codes, minlength=len(values.categories))
+            used = np.bincount(values.codes + np.intp(1), minlength=len(values.categories) + 1)[1:]
             return values if used.all() else values.remove_unused_categories()
         return values[kept]
 

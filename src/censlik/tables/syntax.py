@@ -65,7 +65,7 @@ class Scope:
         return {"exp10": _exp10, **modules, **self._borrowed}
 
     def evaluate(self, expression: str, columns: Mapping[str, Any], state: Any = None) -> Any:
-        names = {**TRANSFORMS, **self.context(), **columns, "_pair": _pair}
+        names = {**TRANSFORMS, "Q": columns.get, **self.context(), **columns, "_pair": _pair}
         try:
             with np.errstate(all="ignore"):
                 return stateful_eval(expression, names, None, state, None)
