@@ -187,6 +187,8 @@ def test_a_categorical_keeps_its_order_and_loses_unused_levels():
         "0 + 2:flag + C(g, contr.sum) * x + C(`the year`)",
         "bs(x, df=4):C(flag) + one + C(one):x",
         "C(flag) + I(flag * x) + C(x > 3):poly(x, 2)",
+        "g.map({'a': 1, 'b': 2, 'c': 5}) + g:x + I(g.map({'a': 0, 'b': 1, 'c': 2}) * x)",
+        "C(g.replace('a', 'b')) + C(g.str.replace('c', 'b'))",
     ],
 )
 def test_designs_equal_those_of_formulaic(terms):
@@ -376,3 +378,23 @@ def test_names_quoted_with_q():
     built = normal("left(Q('the value'), flag) ~ Q('the group')", data)
     assert_array_equal(built.X, normal("x ~ g", frame()).X)
     assert_array_equal(built.y.upper, COLUMNS["x"])
+
+
+@kinds
+@pytest.mark.parametrize("term", ["C(g.fillna('none'))", "I(g.fillna('none'))"])
+def test_blank_labels_can_be_made_a_level(kind, term):
+    data = as_kind(kind, {"y": np.arange(90.0), "g": ["a", "b"] * 44 + [None, "a"]})
+    built = normal(f"y ~ {term}", data)
+    assert built.names == ["Intercept", f"{term}[T.b]", f"{term}[T.none]"]
+    assert_array_equal(np.asarray(built.X).sum(axis=0), [90, 44, 1])
+
+
+def test_labels_mapped_to_scores_in_a_sparse_design():
+    data = pd.DataFrame({"y": 1.0, "place": np.arange(3000) % 100, "g": ["a", "b", "c"] * 1000})
+    built = normal("y ~ C(place) + g.map({'a': 1, 'b': 2, 'c': 5})", data)
+    assert_array_equal(built.X[:3, 100:].toarray(), [[1], [2], [5]])
+
+
+def test_a_recoded_categorical_keeps_its_order():
+    data = frame(g=pd.Categorical(["low", "high", None] * 2, ["low", "high"]))
+    assert normal("x ~ C(g.fillna('low'))", data).names[1].endswith("[T.high]")

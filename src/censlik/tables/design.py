@@ -12,9 +12,8 @@ import numpy as np
 import pandas as pd
 from formulaic import ModelSpec
 from formulaic.errors import DataMismatchWarning, FormulaicError
-from formulaic.materializers import PandasMaterializer
 
-from .materializer import DenseMaterializer
+from .materializer import DenseMaterializer, Materializer
 from .sample import Sample
 from .syntax import Scope, Terms, Use, bare_factor, factor_uses
 from .wording import Rows, quoted
@@ -66,7 +65,7 @@ class Design:
                 warnings.simplefilter("error", DataMismatchWarning)
             try:
                 sparse = self.spec.output == "sparse"
-                materializer = PandasMaterializer if sparse else DenseMaterializer
+                materializer = Materializer if sparse else DenseMaterializer
                 built = materializer(frame, self._scope.context()).get_model_matrix(self.spec)
                 matrix = built.__wrapped__
                 matrix = matrix.tocsr().astype(np.float64, copy=False) if sparse else matrix

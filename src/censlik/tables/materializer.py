@@ -11,7 +11,7 @@ from formulaic import FactorValues
 from formulaic.materializers import PandasMaterializer
 
 from .._arrays import Floats
-from .syntax import bare_factor
+from .syntax import bare_factor, with_plain_labels
 
 _override = PandasMaterializer.override(force=True)
 
@@ -21,7 +21,15 @@ class _Indicator(NamedTuple):
     level: int
 
 
-class DenseMaterializer(PandasMaterializer):
+class Materializer(PandasMaterializer):
+    """Evaluates terms as `Scope.evaluate` does."""
+
+    @_override
+    def _evaluate(self, expr: str, metadata: Any, spec: Any) -> Any:
+        return super()._evaluate(with_plain_labels(expr), metadata, spec)
+
+
+class DenseMaterializer(Materializer):
     """A column stays a list of its factors until the matrix exists.
 
     formulaic still decides which columns there are and names them, and codes every other contrast.

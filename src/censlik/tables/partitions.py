@@ -25,6 +25,7 @@ from .variables import Variable, read_variable, sorted_levels, with_levels
 from .wording import Rows
 
 _PROBE_ROWS = 20
+_GIVES_NUMBERS = re.compile(r"(np\.\w+|log\d*|exp)\(|I\((?!.*\.(map|replace|fillna|str|astype)\b)")
 
 
 class _Tally(NamedTuple):
@@ -219,7 +220,7 @@ def _stateful_terms(terms: Terms, request: Request) -> Terms:
         used = factor_uses(factor, request.scope)
         if factor.eval_method.value == "python" and (
             any(hasattr(known.get(name), "__is_stateful_transform__") for name in called)
-            or not (bare_factor(factor.expr) or re.match(r"(np\.\w+|I|log\d*|exp)\(", factor.expr))
+            or not (bare_factor(factor.expr) or _GIVES_NUMBERS.match(factor.expr))
         ):
             factors[factor.expr] = Term([factor])
             merge_uses(uses, used)

@@ -14,6 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.transforms import TRANSFORMS
@@ -35,6 +36,7 @@ class Use(Flag):
 Uses = dict[str, Use]
 _NULL_METHODS = {"fillna", "isna", "isnull", "notna", "notnull"}
 _LABEL_METHODS = {"str", "cat", "map", "replace"}
+_RECODED = re.compile(r"(?<![\w.])(\w+|`[^`]*`)(?=\.(?:map|replace|fillna)\()")
 _PAIRS = {"left": "z, censored", "right": "z, censored", "interval": "lower, upper"}
 
 
@@ -62,13 +64,13 @@ class Scope:
 
     def context(self) -> dict[str, Any]:
         modules = {name: importlib.import_module(path) for name, path in self._modules.items()}
-        return {"exp10": _exp10, **modules, **self._borrowed}
+        return {"exp10": _exp10, "_plain": _plain, **modules, **self._borrowed}
 
     def evaluate(self, expression: str, columns: Mapping[str, Any], state: Any = None) -> Any:
         names = {**TRANSFORMS, "Q": columns.get, **self.context(), **columns, "_pair": _pair}
         try:
             with np.errstate(all="ignore"):
-                return stateful_eval(expression, names, None, state, None)
+                return stateful_eval(with_plain_labels(expression), names, None, state, None)
         except Exception as error:
             shown = quoted(expression.removeprefix("_pair"))
             raise ValueError(f"Cannot evaluate {shown}: {error}") from error
@@ -176,6 +178,21 @@ def factor_uses(factor: Any, scope: Scope) -> Uses:
         return {}
     named = re.fullmatch(r"Q\(['\"]([^'\"]*)['\"]\)", factor.expr)
     return {named[1]: Use.TERM} if named else scope.uses_in(factor.expr)
+
+
+def with_plain_labels(expression: str) -> str:
+    """`expression`, with map, replace and fillna applied to a factor's labels and not its coding.
+
+    On a Categorical, pandas maps to levels even where they are numbers, and keeps replaced levels.
+    """
+    return _RECODED.sub(r"_plain(\1)", expression)
+
+
+def _plain(column: Any) -> Any:
+    if not isinstance(getattr(column, "dtype", None), pd.CategoricalDtype):
+        return column
+    in_own_order = not column.cat.categories.is_monotonic_increasing  # which labels would lose
+    return column if in_own_order else column.astype(object)
 
 
 def _exp10(x: Any) -> Any:
