@@ -398,3 +398,9 @@ def test_labels_mapped_to_scores_in_a_sparse_design():
 def test_a_recoded_categorical_keeps_its_order():
     data = frame(g=pd.Categorical(["low", "high", None] * 2, ["low", "high"]))
     assert normal("x ~ C(g.fillna('low'))", data).names[1].endswith("[T.high]")
+
+
+@pytest.mark.parametrize(("terms", "options"), [("C(g)", {}), ("1", {"cluster": "g"})])
+def test_one_label_as_number_and_as_text_is_refused(terms, options):
+    with pytest.raises(ValueError, match="'g' holds '1' both as text and"):
+        normal(f"x ~ {terms}", frame(g=[0, 1, 2, "1", "2", "other"]), **options)

@@ -126,6 +126,12 @@ def _factor(column: pd.Series, cells: Cells | None = None) -> Values:
     codes = np.array(found, np.min_scalar_type(-len(found) - 1))[codes]
     absent = codes < 0
     known = pd.Index(levels, tupleize_cols=False)
+    if known.inferred_type.startswith("mixed") and (twins := known.map(str).duplicated()).any():
+        raise ValueError(
+            f"Column {quoted(column.name)} holds {quoted(str(known[twins][0]))} both as text and "
+            "as another type, which would make two levels. Give the column one type, as with "
+            "astype(str)."
+        )
     factor = pd.Categorical.from_codes(codes, known, ordered=True, validate=False)
     return Values(Variable("factor", tuple(levels)), factor, absent, np.zeros_like(absent))
 
