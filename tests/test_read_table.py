@@ -418,3 +418,11 @@ def test_long_codes_keep_every_digit_beside_a_blank(first, gap):
     table = read(f"Code,Deaths\n{codes[0]},5\n{gap}\n{codes[1]},6\n")
     assert table["Code"].dropna().tolist() == codes
     assert len(table) == 2 + bool(gap)
+
+
+@pytest.mark.parametrize("place", ["Elm", '"Elm' + "\n" * 20 + 'Park"'], ids=["plain", "broken"])
+@pytest.mark.parametrize("end", ['Note: 5" pipes are left out', ",\n" * 20_000], ids=['"', "empty"])
+def test_the_footer_of_a_long_file_is_found(place, end):
+    table = read("Place,Deaths\n" + f"{place},12\n" * 6000 + f"\nSource: made up\n{end}\n")
+    assert table["Deaths"].tolist() == [12] * 6000
+    assert "Skipped a footer" in table.attrs["reading_notes"][0]

@@ -143,13 +143,11 @@ def _find_body(data: bytes, head: list[bytes], delimiter: str, header: int | Non
             f"or give the line that has them, as in {option('header', at + 1)}."
         )
     start = offsets[at + 1]
-    tail = max(start, data.find(b"\n", max(0, len(data) - _TAIL_BYTES)) + 1)
-    lines = data[tail:].splitlines(keepends=True)
-    quotes = data.count(b'"', tail) if tail > start else 0
-    while quotes % 2:  # the tail began inside a quoted cell
-        quotes -= lines[0].count(b'"')
-        tail += len(lines.pop(0))
-    last, last_offsets = _records(lines, delimiter)
+    blank = f"\r\n{delimiter}".encode()
+    if not data[-_TAIL_BYTES // 8 :].strip(blank):  # a sheet's empty rows would hide its footer
+        data = data[: data.find(b"\n", len(data.rstrip(blank))) + 1 or None]
+    tail = _find_tail(data, start)
+    last, last_offsets = _records(data[tail:].splitlines(keepends=True), delimiter)
     width = len(records[at])
     footer = find_footer(last, width if filled(records[at]) > 1 else 1)
     if (
@@ -173,6 +171,18 @@ def _find_body(data: bytes, head: list[bytes], delimiter: str, header: int | Non
         notes.append(f"Skipped a footer of {plural(len(below), 'line')}, from {opening}")
     names = [unicodedata.normalize("NFC", name) for name in column_names(records, at, width)]
     return Body(data, range(start, stop), names, at + 2, sample, notes)
+
+
+def _find_tail(data: bytes, start: int) -> int:
+    """Where a row begins that is far enough from the end to precede any footer."""
+    tail = max(start, data.find(b"\n", max(0, len(data) - _TAIL_BYTES)) + 1)
+    if tail > start and data.count(b'"', tail) % 2:  # it began inside a quoted cell
+        # Further on, an odd quotation mark is a stray, such as one for inches in a footnote.
+        early = data[tail : data.rfind(b"\n", tail, tail + _TAIL_BYTES // 2) + 1]
+        lines = early.splitlines(keepends=True)
+        ends = compress(accumulate(map(len, lines)), (line.count(b'"') % 2 for line in lines))
+        return tail + next(ends, 0)
+    return tail
 
 
 def _too_many_fields(line: int, expected: int, found: int, delimiter: str) -> ValueError:
