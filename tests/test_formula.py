@@ -404,3 +404,14 @@ def test_a_recoded_categorical_keeps_its_order():
 def test_one_label_as_number_and_as_text_is_refused(terms, options):
     with pytest.raises(ValueError, match="'g' holds '1' both as text and"):
         normal(f"x ~ {terms}", frame(g=[0, 1, 2, "1", "2", "other"]), **options)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "Float64"])
+@pytest.mark.parametrize("rows", [10, 100_001])
+def test_later_changes_to_the_frame_do_not_reach_the_fitted_rows(rows, dtype):
+    x = np.arange(rows, dtype=float)
+    data = pd.DataFrame({"y": 1.0, "x": x}, index=np.arange(rows) % 3).astype(dtype)
+    encoder = normal("y ~ x", data).encoder
+    data.iloc[:5, 1] = -1.0
+    assert_array_equal(encoder.encode().X[:, 1], np.arange(rows))
+    assert encoder.data.index.equals(data.index)

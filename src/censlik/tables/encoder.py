@@ -18,7 +18,7 @@ from .syntax import Use, Uses, bare_factor, merge_uses
 from .variables import read_variable, with_levels
 from .wording import Rows, quoted
 
-_COPIED_ROWS = 100_000  # up to this many, a fit does not see later changes to its frame
+_COPIED_ROWS = 100_000  # past this many, a fit leaves it to pandas to copy on a write
 
 
 class Encoded(NamedTuple):
@@ -49,10 +49,17 @@ class Encoder:
         self._rows: tuple[dict[str, Any], pd.Index] | None = None
         self._probes: list[tuple[Design, pd.DataFrame, Floats]] = []
 
-    def keep_rows(self, frame: pd.DataFrame, index: pd.Index) -> None:
+    def keep_rows(self, frame: pd.DataFrame, index: pd.Index, given: pd.DataFrame) -> None:
+        """Keep the clean `frame`, safe from later changes to the data as `given`."""
         columns = {name: frame[name].array for name in self.variables}
         if len(index) <= _COPIED_ROWS:
             columns = {name: values.copy() for name, values in columns.items()}
+        elif len(given) == len(index):
+            for name, variable in self.variables.items():
+                dtype = frame[name].dtype
+                if variable.kind != "factor" and given[name].dtype.kind == dtype.kind:
+                    # pandas protects a Series that shares memory, but not a bare array.
+                    columns[name] = given[name].astype(dtype)
         self._rows = columns, index
 
     @cached_property

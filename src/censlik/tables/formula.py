@@ -74,7 +74,7 @@ def _build_in_memory(request: Request, data: Any) -> FormulaData:
     if scale:
         options["scale"] = scale.matrix(frame, sample.rows)
         encoder.keep_probes(scale, frame, options["scale"])
-    encoder.keep_rows(frame, given.index[sample.kept])
+    encoder.keep_rows(frame, given.index[sample.kept], given)
     y = observations(request, sample)
     return FormulaData(
         y, X, mean.names, options, scale.names if scale else None, notes, encoder, sample.rows
