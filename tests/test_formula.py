@@ -1,4 +1,6 @@
 import pickle
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import formulaic
@@ -268,6 +270,18 @@ def test_the_encoder_pickles_and_treats_new_data_alike():
     assert encoder.encode({"x": [1], "g": "a", "year": [2019]}, columns=()).columns == {}
 
 
+def test_threads_that_predict_at_once_all_refuse_an_unseen_level():
+    fit, filters = cl.fit("x ~ C(year // 2)", frame(), family="normal"), list(warnings.filters)
+
+    def refuses(_):
+        with pytest.raises(ValueError, match="unseen levels: '999"):
+            fit.predict({"year": [1999] * 20_000})
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(refuses, range(100)))
+    assert warnings.filters == filters
+
+
 @pytest.mark.parametrize(
     ("formula", "new", "message"),
     [
@@ -299,6 +313,7 @@ def test_new_data_that_the_model_cannot_speak_of(formula, new, message):
         ("x ~ C(g, levels=['a', 'b'])", {}, "unseen level"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::Warning:formulaic")
 def test_mistakes_are_named(formula, options, message):
     with pytest.raises(ValueError, match=message):
         normal(formula, frame(), **options)

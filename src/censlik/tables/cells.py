@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import suppress
 from decimal import Decimal
-from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Floats
+from .._cached import cached_property
 from .distinct import distinct_values
 from .notation import Form, Relation, form_of, shapes_of, tidy, to_numbers
 from .wording import Rows, on_command_line, option, quoted

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Mapping
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import ModelSpec
-from formulaic.errors import DataMismatchWarning, FormulaicError
+from formulaic.errors import FormulaicError
 
 from .materializer import DenseMaterializer, Materializer
 from .sample import Sample
 from .syntax import Scope, Terms, Use, bare_factor, factor_uses
-from .wording import Rows, quoted
+from .wording import Rows, listing, quoted
 
 # A design is sparse when it has more columns than this and would be large as an array.
 _WIDEST_DENSE = 40
@@ -53,47 +51,46 @@ class Design:
     def names(self) -> list[str]:
         return list(self.spec.column_names)
 
-    def matrix(self, frame: pd.DataFrame, rows: Rows, *, check_levels: bool = True) -> Any:
-        """A Fortran-ordered array, or a CSR matrix.
-
-        Checking the levels that expressions make alters the warning filters, which threads share.
-        """
-        with ExitStack() as stack:
-            stack.enter_context(np.errstate(all="ignore"))
-            if check_levels:
-                stack.enter_context(warnings.catch_warnings())
-                warnings.simplefilter("error", DataMismatchWarning)
-            try:
-                sparse = self.spec.output == "sparse"
-                materializer = Materializer if sparse else DenseMaterializer
+    def matrix(self, frame: pd.DataFrame, rows: Rows) -> Any:
+        """A Fortran-ordered array, or a CSR matrix."""
+        if not (first := self.spec.structure is None):
+            self._check_computed_levels(frame, rows)
+        sparse = self.spec.output == "sparse"
+        materializer = Materializer if sparse else DenseMaterializer
+        try:
+            with np.errstate(all="ignore"):
                 built = materializer(frame, self._scope.context()).get_model_matrix(self.spec)
-                matrix = built.__wrapped__
-                matrix = matrix.tocsr().astype(np.float64, copy=False) if sparse else matrix
-            except DataMismatchWarning as warning:
-                levels = str(warning).partition(": ")[2].rpartition(". They")[0]
-                raise ValueError(f"A factor has unseen levels: {levels}.") from None
-            except (FormulaicError, TypeError, ValueError) as error:
-                hint = " A term that gives text goes in C()." * isinstance(error, TypeError)
-                hint += " A power is written x ** 2." * ("xor" in str(error))
-                raise ValueError(f"Cannot make the design. {error}{hint}") from error
-        if self.spec.structure is None:
+            matrix = built.__wrapped__
+            matrix = matrix.tocsr().astype(np.float64, copy=False) if sparse else matrix
+        except (FormulaicError, TypeError, ValueError) as error:
+            hint = " A term that gives text goes in C()." * isinstance(error, TypeError)
+            hint += " A power is written x ** 2." * ("xor" in str(error))
+            raise ValueError(f"Cannot make the design. {error}{hint}") from error
+        if first:
             self.spec = built.model_spec
             _check_level_names(self.spec.encoder_state)
-        self._check_computed_levels(frame, rows)
+            self._check_computed_levels(frame, rows)
         self._check_finite(matrix, rows)
         return matrix
 
     def _check_computed_levels(self, frame: pd.DataFrame, rows: Rows) -> None:
-        """formulaic would put a row for which pd.cut or map gives no level in the baseline."""
-        for factor, (kind, _) in self.spec.encoder_state.items():
+        """formulaic would put a row with no level, or an unseen one, in the baseline.
+
+        It warns of the second, but catching that would need the filters, which threads share.
+        """
+        for factor, (kind, known) in self.spec.encoder_state.items():
             if kind.value == "categorical" and (bare_factor(factor) or factor) not in frame:
                 state = dict(self.spec.transform_state)
-                levels = self._scope.evaluate(factor, dict(frame.items()), state)
-                if (absent := np.flatnonzero(pd.isna(getattr(levels, "__wrapped__", levels)))).size:
+                values = self._scope.evaluate(factor, dict(frame.items()), state)
+                levels = pd.Series(getattr(values, "__wrapped__", values))
+                if (absent := np.flatnonzero(levels.isna())).size:
                     raise ValueError(
                         f"The factor {quoted(factor)} has no level in {rows.name(absent)}. Give "
                         "every value a level, or remove those rows."
                     )
+                if unseen := set(levels.unique().tolist()).difference(known["categories"]):
+                    names = listing(sorted(map(quoted, unseen)))
+                    raise ValueError(f"The factor {quoted(factor)} has unseen levels: {names}.")
 
     def _check_finite(self, matrix: Any, rows: Rows) -> None:
         sparse = self.spec.output == "sparse"

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from .._arrays import Floats, dense
+from .._cached import cached_property
 from .design import Design
 from .frames import select
 from .request import PREDICTION_OPTIONS, Request, resolve_sources

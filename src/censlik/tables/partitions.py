@@ -263,7 +263,7 @@ def _arrays(sample: Sample, plan: tuple[Any, ...]) -> dict[str, np.ndarray]:
     y = observations(request, Sample(frame, variables, sample.rows, {}, sample.bounds))
     return {
         "y": np.column_stack([y.lower, y.upper]),
-        **{key: d.matrix(frame, sample.rows, check_levels=False) for key, d in designs.items()},
+        **{key: d.matrix(frame, sample.rows) for key, d in designs.items()},
         **resolve_sources(request.sources, request.scope, frame),
         **{name: _labels(parts) for name, parts in sample.groups.items()},
     }

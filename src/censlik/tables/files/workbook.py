@@ -37,7 +37,7 @@ def sheet_as_csv(data: bytes, sheet: str | int | None) -> tuple[bytes, list[str]
                     f"The workbook unpacks to {size / 1e6:,.0f} MB, past the limit of "
                     f"{MOST_UNPACKED_BYTES / 1e6:,.0f} MB. Save the sheet as CSV."
                 )
-            warnings.simplefilter("ignore", UserWarning)  # of styles and extensions that we skip
+            warnings.filterwarnings("ignore", module="openpyxl")  # of styles that we skip
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             chosen = _choose(book.worksheets, sheet)
             markup = archive.read(chosen._worksheet_path)
