@@ -1,4 +1,5 @@
 import ctypes
+import os
 import re
 import shutil
 import sys
@@ -163,10 +164,12 @@ def fit_in_host(tmp_path_factory):
     source = ROOT / "tests/interop/inla_host.c"
     compile_c(source, "-pthread", "-ldl", "-lm", "-o", folder / "host")
     copy = shutil.copy(cl.inla_library(), folder / "file1a2b3c.so")
+    # Nothing but what a sanitized build needs.
+    env = {name: os.environ[name] for name in ("LD_PRELOAD", "ASAN_OPTIONS") if name in os.environ}
 
     def fit(model, rows):
         text = "\n".join(" ".join(map(repr, row)) for row in np.asarray(rows, float).tolist())
-        printed = run(folder / "host", copy, f"inla_cloglike_{model}", input=text, env={})
+        printed = run(folder / "host", copy, f"inla_cloglike_{model}", input=text, env=env)
         return np.array(printed.split(), float).reshape(-1, 2)
 
     return fit
