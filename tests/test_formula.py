@@ -115,6 +115,14 @@ def test_partitions_refuse_terms_that_look_at_other_rows(formula):
         normal(formula, as_kind("dask", COLUMNS))
 
 
+@pytest.mark.parametrize("kind", ["pandas", "dask"])
+@pytest.mark.parametrize("left", ["x", "left(x, flag)"])
+def test_a_missing_code_in_single_precision(kind, left):
+    data = as_kind(kind, {**COLUMNS, "x": np.float32([1, 2, -99.9, 3, 4, 5])})
+    built = normal(f"{left} ~ 1", data, markers={-99.9: None}, missing="drop")
+    assert_array_equal(bounds(built)[1], [1, 2, 3, 4, 5])
+
+
 def test_a_dask_error_counts_over_all_partitions():
     data = as_kind("dask", {**COLUMNS, "y": ["1", "2", "3", "*", "*", "4"]})
     with pytest.raises(ValueError, match=r"'\*' \(2 times, first in row 3\)"):

@@ -115,6 +115,10 @@ def test_a_missing_cell_keeps_its_row_and_adds_nothing_to_the_likelihood():
         (["0", "<5", "5"], {}, [(0, 0), (1, 4), (5, 7)]),
         (["10", "20"], {"markers": {"": (0, 10)}, "rounded_to": 10}, [(11, 14), (15, 24)]),
         (["10", "c"], {"markers": {"c": (0, INF)}}, [(8, 12), (0, INF)]),
+        (["10", "20", "c"], {"markers": {"c": (10, INF)}}, [(8, 12), (18, 22), (10, INF)]),
+        (["0", "20", "*"], {"markers": {"*": (1, INF)}}, [(0, 0), (18, 22), (1, INF)]),
+        (["95", "100", "100+"], {}, [(93, 97), (98, 99), (100, INF)]),
+        (["<15", "5", "15"], {"counts": False}, [(-INF, 15), (2.5, 7.5), (12.5, 17.5)]),
         (["<5", "5", "10"], {"counts": False}, [(-INF, 5), (5, 7.5), (7.5, 12.5)]),
     ],
 )
@@ -124,6 +128,21 @@ def test_rounding_intervals_leave_out_what_a_marker_covers(cells, options, expec
 
 def test_rounding_to_a_fraction():
     assert_allclose(ranges([0.3], counts=False, rounded_to=0.1), [(0.25, 0.35)])
+    assert_allclose(ranges(np.float32([123.4]), counts=False, rounded_to=0.1), [(123.35, 123.45)])
+
+
+@pytest.mark.parametrize(
+    ("cells", "code"),
+    [
+        (np.float32([2, -99.9]), -99.9),
+        (pd.array([2, -99.9], "Float32"), "-99.9"),
+        (["2", 9.999], 9.999),
+        (["2", "9.9990"], "9.999"),
+        (["2", 9999], "9,999"),
+    ],
+)
+def test_a_numeric_code_matches_however_it_is_stored(cells, code):
+    assert ranges(cells, {code: (0, 1)}, counts=False) == [(2, 2), (0, 1)]
 
 
 @pytest.mark.parametrize(

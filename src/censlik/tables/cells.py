@@ -29,6 +29,11 @@ def is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "biuf"
 
 
+def float_type(dtype: Any) -> type[np.floating[Any]]:
+    """The precision in which to compare a number with a column's: -99.9 differs in float32."""
+    return np.float32 if dtype.kind == "f" and getattr(dtype, "itemsize", 8) == 4 else np.float64
+
+
 class Cells:
     """The distinct cells of a column. A null is the blank cell.
 
@@ -42,6 +47,7 @@ class Cells:
         self.title = "The column" if column.name is None else f"Column {quoted(column.name)}"
         self.name = column.name
         self.rows = rows or Rows()
+        self.float_type = float_type(column.dtype)
         self._repeats = repeats
         self.codes: np.ndarray | None = None
         if is_numeric(column):

@@ -91,8 +91,9 @@ def read_intervals(
     if rounded_to is not None:
         ranges = {*zip(lower[stated].tolist(), upper[stated].tolist(), strict=True)}
         ranges.update(filter(None, given.values()))
-        covered = conventions.covered if conventions else tuple(sorted(ranges))
-        lower[exact], upper[exact] = _unround(cells, lower, exact, rounded_to, counts, covered)
+        rounded = _unround(cells, lower, exact, rounded_to, counts)
+        covered = conventions.covered if conventions else _covered(ranges, *rounded, counts)
+        lower[exact], upper[exact] = _without(covered, *rounded, counts)
         notes.append(
             f"numbers read as rounded to {rounded_to:g}"
             + (", less what a marker covers" if covered else "")
@@ -181,19 +182,15 @@ def _stated_ranges(
 
 
 def _unround(
-    cells: Cells,
-    values: Floats,
-    exact: np.ndarray,
-    unit: float,
-    counts: bool,
-    covered: tuple[Range, ...],
+    cells: Cells, values: Floats, exact: np.ndarray, unit: float, counts: bool
 ) -> tuple[Floats, Floats]:
     """The ranges that round to the exact cells, with halves rounded up."""
     if not (isinstance(unit, Real) and 0 < unit < np.inf) or (counts and unit != int(unit)):
         raise ValueError(f"rounded_to must be a positive {'whole ' * counts}number, not {unit!r}.")
     published = values[exact]
     steps = published / unit
-    if (odd := np.abs(steps - np.rint(steps)) > 1e-6 + 1e-15 * np.abs(steps)).any():
+    slack = 1e-6 + (1e-7 if cells.float_type is np.float32 else 1e-15) * np.abs(steps)
+    if (odd := np.abs(steps - np.rint(steps)) > slack).any():
         raise ValueError(
             f"{cells.title} has {cells.show(np.flatnonzero(exact)[odd.argmax()])}, which is not a "
             f"multiple of {unit:g}, the unit that it is said to be rounded to."
@@ -201,11 +198,29 @@ def _unround(
     lower, upper = published - unit / 2, published + unit / 2
     if counts:
         lower, upper = np.maximum(np.ceil(lower), 0), np.ceil(upper) - 1
+    return lower, upper
+
+
+def _covered(ranges: set[Range], lower: Floats, upper: Floats, counts: bool) -> tuple[Range, ...]:
+    """The markers' ranges in which no rounded number, from `lower` to `upper`, is printed.
+
+    The others, such as those of secondary suppression, hide only some of the values in them.
+    """
+    return tuple(
+        (low, high)
+        for low, high in sorted(ranges)
+        if not ((low <= lower) & (upper <= high)).any()
+        or (counts and (low, high) == (1, np.inf))  # shared with the small counts: 0 stays exact
+    )
+
+
+def _without(
+    covered: tuple[Range, ...], lower: Floats, upper: Floats, counts: bool
+) -> tuple[Floats, Floats]:
     gap = 1 if counts else 0
     for low, high in covered:
         if counts:
             low, high = np.ceil(low), np.floor(high)
-        # A marker over a whole range, as in secondary suppression, says nothing about it.
         lower, upper = (
             np.where((low <= lower) & (lower <= high) & (high < upper), high + gap, lower),
             np.where((lower < low) & (low <= upper) & (upper <= high), low - gap, upper),

@@ -89,9 +89,11 @@ def match_values(
         if relation_of(text) == Relation.NOTHING:
             continue
         marker = Cells(pd.Series([text], dtype=object))
-        if cells.codes is not None and (marker.where("ambiguous") | marker.where("padded"))[0]:
-            continue
+        thousands = marker.where("ambiguous")[0] and text.endswith(f"{decimal}000")
+        if cells.codes is not None and (thousands or marker.where("padded")[0]):
+            continue  # '1.000' and '01' are spellings, which say nothing of the cell '1'
         (relation,), (first,), (second,) = marker.read(next(iter(marker.proven_marks()), decimal))
         if relation != Relation.NOTHING:
-            same = (matches < 0) & (said.relation == relation) & (said.first == first)
+            stored = cells.float_type(first)
+            same = (matches < 0) & (said.relation == relation) & (said.first == stored)
             matches[same & (said.second == second) if relation == Relation.BETWEEN else same] = k

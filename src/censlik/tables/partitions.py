@@ -14,7 +14,7 @@ from formulaic import SimpleFormula
 from formulaic.parser.types import Term
 from formulaic.transforms import TRANSFORMS
 
-from .cells import Cells, is_numeric
+from .cells import Cells, float_type, is_numeric
 from .design import Design
 from .distinct import distinct_values
 from .encoder import Encoder
@@ -144,7 +144,7 @@ def _decide(
             known = column.dropna().isin(dtype.categories).all()
             column = column.astype(dtype if known else "category")
         elif is_numeric(meta[name]):
-            column = column.astype(np.float64)
+            column = column.astype(float_type(dtype))
         return column, Rows(positions=table["first"].to_numpy()), table["count"].to_numpy()
 
     variables = {}

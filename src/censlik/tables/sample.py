@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._arrays import Floats, as_floats
 from ..response import Censored
-from .cells import Cells
+from .cells import Cells, float_type
 from .frames import as_column
 from .intervals import Conventions
 from .markers import marker_key
@@ -72,10 +72,9 @@ def read_sample(
         known = decided.variables.get(name) if decided else None
         read[name] = read_variable(frame[name], use, rows, request.missing_markers, known)
         if not use & Use.NULLS:
-            in_response = name in request.response.uses
-            absent = (
-                _declared(request, name, read[name], rows) if in_response else read[name].absent
-            )
+            absent = read[name].absent
+            if name in request.response.uses:
+                absent = _declared(request, frame[name], read[name], rows)
             record(name, absent, read[name].strays)
 
     groups: dict[str, list[Any]] = {}
@@ -130,12 +129,12 @@ def read_sample(
     )
 
 
-def _declared(request: Request, name: str, column: Values, rows: Rows) -> np.ndarray:
+def _declared(request: Request, given: pd.Series, column: Values, rows: Rows) -> np.ndarray:
     """The rows of a part of the response that markers call missing. No other may be."""
     if (blank := np.flatnonzero(column.absent & ~column.declared)).size:
         texts = [t for t in column.strays if marker_key(t) not in request.missing_markers]
         raise ValueError(
-            f"Column {quoted(name)} is {quoted(texts[0]) if texts else 'blank'} in "
+            f"Column {quoted(given.name)} is {quoted(texts[0]) if texts else 'blank'} in "
             f"{rows.name(blank)}. A blank or marked response may be a hidden value, so it is "
             "never dropped unasked. Give its range, with -inf or inf for an open end, or write "
             f"{marker_option({texts[0] if texts else '': None})} if it is truly missing."
@@ -145,7 +144,7 @@ def _declared(request: Request, name: str, column: Values, rows: Rows) -> np.nda
     codes = pd.to_numeric(list(request.missing_markers), errors="coerce")  # such as -999
     if column.variable.kind != "number" or not len(codes):
         return column.declared
-    return column.declared | np.isin(column.values, codes)
+    return column.declared | np.isin(column.values, codes.astype(float_type(given.dtype)))
 
 
 def gap_notes(request: Request, gaps: Mapping[str, Gap], rows: Rows, total: int) -> tuple[str, ...]:
