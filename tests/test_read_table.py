@@ -215,6 +215,66 @@ def test_cells_of_a_workbook_that_are_not_what_they_store():
     assert read(saved(book))["y"].tolist() == ["<0.5", "(formula without a saved value)", "7"]
 
 
+@pytest.mark.parametrize(
+    ("style", "stored", "expected"),
+    [
+        ('"<"0.00_)', 0.5, "<0.5"),
+        (r"\<\=\ 0.0E+00", 0.5, "<=0.5"),
+        ('[Red]">"#,##0" mg/L";\\-0', 2420, ">2420"),
+        ('0.0;"<"0.0', -0.5, "<0.5"),
+        ('0.0;"<"0.0', 0.5, 0.5),
+        ('"<"General', -2, "<-2"),
+        ("0.0;(0.0)", -0.5, -0.5),
+        ('[<5]"<5";0', 3, 3),
+    ],
+)
+def test_a_number_format_gives_a_limit_its_sign(style, stored, expected):
+    book = workbook(Data=[["x", "y"], [1, stored], [2, 7]])
+    book["Data"]["B2"].number_format = style
+    assert read(saved(book))["y"][0] == expected
+
+
+def test_merged_labels_repeat_and_merged_counts_do_not():
+    rows = [
+        ["Area", "Year", "Sex", "Deaths", "Kind"],
+        ["North", 2020, "F", 3, "Rural"],
+        [None, None, "M", None, None],
+        [None, 2021, "F", 5, None],
+        ["South", 2020, "F", 6, "Urban"],
+        [None] * 5,
+        ["West", 2020, "F", 7, "Urban"],
+    ]
+    book = workbook(Data=rows)
+    for cells in ("A2:A4", "B2:B3", "D2:D3", "E2:E4", "A5:A6", "D5:D6", "G2:G3", "A20:A21"):
+        book["Data"].merge_cells(cells)
+    assert read(saved(book)).fillna(-1).to_numpy().tolist() == [
+        rows[1],
+        ["North", 2020, "M", -1, "Rural"],
+        ["North", 2021, "F", 5, "Rural"],
+        rows[4],
+        rows[6],
+    ]
+
+
+@pytest.mark.parametrize("below", [[[2019, 2020]], [["F", "M"]], [["All", None], ["F", "M"]]])
+def test_a_header_with_merged_names(below):
+    head = [["Area", "Deaths", None, "People"], *([None, *row] for row in below)]
+    book = workbook(Data=[*head, ["a", 1, 2, 30], ["b", 3, 4, 50], ["c", 5, 6, 70]])
+    for cells in (f"A1:A{len(head)}", "B1:C1", f"D1:D{len(head)}"):
+        book["Data"].merge_cells(cells)
+    table = read(saved(book))
+    assert list(table) == ["Area", *map(str, below[-1]), "People"]
+    assert table["People"].tolist() == [30, 50, 70]
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_stored_numbers_beside_text_with_decimal_commas(decimal):
+    rows = [["y", "x"], [0.75, 1.5], ["<0,5", 1.234], [1.234, 3], ["2,125", 4]]
+    table = read(saved(workbook(Data=rows)), decimal=decimal)
+    assert cl.Censored.parse(table["y"], counts=False).upper.tolist() == [0.75, 0.5, 1.234, 2.125]
+    assert table["x"].tolist() == [1.5, 1.234, 3, 4]
+
+
 def test_a_row_with_a_count_is_no_footnote():
     assert len(read("Label,n\nSource: water,3\nSource: food,4\n", header=1)) == 2
 

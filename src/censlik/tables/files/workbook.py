@@ -9,11 +9,14 @@ import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 import openpyxl
+from openpyxl.utils import column_index_from_string
 
+from ..notation import count_forms
 from ..wording import listing, option, quoted
 from .layout import Record, filled, is_keyed_note, is_value
 
@@ -24,7 +27,13 @@ _MOST_ROWS = 1 << 20  # the format's own limit
 _UNSAVED_FORMULA = re.compile(
     rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
 )
-_LIMIT_FORMAT = re.compile(r'["\\]?([<>≤≥]=?)[" \\]*(?:General|[0#][0#.,]*)')  # shows 5 as <5
+_MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
+_FORMAT_PADDING = re.compile(r"[_*].|\[[^\]<>=]*\]")  # spacing, colours and locales
+_FORMAT_PREFIX = re.compile(r'((?:"[^"]*"|\\.|[ <>=≤≥])*)[0#?G]')
+
+
+class _Fraction(str):
+    """The text of a stored number, whose point is ours and not the author's."""
 
 
 def sheet_as_csv(data: bytes, sheet: str | int | None) -> tuple[bytes, list[str]]:
@@ -53,6 +62,8 @@ def sheet_as_csv(data: bytes, sheet: str | int | None) -> tuple[bytes, list[str]
     width = max(map(len, rows), default=0)
     if width * len(rows) > MOST_CELLS:
         raise ValueError(_TOO_MANY_CELLS)
+    _fill_merged(rows, markup)
+    _follow_decimal_commas(rows)
     text = io.StringIO()
     csv.writer(text).writerows(row + [""] * (width - len(row)) if row else () for row in rows)
     notes = [f"Read the sheet {quoted(chosen.title)}"] if len(book.worksheets) > 1 else []
@@ -108,6 +119,39 @@ def _rows(sheet: Any, unsaved: Collection[str] = ()) -> Iterator[Record]:
         yield texts
 
 
+def _fill_merged(rows: list[Record], markup: bytes) -> None:
+    """Repeat a label in each row that it is merged over, but not a count that the rows share."""
+    merges = sorted(
+        (column_index_from_string(letters.decode()) - 1, int(top), int(bottom))
+        for letters, top, bottom in _MERGED_DOWN.findall(markup)
+    )
+    heading = next((at for at, row in enumerate(rows) if any(map(is_value, row))), 0)
+    for k, top, bottom in reversed(merges):  # from the right, while the cells to the left are bare
+        if top > len(rows) or k >= len(rows[top - 1]):
+            continue
+        label = rows[top - 1][k]
+        # A column's name belongs in the last row of a header, and repeats would pass for data.
+        for row in filter(any, rows[bottom - 1 if bottom <= heading else top : bottom]):
+            if not (is_value(label) and any(row[:k])):
+                row += [""] * (k + 1 - len(row))
+                row[k] = label
+
+
+def _follow_decimal_commas(rows: list[Record]) -> None:
+    """Write the stored numbers with commas in a column whose text has them, as in <0,5."""
+    texts: dict[int, set[str]] = {}
+    for row in rows:
+        if "," in "".join(row):
+            for k, cell in enumerate(row):
+                if "," in cell:
+                    texts.setdefault(k, set()).add(cell)
+    for k, cells in texts.items():
+        if any(form and form.marks == "," for form, _ in count_forms(list(cells))):
+            for row in rows:
+                if k < len(row) and isinstance(row[k], _Fraction):
+                    row[k] = row[k].replace(".", ",")
+
+
 def _text(cell: Any) -> str:
     value = cell.value
     if type(value) in (int, float):
@@ -119,9 +163,20 @@ def _text(cell: Any) -> str:
 
 def _number(value: float, style: str) -> str:
     """A number in full, with the leading zeros or the < that its format shows."""
-    if limit := _LIMIT_FORMAT.fullmatch(style):
-        return limit[1] + _number(value, "")
+    sign, unsigned = _limit_sign(style, value < 0)
+    value = abs(value) if unsigned else value
     if isinstance(value, float) and not value.is_integer():
         text = repr(value)
-        return text + "0" if text[-4:-3] == "." and "e" not in text else text  # not thousands
-    return f"{value:0{len(style) if set(style) == {'0'} else 1}.0f}"
+        like_thousands = text[-4:-3] == "." and "e" not in text
+        return _Fraction(sign + text + "0" * like_thousands)
+    return f"{sign}{value:0{len(style) if set(style) == {'0'} else 1}.0f}"
+
+
+@lru_cache(maxsize=256)
+def _limit_sign(style: str, negative: bool) -> tuple[str, bool]:
+    """The < or > that a format puts before a number, and whether that replaces its minus."""
+    sections = _FORMAT_PADDING.sub("", style).split(";")
+    own_section = negative and len(sections) > 1
+    prefix = _FORMAT_PREFIX.match(sections[own_section])
+    sign = re.sub(r'["\\ ]', "", prefix[1]) if prefix else ""
+    return (sign, own_section) if re.fullmatch("[<>]=?|[≤≥]", sign) else ("", False)
