@@ -209,8 +209,8 @@ def _covered(ranges: set[Range], lower: Floats, upper: Floats, counts: bool) -> 
     return tuple(
         (low, high)
         for low, high in sorted(ranges)
-        if not ((low <= lower) & (upper <= high)).any()
-        or (counts and (low, high) == (1, np.inf))  # shared with the small counts: 0 stays exact
+        if (counts and low == 1)  # whatever else it hides, a printed 0 is exact
+        or not ((low <= lower) & (upper <= high)).any()
     )
 
 
