@@ -115,6 +115,26 @@ def test_partitions_refuse_terms_that_look_at_other_rows(formula):
         normal(formula, as_kind("dask", COLUMNS))
 
 
+@pytest.mark.parametrize(
+    ("kind", "formula"),
+    [
+        *(
+            (kind, f"x ~ {term}")
+            for kind in ("pandas", "dask")
+            for term in ("z.fillna(z.mean())", "I(x.clip(upper=x.quantile(0.99)))")
+        ),
+        ("dask", "right(x, x > x.quantile(0.999)) ~ 1"),
+    ],
+)
+def test_a_term_that_looks_at_other_rows_only_in_a_few(kind, formula):
+    x = np.random.default_rng(0).normal(size=300)
+    columns = {"x": x, "z": np.where(np.arange(300) == 150, np.nan, x)}
+    with pytest.raises(ValueError, match="other rows"):
+        normal(formula, as_kind(kind, columns)).encoder.encode(columns)
+    built = normal("x ~ z.fillna(0) + I(x.clip(upper=1))", as_kind(kind, columns))
+    assert_allclose(built.encoder.encode(columns).X, np.asarray(built.X))
+
+
 @pytest.mark.parametrize("kind", ["pandas", "dask"])
 @pytest.mark.parametrize("left", ["x", "left(x, flag)"])
 def test_a_missing_code_in_single_precision(kind, left):

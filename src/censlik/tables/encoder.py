@@ -14,7 +14,7 @@ from .design import Design
 from .frames import select
 from .request import PREDICTION_OPTIONS, Request, resolve_sources
 from .sample import Gap, Sample, describe_gaps
-from .syntax import Use, Uses, bare_factor, merge_uses
+from .syntax import Use, Uses, bare_factor, factor_uses, merge_uses
 from .variables import read_variable, with_levels
 from .wording import Rows, quoted
 
@@ -26,6 +26,20 @@ class Encoded(NamedTuple):
     scale: Floats | None  # None without a scale formula
     columns: dict[str, Floats]  # of offset, trials, exposure and replicates, those that were named
     index: pd.Index
+
+
+def probe_rows(frame: pd.DataFrame, names: Iterable[str]) -> np.ndarray:
+    """The rows that best show whether an expression in these columns looks at other rows.
+
+    Clipping at a quantile shows only in the extremes, and filling with a mean only in a gap.
+    """
+    rows = [0, len(frame) - 1]
+    for name in names:
+        values = frame[name].array
+        values = values.codes if isinstance(values, pd.Categorical) else np.asarray(values)
+        if values.dtype.kind != "O":
+            rows += [int(values.argmin()), int(values.argmax())]  # or the first gap, if any
+    return np.unique(rows)
 
 
 class Encoder:
@@ -68,17 +82,20 @@ class Encoder:
         return pd.DataFrame(*self._rows, copy=False) if self._rows else None
 
     def keep_probes(self, design: Design, frame: pd.DataFrame, matrix: Any) -> None:
-        """Keep two rows and their part of the design for `check_row_wise`."""
+        """Keep a few rows and their part of the design for `check_row_wise`."""
         factors = (factor for term in design.spec.formula for factor in term.factors)
-        if any(f.eval_method.value == "python" and not bare_factor(f.expr) for f in factors):
-            ends = [0, len(frame) - 1]
+        computed = [
+            f for f in factors if f.eval_method.value == "python" and not bare_factor(f.expr)
+        ]
+        if computed:
+            ends = probe_rows(frame, {n for f in computed for n in factor_uses(f, self._scope)})
             self._probes.append((design, frame.take(ends), dense(matrix[ends])))
 
     def check_row_wise(self) -> None:
         """Refuse terms such as x - x.mean(), which would mean something else on other rows."""
         for design, ends, expected in self._probes:
             try:
-                rows = (ends.take([k]).reset_index(drop=True) for k in (0, 1))
+                rows = (ends.take([k]).reset_index(drop=True) for k in range(len(ends)))
                 alone = np.vstack([dense(design.matrix(row, Rows())) for row in rows])
                 differs = ~np.isclose(alone, expected, rtol=1e-9, atol=1e-12).all(axis=0)
                 term = f"The term {quoted(design.names[differs.argmax()])}" if differs.any() else ""

@@ -17,7 +17,7 @@ from formulaic.transforms import TRANSFORMS
 from .cells import Cells, float_type, is_numeric
 from .design import Design
 from .distinct import distinct_values
-from .encoder import Encoder
+from .encoder import Encoder, probe_rows
 from .request import Request, resolve_sources
 from .sample import Decisions, Gap, Sample, gap_notes, observations, read_sample
 from .syntax import Terms, Uses, bare_factor, factor_uses, merge_uses
@@ -34,7 +34,8 @@ class _Tally(NamedTuple):
     kept: int
     gaps: dict[str, Gap]
     variables: dict[str, Variable]
-    head: pd.DataFrame
+    head: pd.DataFrame  # the first rows and `probe_rows`
+    head_rows: np.ndarray
     whole: pd.DataFrame  # the columns that splines, centring and the like must see in full
 
 
@@ -72,7 +73,7 @@ def build_partitioned(request: Request, data: Any) -> tuple[Any, ...]:
     scale = designs[1] if request.scale else None
     encoder = Encoder(request, Sample(head, variables, rows, gaps), designs[0], scale)
     first_rows = np.cumsum([0, *(tally.kept for tally in filled)])
-    positions = [at + np.arange(len(t.head)) for at, t in zip(first_rows, filled, strict=False)]
+    positions = [at + t.head_rows for at, t in zip(first_rows, filled, strict=False)]
     head_rows = Rows(dropped=dropped, positions=np.concatenate(positions))
     for design in designs:
         encoder.keep_probes(design, head, design.matrix(head, head_rows))
@@ -171,8 +172,10 @@ def _labels(parts: list[pd.Categorical]) -> np.ndarray:
 
 def _tally(sample: Sample, needed: list[str]) -> _Tally:
     frame = sample.frame
-    head = frame.iloc[:_PROBE_ROWS].copy()
-    return _Tally(len(frame), sample.gaps, sample.variables, head, frame[needed])
+    rows = np.arange(min(len(frame), _PROBE_ROWS))
+    if len(frame):
+        rows = np.union1d(rows, probe_rows(frame, frame))
+    return _Tally(len(frame), sample.gaps, sample.variables, frame.take(rows), rows, frame[needed])
 
 
 def _merged_gaps(tallies: tuple[_Tally, ...], starts: list[int]) -> dict[str, Gap]:
@@ -248,7 +251,8 @@ def _check_row_wise(request: Request, head: Sample) -> None:
         return np.array([np.broadcast_to(column, len(sample.frame)) for column in columns]).T
 
     together = computed(head)
-    for row in range(min(len(together), _PROBE_ROWS)):
+    used = [*request.response.uses, *request.source_uses]
+    for row in probe_rows(head.frame, used) if together.size else ():
         alone = computed(Sample(head.frame.iloc[[row]], head.variables, head.rows, {}))
         if not np.allclose(alone, together[row], equal_nan=True):
             raise ValueError(
