@@ -8,6 +8,7 @@ from pathlib import Path
 import openpyxl
 import pandas as pd
 import pytest
+from hosts import host
 from numpy.testing import assert_allclose
 
 import censlik as cl
@@ -21,7 +22,7 @@ MARKED = f"{FIT} --marker Suppressed=1-9"
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
-    """Run a command in a folder of its own: its output, or with `fails` its one-line error."""
+    """Run a command in a folder of its own: its output, or its error if `fails` is a status."""
     monkeypatch.chdir(tmp_path)
     Path("counties.csv").write_bytes(COUNTIES.read_bytes())
 
@@ -31,7 +32,7 @@ def run(tmp_path, monkeypatch, capsys):
         except SystemExit as stop:
             status = stop.code
         out, err = capsys.readouterr()
-        assert bool(status) == fails, err
+        assert status == fails, err
         if fails:
             assert not out
             assert err.startswith("censlik: error: ") and err.count("\n") == 1
@@ -54,6 +55,8 @@ def library_fit(fitter=cl.fit, rows=slice(None), **options):
         ("--truncation 0 1000 --cov robust", {"truncation": (0, 1000), "cov": "robust"}),
         ("--prior 'Normal(0, 0.01)'", {"prior": Normal(0, 0.01)}),
         ("--offset 1.5", {"offset": 1.5}),
+        ("--offset -Poverty/100", {"offset": "(-0.01 * Poverty)"}),
+        ("--only year=2021 --only 'Year = 2022'", {"rows": lambda t: t.Year < 2023}),
         (
             "--only Year=2021 --only Year=2022 --exclude Region=coast",
             {"rows": lambda t: (t.Year < 2023) & (t.Region != "Coast")},
@@ -95,23 +98,65 @@ def test_markers_with_awkward_text(run):
     ("command", "message"),
     [
         (FIT, "--marker Suppressed=LOW-HIGH"),
-        (f"{FIT} --marker Suppressed", "TEXT=LOW-HIGH"),
-        (f"{MARKED} --marker Suppressed=0-9", "twice"),
-        (f"{MARKED} --trials Population", "Use --exposure"),
         (f"{MARKED} --only Region=Moon", "No row has 'Moon'"),
         (f"{MARKED} --output counties.csv", "the table being read"),
         (f"{MARKED} --output nowhere/out.csv", "does not exist"),
-        (f"{MARKED} --output out.parquet", "not out.parquet"),
         (f"{MARKED} --truncation 10", "(line 5)"),
         ("fit absent.csv 'y ~ 1' --family normal", "absent.csv: No such file"),
         ("fit counties.csv 'Death ~ 1' --family normal", "Did you mean 'Deaths'"),
-        ("fit counties.csv 'Year ~ 1' --family gamma", "invalid choice"),
         ("inspect .", "directory"),
-        ("", "COMMAND"),
     ],
 )
 def test_errors_are_one_line(run, command, message):
     assert message in run(command, fails=True)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"{FIT} --marker Suppressed", "TEXT=LOW-HIGH"),
+        (f"{MARKED} --marker Suppressed=0-9", "twice"),
+        (f"{MARKED} --trials Population", "Use --exposure"),
+        (f"{MARKED} --ratios --json", "Give one of them"),
+        (f"{MARKED} --output out.parquet", "not out.parquet"),
+        (f"{MARKED} --output out.html", "not out.html"),
+        ("fit counties.csv 'Year ~ 1' --family gamma", "invalid choice"),
+        ("", "COMMAND"),
+    ],
+)
+def test_wrong_flags_exit_with_2(run, command, message):
+    assert message in run(command, fails=2)
+
+
+def test_the_column_types_of_parquet(run):
+    host("pyarrow")
+    columns = {
+        "y": [3, 4, 5],
+        "flag": pd.array([True, True, None], "boolean"),
+        "dose": pd.array([0.1, 0.1, 0.2], "float32"),
+        "site": ["a ", "a", "b"],
+        "tags": [[1], [], [2, 3]],
+    }
+    pd.DataFrame(columns).to_parquet("t.parquet")
+    assert "lists or records" in run("inspect t.parquet")
+    for condition in ("flag=true", "dose=0.1", "site=a"):
+        printed = run(f"fit t.parquet 'y ~ 1' --family poisson --json --only {condition}")
+        assert json.loads(printed)["nobs"] == 2
+
+
+def test_files_that_output_must_not_replace(run, monkeypatch):
+    monkeypatch.setenv("HOME", os.getcwd())
+    command = MARKED.replace("counties.csv", "~/counties.csv")
+    assert "being read" in run(f"{command} --output counties.csv", fails=True)
+    monkeypatch.setenv("PYTHONPATH", str(Path(cl.__file__).parents[1]))
+    Path("log").write_text("earlier")
+    with Path("log").open("a") as log:
+        words = [sys.executable, "-m", "censlik", *shlex.split(MARKED), "--output", "/dev/stdout"]
+        error = subprocess.run(words, stdout=log, stderr=subprocess.PIPE, check=False).stderr
+    assert b"standard output" in error
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write to any file
+    assert "read-only" in run(f"{MARKED} --output log", fails=True)
+    assert Path("log").read_text() == "earlier"
 
 
 def test_hidden_rows_need_the_right_truncation(run):

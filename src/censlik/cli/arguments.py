@@ -12,11 +12,17 @@ from argparse import (
     RawDescriptionHelpFormatter,
 )
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
-from ..families import FAMILIES, FAMILY_NAMES
+from ..families import FAMILIES, FAMILY_NAMES, find_family
 
 _END = r"[-+]?(?:inf|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
+# Plain text is no file of these kinds, and a browser would take the table's labels for markup.
+_UNWRITTEN = (
+    *(".parquet", ".xls", ".xlsm", ".ods", ".docx", ".pdf", ".png", ".gz", ".zip"),
+    *(".html", ".htm", ".xhtml", ".xml", ".svg"),
+)
 _FIT_EXAMPLES = """\
 examples:
   censlik fit counties.csv "Deaths ~ Poverty + C(Year)" --family negative_binomial \\
@@ -69,15 +75,47 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         _add_file_flags(command)
     commands.add_parser("demo", help="fit two simulations, with and without their censoring")
     commands.add_parser("inla-path", help="print the path of the plug-in for R-INLA")
-    return parser.parse_args(_joined(argv))
+    arguments = parser.parse_args(_joined(argv))
+    if arguments.command == "fit":
+        try:
+            _check_model_flags(arguments)
+            _check_output_flags(arguments)
+        except ValueError as error:
+            fit.error(str(error).removesuffix("."))
+    return arguments
+
+
+def _check_model_flags(arguments: Namespace) -> None:
+    size = find_family(arguments.family, arguments.link).size_keyword
+    for flag in ("trials", "exposure", "replicates"):
+        if flag != size and getattr(arguments, flag) is not None:
+            instead = f" Use --{size}." if size else ""
+            raise ValueError(f"The {arguments.family} family takes no --{flag}.{instead}")
+    if size == "trials" and arguments.trials is None:
+        raise ValueError("The binomial family needs --trials COLUMN.")
+    if arguments.marker and len(dict(arguments.marker)) < len(set(arguments.marker)):
+        raise ValueError("A marker is given twice, with different meanings.")
+
+
+def _check_output_flags(arguments: Namespace) -> None:
+    if arguments.by and (arguments.plot or arguments.ratios):
+        raise ValueError("--plot and --ratios show one fit. Pick a group with --only, not --by.")
+    if arguments.ratios and arguments.json:
+        raise ValueError("--ratios changes the summary, which --json replaces. Give one of them.")
+    if arguments.plot and Path(arguments.plot).suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise ValueError(f"--plot writes .png, .pdf or .svg, not {arguments.plot}.")
+    if arguments.output and Path(arguments.output).suffix.lower() in _UNWRITTEN:
+        raise ValueError(
+            f"--output writes .csv, .tsv, .xlsx, .json or text, not {arguments.output}."
+        )
 
 
 def _joined(argv: Sequence[str]) -> list[str]:
-    """Tie ranges to their flags: argparse would take the marker '-' or '-inf-0' for a flag."""
+    """Tie values to their flags: argparse would take '-', '-inf-0' or '-log(n)' for a flag."""
     words: list[str] = []
     for word in argv:
         last = words[-1] if words else ""
-        if last in ("--marker", "--truncation"):
+        if last in ("--marker", "--truncation", "--offset"):
             words[-1] += f"={word}"
         elif re.fullmatch(f"--truncation={_END},{_END}", f"{last},{word}"):
             words[-1] += f",{word}"

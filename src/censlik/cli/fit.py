@@ -10,9 +10,8 @@ from typing import Any
 import pandas as pd
 
 from ..api import fit, fit_many
-from ..families import find_family
 from ..tables.frames import MissingColumnError
-from ..tables.wording import option, truncation_option
+from ..tables.wording import truncation_option
 from .report import as_json, as_text, check_destination, save, write_whole
 from .source import adopt_spelling, filtered, given, read_source
 
@@ -24,14 +23,8 @@ _AS_GIVEN = (
 
 
 def run(arguments: Namespace) -> None:
-    _check_size_flags(arguments)
-    _check_display_flags(arguments)
-    if arguments.output:
-        if Path(arguments.output).suffix.lower() in (".parquet", ".xls", ".ods", ".pdf", ".png"):
-            raise ValueError(
-                f"--output writes .csv, .tsv, .xlsx, .json or text, not {arguments.output}."
-            )
-        check_destination(arguments.output, arguments.file)
+    for path in filter(None, (arguments.output, arguments.plot)):
+        check_destination(path, arguments.file)
     table = read_source(arguments, truncated=arguments.truncation is not None)
     if (least := table.attrs.get("least_shown")) and arguments.truncation[0] < least:
         raise ValueError(f"The file hides rows below {least}. Give {truncation_option(least)}.")
@@ -60,29 +53,6 @@ def run(arguments: Namespace) -> None:
     print(text)
 
 
-def _check_display_flags(arguments: Namespace) -> None:
-    if arguments.by and (arguments.plot or arguments.ratios):
-        raise ValueError("--plot and --ratios show one fit. Pick a group with --only, not --by.")
-    if arguments.ratios and arguments.json:
-        raise ValueError("--ratios changes the summary, which --json replaces. Give one of them.")
-    if arguments.plot:
-        if Path(arguments.plot).suffix.lower() not in (".png", ".pdf", ".svg"):
-            raise ValueError(f"--plot writes .png, .pdf or .svg, not {arguments.plot}.")
-        if arguments.output and Path(arguments.output).resolve() == Path(arguments.plot).resolve():
-            raise ValueError("--plot and --output name the same file.")
-        check_destination(arguments.plot, arguments.file)
-
-
-def _check_size_flags(arguments: Namespace) -> None:
-    size = find_family(arguments.family, arguments.link).size_keyword
-    for flag in given(arguments, ("trials", "exposure", "replicates")):
-        if flag != size:
-            instead = f" Use --{size}." if size else ""
-            raise ValueError(f"The {arguments.family} family takes no --{flag}.{instead}")
-    if size == "trials" and arguments.trials is None:
-        raise ValueError(f"The binomial family needs {option('trials', 'COLUMN')}.")
-
-
 def _options(arguments: Namespace, table: pd.DataFrame) -> dict[str, Any]:
     options = given(arguments, _AS_GIVEN)
     for flag, value in given(arguments, _NUMBER_OR_COLUMN).items():
@@ -92,8 +62,6 @@ def _options(arguments: Namespace, table: pd.DataFrame) -> dict[str, Any]:
         options["by"] = options["by"][0]
     if arguments.marker:
         options["markers"] = dict(arguments.marker)
-        if len(options["markers"]) < len(set(arguments.marker)):
-            raise ValueError("A marker is given twice, with different meanings.")
     if arguments.prior:
         from .. import priors
 

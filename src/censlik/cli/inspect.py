@@ -64,7 +64,11 @@ def run(arguments: Namespace) -> None:
 
 
 def _profile(column: pd.Series) -> Profile:
-    name, cells = str(column.name), Cells(column)
+    name = str(column.name)
+    try:
+        cells = Cells(column)
+    except TypeError:  # Parquet's nested values have no hash
+        return Profile(name, "lists or records")
     if cells.blank.all():
         return Profile(name, "empty")
     relation, values, _ = cells.read("," if cells.proven_marks() == {","} else ".")

@@ -51,12 +51,18 @@ def _estimates(result: Any) -> pd.DataFrame:
 def check_destination(path: str, source: str) -> None:
     """Refuse, before any work, a place where `write_whole` could not or must not write."""
     target = Path(path)
-    if target.exists() and not target.is_file():
-        raise ValueError(f"{path} is not a file. Name a file to write.")
-    if target.exists() and Path(source).exists() and target.samefile(source):
-        raise ValueError(f"{path} is the table being read. Write to another file.")
     if not target.parent.is_dir():
         raise ValueError(f"The folder {target.parent} does not exist.")
+    if not target.exists():
+        return
+    if not target.is_file():
+        raise ValueError(f"{path} is not a file. Name a file to write.")
+    if target.samefile(Path(source).expanduser()):
+        raise ValueError(f"{path} is the table being read. Write to another file.")
+    if os.path.samestat(target.stat(), os.fstat(1)):
+        raise ValueError(f"{path} already takes the standard output. Write to another file.")
+    if not os.access(target, os.W_OK):  # a rename would replace it all the same
+        raise ValueError(f"{path} is read-only. Write to another file.")
 
 
 def save(result: Any, printed: str, path: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..tables.cells import is_numeric
+from ..tables.cells import float_type, is_numeric
 from ..tables.files.reading import read_lines
 from ..tables.frames import require_columns
 from ..tables.wording import plural, quoted
@@ -33,16 +33,21 @@ def read_source(arguments: Namespace, *, truncated: bool) -> pd.DataFrame:
 
 
 def add_note(table: pd.DataFrame, note: str) -> None:
-    table.attrs["reading_notes"] = (*table.attrs.get("reading_notes", ()), note)
+    table.attrs["reading_notes"] = (*dict.fromkeys([*table.attrs.get("reading_notes", ()), note]),)
 
 
-def adopt_spelling(table: pd.DataFrame, name: str) -> bool:
-    """Rename the one column that differs from `name` only in case, spaces or underscores."""
+def _alike(table: pd.DataFrame, name: str) -> list[Any]:
+    """The columns that differ from `name` at most in case, spaces or underscores."""
 
     def loose(text: Any) -> str:
         return re.sub(r"[\s_]", "", str(text)).casefold()
 
-    matches = [column for column in table if loose(column) == loose(name)]
+    return [column for column in table if loose(column) == loose(name)]
+
+
+def adopt_spelling(table: pd.DataFrame, name: str) -> bool:
+    """Give `name` to the one column that is spelled like it."""
+    matches = _alike(table, name)
     if name in table or len(matches) != 1 or f"renamed {matches[0]}" in table.attrs:
         return False
     table.columns = [name if column == matches[0] else column for column in table]
@@ -57,24 +62,36 @@ def filtered(
     """The rows that have one of the `only` values in each column named, and no `exclude` value."""
     if not only and not exclude:
         return table
-    require_columns((column for column, _ in only + exclude), list(table))
+    wanted: dict[str, np.ndarray] = {}
     kept = np.ones(len(table), bool)
-    for column in dict(only):
-        kept &= np.any([_holds(table[column], v) for c, v in only if c == column], axis=0)
-    for column, value in exclude:
-        kept &= ~_holds(table[column], value)
+    for name, value in only:
+        column = _column(table, name)
+        wanted[column.name] = _holds(column, value) | wanted.get(column.name, False)
+    for found in wanted.values():
+        kept &= found
+    for name, value in exclude:
+        kept &= ~_holds(_column(table, name), value)
     table = table[kept]
     add_note(table, f"Kept {len(table):,} of {plural(len(kept), 'row')} by --only and --exclude")
     return table
 
 
+def _column(table: pd.DataFrame, name: str) -> pd.Series:
+    if name not in table and len(matches := _alike(table, name)) == 1:
+        add_note(table, f"Took the column {quoted(matches[0])} for {quoted(name)}")
+        return table[matches[0]]
+    require_columns([name], list(table))
+    return table[name]
+
+
 def _holds(column: pd.Series, value: str) -> np.ndarray:
     if not value:
         found = column.isna()
-    elif is_numeric(column) and column.dtype != bool:
-        found = column == pd.to_numeric(value, errors="coerce")
+    elif is_numeric(column) and column.dtype.kind != "b":
+        number = pd.to_numeric(value, errors="coerce")
+        found = column == (float_type(column.dtype)(number) if column.dtype.kind == "f" else number)
     else:
-        found = column.astype(str).str.casefold() == value.strip().casefold()
+        found = column.astype(str).str.strip().str.casefold() == value.strip().casefold()
     if not found.any():
         raise ValueError(f"No row has {quoted(value)} in the column {quoted(column.name)}.")
     return found.to_numpy(bool, na_value=False)

@@ -74,7 +74,11 @@ class Request:
             if name in GROUP_OPTIONS and self._names_columns(value):
                 self.groups[name] = [value] if isinstance(value, str) else list(value or ())
             elif isinstance(value, str):
-                computed = value not in self.scope.columns and name == "offset" and "(" in value
+                computed = (
+                    name == "offset"
+                    and value not in self.scope.columns
+                    and any(sign in value for sign in "(*/+")
+                )
                 uses = self.scope.uses_in(value) if computed else {value: Use.NUMBER}
                 merge_uses(self.uses, uses)
                 if name in PREDICTION_OPTIONS:
