@@ -286,3 +286,28 @@ def test_the_unit_of_the_weights_does_not_matter(family, unit):
         assert_allclose([fit.params, *both.params], [plain.params] * 3, rtol=1e-9)
         assert_allclose([fit.se, both.se[1]], [plain.se * stretch] * 2, rtol=1e-6)
         assert_allclose([fit.loglik, both.loglik[1]], plain.loglik * unit, rtol=1e-12)
+
+
+@pytest.mark.parametrize("levels", [30, 320])
+@pytest.mark.parametrize("clustered", [False, True])
+def test_robust_errors_where_counts_differ_by_many_orders(levels, clustered):
+    rng = np.random.default_rng(0)
+    level = np.arange(5 * levels) % levels
+    y = rng.poisson(np.where(level < 3, 20, 1e8) * rng.gamma(5, 0.2, len(level)))
+    X = sparse.csr_array(np.column_stack([np.ones(len(y)), np.eye(levels)[level, 1:]]))
+    how = {"cluster": np.arange(len(y))} if clustered else {"cov": "robust"}
+    fit = cl.fit(y, X, family="poisson", **how)
+    totals = np.bincount(level, y)
+    variances = np.bincount(level, (y - totals[level] / 5) ** 2) / totals**2
+    variances[1:] += variances[0]
+    assert_allclose(fit.se**2, variances * len(y) / (len(y) - clustered), rtol=1e-4)
+
+
+def test_the_robust_error_of_a_level_with_one_row_is_zero():
+    rng = np.random.default_rng(0)
+    level = np.append(0, np.arange(39) % 3 + 1)
+    X = np.column_stack([np.ones(40), np.eye(4)[level, 1:]])
+    Y = rng.normal(20, 1, (50, 40))
+    fits = cl.fit_many(cl.Censored(Y, Y), X, family="normal", cov="robust")
+    assert_allclose(fits.se[:, 0], 0, atol=1e-7)
+    assert_allclose(fits.se[:, 1], Y[:, level == 1].std(axis=1) / np.sqrt(13), rtol=1e-6)

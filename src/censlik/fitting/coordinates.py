@@ -106,6 +106,8 @@ class Coordinates:
 
     def covariance(self, which: Indices, internal: Floats) -> Floats:
         mapped = self.to_user(which, self.to_user(which, internal).swapaxes(1, 2))
+        variances = np.einsum("bjj->bj", mapped)
+        np.maximum(variances, 0, out=variances)  # a robust one is 0 for a level with one row
         return 0.5 * (mapped + mapped.swapaxes(1, 2))
 
     def rebase(self, which: Indices, change: Floats) -> None:

@@ -9,14 +9,14 @@ from .objective import Objective
 from .rows import Rows
 from .sums import Indices, Kind
 
+_MOST_CANCELLATION = 1e8
+
 
 def sandwich(objective: Objective, which: Indices, theta: Floats, bread: Floats) -> Floats:
     """HC0, or with clusters its G / (G - 1) form, which is NaN for a single cluster."""
     data = objective.data
     if not data.clusters:
-        return (
-            bread @ data.sums(Kind.SCORES, objective.coordinates, which, theta).information @ bread
-        )
+        return _unclustered(objective, which, theta, bread)
     parts = data.map(Rows.cluster_scores, objective.coordinates, which, theta, data.clusters)
     keys, scores = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
     if len(parts) > 1:
@@ -25,10 +25,28 @@ def sandwich(objective: Objective, which: Indices, theta: Floats, bread: Floats)
     problems = keys // data.clusters
     starts = np.searchsorted(problems, which)
     counts = np.searchsorted(problems, which, side="right") - starts
-    meat = np.zeros_like(bread)
+    cov = np.empty_like(bread)
     for count in np.unique(counts):
         alike = np.flatnonzero(counts == count)
-        stacked = scores[starts[alike, None] + np.arange(count)]
+        influence = scores[starts[alike, None] + np.arange(count)] @ bread[alike]
         factor = count / (count - 1) if count > 1 else np.nan
-        meat[alike] = factor * (stacked.swapaxes(1, 2) @ stacked)
-    return bread @ meat @ bread
+        cov[alike] = factor * (influence.swapaxes(1, 2) @ influence)
+    return cov
+
+
+def _unclustered(objective: Objective, which: Indices, theta: Floats, bread: Floats) -> Floats:
+    """The meat squares the scores, so large counts can drown what small ones add to it.
+
+    The variances that suffer are summed again, with the bread applied to each row first.
+    """
+    data, coordinates = objective.data, objective.coordinates
+    meat = data.sums(Kind.SCORES, coordinates, which, theta).information
+    cov = bread @ meat @ bread
+    uncancelled = np.einsum("bjk,bjk,bkk->bj", bread, bread, meat)
+    drowned = uncancelled > _MOST_CANCELLATION * np.einsum("bjj->bj", cov)
+    for i in np.flatnonzero(drowned.any(axis=1)):
+        columns = np.flatnonzero(drowned[i])
+        parts = data.map(Rows.meat_times, coordinates, which[i], theta[i], bread[i][:, columns])
+        cov[i][:, columns] = again = bread[i] @ sum(parts)
+        cov[i][columns] = again.T
+    return cov

@@ -12,7 +12,18 @@ from .._arrays import Floats
 from .coordinates import Coordinates
 from .model import Design, Model
 from .products import add_dense, add_scores, add_sparse, summarise
-from .sums import D_ETA, D_SCALE, SCALARS, VALUE, Indices, Kind, Sums
+from .sums import (
+    D_ETA,
+    D_SCALE,
+    ETA_ETA,
+    ETA_SCALE,
+    SCALARS,
+    SCALE_SCALE,
+    VALUE,
+    Indices,
+    Kind,
+    Sums,
+)
 
 BLAS_COLUMNS = 200
 _BLOCK_ROWS = 2048
@@ -102,6 +113,21 @@ class Rows:
         if model.weights is not None:
             used &= np.bincount(codes, model.weights[here]) > 0
         return keys[used], scores[used]
+
+    def meat_times(
+        self, coordinates: Coordinates, problem: int, theta: Floats, right: Floats
+    ) -> Floats:
+        """The cross-product of one problem's scores times `right`, without forming the former."""
+        p, total = coordinates.p, np.zeros(right.shape)
+        blocks = self.blocks(Kind.SCORES, coordinates, problem, theta, self.model.score_weights)
+        for _, Z, terms in blocks:
+            for first in range(0, Z.shape[0], _BLOCK_ROWS):  # a sparse block has all the rows
+                rows = slice(first, first + _BLOCK_ROWS)
+                X, S, second = Z[rows, :p], Z[rows, p:], terms[:, rows, None]
+                eta, log_scale = X @ right[:p], S @ right[p:]
+                total[:p] -= X.T @ (second[ETA_ETA] * eta + second[ETA_SCALE] * log_scale)
+                total[p:] -= S.T @ (second[ETA_SCALE] * eta + second[SCALE_SCALE] * log_scale)
+        return total
 
     def blocks(
         self,
