@@ -311,3 +311,16 @@ def test_the_robust_error_of_a_level_with_one_row_is_zero():
     fits = cl.fit_many(cl.Censored(Y, Y), X, family="normal", cov="robust")
     assert_allclose(fits.se[:, 0], 0, atol=1e-7)
     assert_allclose(fits.se[:, 1], Y[:, level == 1].std(axis=1) / np.sqrt(13), rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_covariate_of_many_sparse_levels_is_collinear_with_them(seed):
+    rng = np.random.default_rng(seed)
+    level = np.arange(8000) % 400
+    of_level = rng.normal(size=400)
+    of_level[-1] = of_level[0] + 1e-3  # the last indicator has little part in the dependence
+    effects = sparse.csr_array((np.ones(8000), (np.arange(8000), level)))
+    X = sparse.hstack([np.column_stack([np.ones(8000), of_level[level]]), effects[:, 1:]])
+    with pytest.raises(cl.FitError) as caught:
+        cl.fit(rng.poisson(10, 8000), X, family="poisson")
+    assert (caught.value.status, caught.value.coefficients) == ("collinear", ("x400",))

@@ -14,6 +14,7 @@ from .sums import LEAST_PIVOT, Flags, Indices, Kind, triangular_factor
 # range, or of its largest value.
 _LEAST_SPREAD, _ROUNDING = 1e-11, 2e-15
 _RESOLVED_PIVOT = 1e-14
+_GRAM_ROUNDING = 1e-13
 _WIDEST_DENSIFIED = 300
 
 
@@ -50,8 +51,11 @@ def collinear_columns(objective: Objective, which: Indices) -> Flags:
     collinear = np.zeros((len(which), size), bool)
     if not can_rebase(objective.data):
         gram = _gram(objective, which)
-        rest = triangular_factor(gram, LEAST_PIVOT)[1]
-        return rest <= LEAST_PIVOT * np.einsum("bjj->bj", gram) + 1e-290
+        squares = np.einsum("bjj->bj", gram)
+        lower, rest = triangular_factor(gram, LEAST_PIVOT)
+        # What is left of a column carries the rounding of all those that were taken out of it.
+        noise = _GRAM_ROUNDING * np.einsum("bk,bkj->bj", squares, _eliminator(lower) ** 2)
+        return rest <= np.maximum(LEAST_PIVOT * squares, noise) + 1e-290
     left = np.arange(len(which))
     for attempt in range(4):
         gram = _gram(objective, which[left])

@@ -33,7 +33,12 @@ def starting_point(objective: Objective) -> tuple[Floats, Flags, Flags]:
             theta = _refined(objective, theta[0], sampled.sums.inverse()[0] / THINNING)
         return theta, np.ones(1, bool), collinear
     theta, pivot, informed, sums = _least_squares(objective, everyone)
-    weak = (informed & ~(pivot > _weak_pivot(objective))).nonzero()[0]
+    weak = (informed & ~(pivot > _WEAK_PIVOT)).nonzero()[0]
+    if len(weak) and not can_rebase(objective.data):
+        # Only a singular design merits the search. Rounding can inflate its pivot, but the
+        # inverse still shows it.
+        inflation = np.einsum("bjj,bjj->bj", sums[weak].inverse(), sums.information[weak])
+        weak = weak[~(inflation.max(axis=1) * LEAST_PIVOT < 1)]
     if len(weak):
         collinear[weak] = collinear_columns(objective, weak)
         if len(weak := weak[~collinear[weak].any(axis=1)]):
@@ -43,10 +48,6 @@ def starting_point(objective: Objective) -> tuple[Floats, Flags, Flags]:
         sums = objective(everyone, theta) if size > objective.p else sums
         theta = _refined(objective, theta[0], sums.inverse()[0])
     return theta, informed, collinear
-
-
-def _weak_pivot(objective: Objective) -> float:
-    return _WEAK_PIVOT if can_rebase(objective.data) else LEAST_PIVOT
 
 
 def _fit_sample(objective: Objective) -> Ascent | None:
@@ -60,7 +61,7 @@ def _fit_sample(objective: Objective) -> Ascent | None:
         theta = sampled.theta
     else:
         theta, pivot, informed, _ = _least_squares(smaller, only)
-        if not (informed[0] and pivot[0] > _weak_pivot(objective)):
+        if not (informed[0] and pivot[0] > _WEAK_PIVOT):
             return None
     ascent = maximise(smaller, only, theta)
     return ascent if ascent.converged[0] and ascent.pivot[0] > _WEAK_PIVOT else None
