@@ -1,6 +1,7 @@
 """Options, forms of input and errors of one fit."""
 
 import pickle
+import threading
 
 import numpy as np
 import pandas as pd
@@ -324,3 +325,16 @@ def test_a_covariate_of_many_sparse_levels_is_collinear_with_them(seed):
     with pytest.raises(cl.FitError) as caught:
         cl.fit(rng.poisson(10, 8000), X, family="poisson")
     assert (caught.value.status, caught.value.coefficients) == ("collinear", ("x400",))
+
+
+def test_threads_do_not_warn_of_a_trial_point_that_overflows():
+    rng = np.random.default_rng(0)
+    y, X = rng.poisson(5, 1 << 16), design(rng, 1 << 16, 2)
+    data, meeting = cl.fit(y, X, family="poisson", threads=2)._data, threading.Barrier(2)
+
+    def overflow(rows):
+        meeting.wait(60)
+        return np.exp(np.float64(1000))
+
+    with np.errstate(all="ignore"):
+        assert data.map(overflow) == [np.inf, np.inf]
