@@ -160,3 +160,12 @@ def test_a_masked_option_stays_masked():
     offset = np.ma.array(np.zeros(3000), mask=np.arange(3000) == 800)
     with pytest.raises(ValueError, match="offset is nan in row 800"):
         cl.fit(split(y), split(X), family="poisson", offset=offset)
+
+
+def test_clusters_with_no_weight_are_not_counted():
+    y, X = left_censored()
+    cluster = np.arange(3000) // 300
+    options = {"family": "poisson", "cluster": cluster, "freq_weights": cluster % 5}
+    fit = cl.fit(split(y), split(X), **options)
+    assert_same_fit(fit, cl.fit(y, X, **options))
+    assert "from 8 clusters" in fit.summary()

@@ -338,3 +338,14 @@ def test_threads_do_not_warn_of_a_trial_point_that_overflows():
 
     with np.errstate(all="ignore"):
         assert data.map(overflow) == [np.inf, np.inf]
+
+
+def test_the_summary_counts_the_clusters_that_are_used():
+    y, X, options = regression("poisson")
+    cluster = np.arange(301) % 10
+    kept = (cluster != 0) & (cluster != 4)
+    expected = cl.fit(y[kept], X[kept], cluster=cluster[kept], **of_rows(options, kept))
+    for leave_out in ({"freq_weights": kept}, {"offset": np.where(kept, 0, np.nan)}):
+        fit = cl.fit(y, X, cluster=cluster, missing="drop", **leave_out, **options)
+        assert_same_fit(fit, expected)
+        assert "from 8 clusters" in fit.summary()

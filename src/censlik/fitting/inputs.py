@@ -214,7 +214,12 @@ class Inputs:
             np.broadcast_to(columns[name], likelihood.n) if name in columns else None
             for name in ("offset", "freq_weights", "sampling_weights", "cluster")
         ]
-        return Model(likelihood, self.X, self.scale, *rest)
+        model = Model(likelihood, self.X, self.scale, *rest)
+        if model.cluster is not None:  # number only those that have weight
+            used = np.bincount(model.cluster, model.weights) > 0
+            if not used.all():
+                model.cluster = np.maximum(used.cumsum() - 1, 0)[model.cluster]
+        return model
 
 
 def drops(options: dict[str, Any]) -> bool:

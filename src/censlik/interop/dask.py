@@ -127,6 +127,7 @@ class _Partition:
         if self.rows is None:
             return {}
         model = self.rows.model
+        counted = {"by": None, "cluster": model.weights}
         return {
             "n": model.likelihood.n,
             "nobs": model.nobs,
@@ -135,7 +136,7 @@ class _Partition:
             "censoring": model.censoring(),
             "ranges": _ranges(self.inputs),
             **{
-                name: pd.Series(np.bincount(codes, minlength=len(keys)), keys)
+                name: pd.Series(np.bincount(codes, counted[name], len(keys)), keys)
                 for name, (keys, codes) in self.labels.items()
             },
         }
@@ -146,7 +147,7 @@ class _Partition:
 
     def clustered(self, keys: pd.Index) -> _Partition:
         assert self.rows is not None
-        cluster = self.codes("cluster", keys)
+        cluster = np.maximum(self.codes("cluster", keys), 0)  # keys omit those with no weight
         inputs = replace(self.inputs, columns={**self.inputs.columns, "cluster": cluster})
         return replace(self, inputs=inputs, rows=Rows(replace(self.rows.model, cluster=cluster)))
 
