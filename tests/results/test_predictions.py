@@ -396,3 +396,17 @@ def test_random_values_follow_the_law_within_a_range(case, ends):
     at = np.quantile(values, [0, 0.1, 0.5, 0.9, 1], method="lower")
     wanted = (twin.cdf(at) - start) / (twin.cdf(ends[1]) - start)
     assert_allclose((values[:, None] <= at).mean(axis=0), wanted, atol=0.012)
+
+
+@pytest.mark.parametrize(("levels", "origin", "degree"), [(30, 2000, 3), (320, 1.7e9, 1)])
+def test_errors_of_a_sparse_design_do_not_depend_on_its_origin(levels, origin, degree):
+    rng = np.random.default_rng(0)
+    level, t = np.arange(3000) % levels, rng.integers(0, 20, 3000).astype(float)
+    y, effects = rng.normal(0.1 * t), sparse.csr_array(np.eye(levels)[level, 1:])
+
+    def predictions(t):
+        X = sparse.hstack([np.vander(t, degree + 1, increasing=True), effects])
+        fit = cl.fit(y, X, family="normal", scale=np.vander(t, 2))
+        return fit.predict(kind="p_censored", limits=(0, None), interval=True)
+
+    assert_allclose(predictions(origin + t), predictions(t), rtol=1e-5)

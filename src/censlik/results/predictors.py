@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import Floats, dense
+from .._arrays import Floats
 from .._cached import cached_property
 from ..families import find_family
 from ..fitting.covariance import sandwich
@@ -39,7 +39,7 @@ class Predictors:
         size = self.p if at_limit else coordinates.size
         self.scaled = size > self.p
         far = np.abs(coordinates.centre * coordinates.gain).max() > _FAR_CENTRE
-        self.internal = bool(far or coordinates.basis is not None) and not data.sparse
+        self.internal = bool(far or coordinates.basis is not None)
         self.params = solution.params[0, :size]
         self.theta, self.cov = self.params, solution.cov[0, :size, :size]
         if self.internal:
@@ -51,10 +51,6 @@ class Predictors:
 
     def to_user(self, theta: Floats) -> Floats:
         return self._coordinates.to_user(_ONLY, theta[None])[0] if self.internal else theta
-
-    def pull_back(self, rows: Floats) -> Floats:
-        """Rows of a design, or gradients in the user's coefficients, in these coordinates."""
-        return self._coordinates.pull_back(_ONLY, rows[None])[0] if self.internal else rows
 
     @cached_property
     def root(self) -> Floats:
@@ -68,8 +64,9 @@ class Predictors:
 
     def se(self, gradients: Floats) -> Floats:
         """Of quantities that have these gradients in the user's coefficients."""
-        pulled = self.pull_back(gradients)
-        return np.sqrt(np.maximum(_row_products(pulled, self.cov, pulled), 0))
+        if self.internal:
+            gradients = self._coordinates.pull_back(_ONLY, gradients[None])[0]
+        return np.sqrt(np.maximum(_row_products(gradients, self.cov, gradients), 0))
 
     def _designs(self, cases: Cases) -> tuple[Design, Design | None]:
         """A constant scale has a design of one row."""
@@ -77,11 +74,23 @@ class Predictors:
         if self.scaled:
             scale = np.ones((1, 1)) if cases.scale is None else cases.scale
         if self.internal:
-            X = self.pull_back(dense(X))
+            X = self._standardised(X, slice(0, self.p))
             if scale is not None:
-                padded = np.hstack([np.zeros((scale.shape[0], self.p)), dense(scale)])
-                scale = self.pull_back(padded)[:, self.p :]
+                scale = self._standardised(scale, slice(self.p, None))
         return X, scale
+
+    def _standardised(self, design: Design, block: slice) -> Design:
+        """A design in these coordinates, still sparse unless they have a basis."""
+        coordinates = self._coordinates
+        ones, centre = design @ coordinates.constant[:1, block].T, coordinates.centre[:1, block]
+        gain = coordinates.gain[0, block]
+        if isinstance(design, np.ndarray):
+            Z = (design - ones * centre) * gain
+        else:
+            from scipy.sparse import csr_array
+
+            Z = csr_array((design - csr_array(ones) @ csr_array(centre)) * gain)
+        return Z if coordinates.basis is None else Z @ coordinates.basis[0, block, block]
 
     def at(self, cases: Cases, theta: Floats | None = None) -> tuple[Floats, Any]:
         """Eta and log_scale. For a stack of `theta`, both have a leading axis."""
