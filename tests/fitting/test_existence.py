@@ -381,3 +381,13 @@ def test_a_climb_that_creeps_up_to_a_ridge_has_not_converged(seed):
     y = Censored(np.where(above, limit, -INF), np.where(above, INF, limit))
     with pytest.raises(cl.FitError):
         cl.fit(y, with_intercept(x), family="normal", scale=with_intercept(z if seed % 2 else x))
+
+
+def test_a_hidden_reference_level_of_one_row_among_many():
+    rng = np.random.default_rng(0)
+    level = rng.permutation(np.repeat(np.arange(5), [1, 2, 200_000, 5, 2]))
+    x = rng.normal(size=len(level))
+    counts = rng.poisson(np.exp(3.5 + 0.2 * x))
+    y = Censored.left(np.where(level == 0, 3, counts), level == 0)
+    found = refusal(y, with_intercept(x, np.eye(5)[level, 1:]), family="poisson")
+    assert found == ("separation", ["Intercept", "x2", "x3", "x4", "x5"])

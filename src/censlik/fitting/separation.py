@@ -59,8 +59,12 @@ def separated_coefficients(
 
 def _test(objective: Objective, which: Indices, direction: Floats) -> tuple[Flags, Sums]:
     sums = objective.data.sums(Kind.DIRECTION, objective.coordinates, which, direction)
-    rounding = _ROUNDING * sums.weight * np.abs(direction).max(axis=1)
-    return (sums.value <= rounding) & (sums.extra > 1e3 * rounding), sums
+    sizes, basis = np.abs(direction), objective.coordinates.basis
+    least = rounding = _ROUNDING * sums.weight * sizes.max(axis=1)
+    if basis is not None:  # it stretches a rare group's column, and the rounding with it
+        sizes = np.einsum("bjk,bk->bj", np.abs(basis[which, : objective.p, : objective.p]), sizes)
+        rounding = np.maximum(least, _ROUNDING * sums.weight * sizes.max(axis=1))
+    return (sums.value <= rounding) & (sums.extra > 1e3 * np.maximum(least, sums.value)), sums
 
 
 def _held(shape: Sums) -> Flags:
