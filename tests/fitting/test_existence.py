@@ -391,3 +391,15 @@ def test_a_hidden_reference_level_of_one_row_among_many():
     y = Censored.left(np.where(level == 0, 3, counts), level == 0)
     found = refusal(y, with_intercept(x, np.eye(5)[level, 1:]), family="poisson")
     assert found == ("separation", ["Intercept", "x2", "x3", "x4", "x5"])
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("reference", [False, True])
+def test_the_sigma_of_one_row_among_many_runs_to_zero(seed, reference):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=50_000)
+    X = with_intercept((np.arange(50_000) == 0) != reference, x)
+    z = np.append(4, rng.normal(3 + 0.2 * x[1:]))
+    y = Censored.left(np.maximum(z, 2), z <= 2)
+    found = refusal(y, X, family="normal", scale=X[:, :2])
+    assert found == ("scale_to_zero", ["log_sigma"] * reference + ["log_sigma:x1"])

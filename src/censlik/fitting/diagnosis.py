@@ -5,11 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from .._arrays import Floats
+from .coordinates import Coordinates
 from .newton import Ascent
 from .objective import Objective
 from .ridge import FAR_DRIFT
+from .rows import Rows
 from .status import Status
-from .sums import LEAST_PIVOT, Flags, Indices, Kind
+from .sums import LEAST_PIVOT, WEIGHT, Flags, Indices, Kind
 
 
 def diagnose(
@@ -26,21 +28,43 @@ def diagnose(
         return status, loose
 
     # Far down its road, a scale's last step is mostly rounding, and the road itself says more.
-    drift = (ascent.theta - first)[:, p:]
-    far = np.abs(drift).max(axis=1) > FAR_DRIFT
-    course = np.zeros_like(ascent.theta)
-    course[:, p:] = np.where(far[:, None], drift, ascent.heading[:, p:])
-    reach = np.abs(course).max(axis=1)
+    drift = ascent.theta - first
+    far = np.abs(_greatest_moves(objective, which, drift)) > FAR_DRIFT
+    course = np.where(far[:, None], drift, ascent.heading)
+    course[:, :p] = 0
+    greatest = _greatest_moves(objective, which, course)
+    reach = np.abs(greatest)
     # On the way to an exponential, a truncated normal's mean goes flat before its sigma does.
     suspect = loose[:, p:].any(axis=1) | ~flat | objective.data.truncated
     # On a ridge, the heading is left over from the way up to it.
     running = (far | ((reach > 3e-3) & suspect)) & ~ridge
     loose[ridge] |= objective.coordinates.scale_level(which[ridge]) != 0
-    rising = objective.data.sums(Kind.VALUE, objective.coordinates, which, course).extra > 0
+    rising = greatest > 0
     status[running] = np.where(rising, Status.SCALE_TO_INFINITY, Status.SCALE_TO_ZERO)[running]
-    moves = objective.coordinates.to_user(which, course) / objective.coordinates.gain[which]
-    loose[running] = (np.abs(moves) > 0.2 * reach[:, None])[running]
+    moves = np.abs(objective.coordinates.to_user(which, course) / objective.coordinates.gain[which])
+    loose[running] = (moves > 0.2 * moves.max(axis=1, keepdims=True))[running]
     return status, loose
+
+
+def _greatest_moves(objective: Objective, which: Indices, steps: Floats) -> Floats:
+    """Each step's greatest change to any row's log_scale, with its sign.
+
+    An average would hide a rare group that runs off behind the slight drift of all other rows.
+    """
+    if not objective.data.modelled_scale:
+        return steps[:, objective.p]
+    ends = np.array(objective.data.map(_extreme_moves, objective.coordinates, which, steps))
+    least, most = ends[..., 0].min(axis=0), ends[..., 1].max(axis=0)
+    return np.where(most > -least, most, least)
+
+
+def _extreme_moves(rows: Rows, coordinates: Coordinates, which: Indices, steps: Floats) -> Floats:
+    p, ends = coordinates.p, np.zeros((len(which), 2))
+    for problem, step, end in zip(which, steps, ends, strict=True):
+        for _, Z, terms in rows.blocks(Kind.GRAM, coordinates, problem, step, rows.model.weights):
+            moves = (Z[:, p:] @ step[p:])[terms[WEIGHT] > 0]
+            end[:] = moves.min(initial=end[0]), moves.max(initial=end[1])
+    return ends
 
 
 def _loose_coefficients(objective: Objective, ascent: Ascent) -> tuple[Flags, Flags]:
