@@ -230,3 +230,10 @@ def test_a_list_of_responses_is_a_batch_and_an_empty_batch_is_refused():
         cl.fit_many([Y[0], Y[1][:9]], X, **options)
     with pytest.raises(ValueError, match="nothing to fit"):
         cl.fit_many(Y[:0], X, **options)
+
+
+@pytest.mark.parametrize("dtype", ["datetime64[ns]", "datetime64[D]", "timedelta64[ns]"])
+def test_failures_are_found_by_keys_that_are_times(dtype):
+    by = np.array([1, 2] * 3).astype("timedelta64[D]" if "delta" in dtype else "datetime64[D]")
+    fits = cl.fit_many([0, 3, 0, 4, 0, 5], family="poisson", by=by.astype(dtype))
+    assert "no maximum" in fits.failures()[fits.keys[0]]

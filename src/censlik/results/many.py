@@ -58,8 +58,9 @@ class ManyFits:
     def failures(self) -> dict[Any, str]:
         """By key, what `fit` would have said of each fit that failed."""
         modelled = len(self.names) > self._p + 1
-        messages = {}
-        for i, key in zip(np.flatnonzero(~self.ok), self.keys[~self.ok].tolist(), strict=True):
+        messages, failed = {}, self.keys[~self.ok]
+        keys = list(failed) if failed.dtype.kind in "mM" else failed.tolist()  # not as nanoseconds
+        for i, key in zip(np.flatnonzero(~self.ok), keys, strict=True):
             names = [self.names[j] for j in np.flatnonzero(self._at_fault[i])]
             messages[key] = str(fit_error(Status(self._codes[i]), names, self.family, modelled))
         return messages
