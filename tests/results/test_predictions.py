@@ -410,3 +410,16 @@ def test_errors_of_a_sparse_design_do_not_depend_on_its_origin(levels, origin, d
         return fit.predict(kind="p_censored", limits=(0, None), interval=True)
 
     assert_allclose(predictions(origin + t), predictions(t), rtol=1e-5)
+
+
+def test_new_rows_of_a_sparse_formula_far_from_its_origin():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"g": np.arange(40_000) % 60, "t": rng.integers(0, 20, 40_000)})
+    table["y"] = rng.normal(0.1 * table.t)
+    found = []
+    for data in (table, table.assign(t=table.t + 1.7e9)):
+        fit = cl.fit("y ~ t + C(g)", data, family="normal")
+        assert fit.model.sparse
+        found.append((fit.predict(data[:5], interval=True), fit.marginal_effects()))
+    for near, far in zip(*found, strict=True):
+        assert_allclose(far, near, rtol=1e-6)

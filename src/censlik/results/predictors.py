@@ -89,7 +89,7 @@ class Predictors:
         else:
             from scipy.sparse import csr_array
 
-            Z = csr_array((design - csr_array(ones) @ csr_array(centre)) * gain)
+            Z = csr_array((design - csr_array(ones) @ csr_array(centre)).multiply(gain))
         return Z if coordinates.basis is None else Z @ coordinates.basis[0, block, block]
 
     def at(self, cases: Cases, theta: Floats | None = None) -> tuple[Floats, Any]:
