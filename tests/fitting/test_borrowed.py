@@ -96,3 +96,10 @@ def test_misaligned_labels():
     moved = np.frombuffer(misaligned(by), np.int64)
     found, expected = (cl.fit_many(y, family="poisson", by=labels) for labels in (moved, by))
     assert_array_equal(found.params, expected.params)
+
+
+def test_observations_are_not_counted_with_changed_weights(fitted):
+    fit, arrays = fitted
+    arrays["freq_weights"] *= 2
+    with pytest.raises(ValueError, match="freq_weights has been changed"):
+        fit.summary()

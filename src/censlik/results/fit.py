@@ -99,6 +99,8 @@ class Fit(Printable):
     @cached_property
     def censoring(self) -> dict[str, float]:
         """How many observations are exact, and how many are censored in each way."""
+        if self._data.weighted:
+            self.require_rows(designs=False)
         return self._data.censoring()
 
     @cached_property
