@@ -8,6 +8,8 @@ from collections.abc import Callable
 from operator import index
 from typing import Any, TypeVar
 
+import numpy as np
+
 T = TypeVar("T")
 
 
@@ -29,17 +31,19 @@ def thread_count(threads: int | None) -> int:
 def run_tasks(task: Callable[[int], T], count: int, threads: int) -> list[T]:
     """``[task(0), ..., task(count - 1)]``, shared among this thread and `threads` - 1 others.
 
-    An exception, Ctrl-C included, is raised once the tasks under way have ended.
+    All run under the caller's `np.errstate`. An exception, Ctrl-C included, is raised once the
+    tasks under way have ended.
     """
     if threads <= 1 or count <= 1:
         return [task(i) for i in range(count)]
     results: list[Any] = [None] * count
     waiting = list(range(count))[::-1]
     failures: list[BaseException] = []
+    on_errors: dict[str, Any] = {**np.geterr(), "call": np.geterrcall()}  # each thread has its own
 
     def work(busy: threading.Lock) -> None:
         try:
-            with busy:
+            with busy, np.errstate(**on_errors):
                 while not failures:
                     try:
                         i = waiting.pop()

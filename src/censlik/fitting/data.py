@@ -122,12 +122,8 @@ class LocalData(Data):
     def map(self, function: Callable[..., T], *args: Any) -> list[T]:
         if len(self.parts) == 1:
             return [function(self.parts[0], *args)]
-
-        def task(i: int) -> T:
-            with np.errstate(all="ignore"):  # a new thread does not inherit the solver's
-                return function(self.parts[i], *args)
-
-        return run_tasks(task, len(self.parts), thread_count(self.threads))
+        threads = thread_count(self.threads)
+        return run_tasks(lambda i: function(self.parts[i], *args), len(self.parts), threads)
 
     def thinned(self) -> Data | None:
         enough = self.counts[0] // THINNING >= max(_THIN_ROWS, 20 * sum(self.shape))

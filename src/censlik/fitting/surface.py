@@ -59,10 +59,10 @@ class Surface:
 
         def task(i: int) -> Floats:
             points = theta[i * step : (i + 1) * step]
-            with np.errstate(all="ignore"):
-                return self._objective(_only(points), points, kind).data
+            return self._objective(_only(points), points, kind).data
 
-        parts = run_tasks(task, -(-len(theta) // step), threads)
+        with np.errstate(all="ignore"):
+            parts = run_tasks(task, -(-len(theta) // step), threads)
         return Sums(np.concatenate(parts), theta.shape[1])
 
     def maximise_holding(self, index: int, start: Floats) -> tuple[Floats, Floats, Flags]:

@@ -32,15 +32,15 @@ def over_blocks(fit: Fit, n: int, task: Callable[[slice], Any], copies: int = 1)
     step = max(1, BLOCK_ROWS // copies)
 
     def run(i: int) -> Any:
-        with np.errstate(all="ignore"):
-            return task(slice(i * step, min(n, (i + 1) * step)))
+        return task(slice(i * step, min(n, (i + 1) * step)))
 
     count = -(-n // step)
-    if n * copies < _UNTHREADED_ROWS:
-        return [run(0)] if n else []
-    threads = thread_count(getattr(fit._data, "threads", None)) if count > 3 else 1
-    with one_blas_thread():
-        return run_tasks(run, count, threads)
+    with np.errstate(all="ignore"):
+        if n * copies < _UNTHREADED_ROWS:
+            return [run(0)] if n else []
+        threads = thread_count(getattr(fit._data, "threads", None)) if count > 3 else 1
+        with one_blas_thread():
+            return run_tasks(run, count, threads)
 
 
 def by_row(fit: Fit, n: int, width: int, task: Callable[[slice], Any]) -> Floats:
