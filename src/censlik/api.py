@@ -18,7 +18,7 @@ from .fitting.borrowed import owning_small_arrays
 from .fitting.codes import check_codes
 from .fitting.data import Data, LocalData
 from .fitting.groups import group_rows
-from .fitting.inputs import ALL_MISSING, ROW_OPTIONS, WINDOW, Inputs, drops, in_range, window_ends
+from .fitting.inputs import ALL_MISSING, ROW_OPTIONS, Inputs, drops, in_range, window_ends
 from .fitting.labels import label_codes
 from .fitting.many import Batch, Estimates, Groups, SharedDesign, fit_batch
 from .fitting.model import LogPrior
@@ -186,8 +186,7 @@ class _Call:
         return any(hasattr(array, "__dask_graph__") for array in (*arrays, *self.options.values()))
 
     def inputs(self) -> Inputs:
-        window = dict(zip(WINDOW, window_ends(self.options), strict=True))
-        check_alignment({"y": self.y, "X": self.X, **self.options, **window})
+        check_alignment({"y": self.y, "X": self.X, **self.options, **window_ends(self.options)})
         inputs = Inputs.read(self.family, self.y, self.X, self.options)
         scale = inputs.scale
         if scale is not None and scale.shape[1] == 1 and scale.min() == scale.max() == 1:

@@ -21,9 +21,9 @@ from .sums import Flags, Indices
 SIZES = ("trials", "exposure", "replicates")
 ROW_OPTIONS = (*SIZES, "offset", "freq_weights", "sampling_weights")
 ALL_MISSING = "Every row has a missing value, so there is nothing to fit."
-WINDOW = ("truncation's lower end", "truncation's upper end")
+_WINDOW = ("truncation's lower end", "truncation's upper end")
 # For a row that one fit of a batch leaves out: values that any response agrees with.
-_HARMLESS = {"trials": 1e15, "offset": 0, WINDOW[0]: -np.inf, WINDOW[1]: np.inf}
+_HARMLESS = {"trials": 1e15, "offset": 0, _WINDOW[0]: -np.inf, _WINDOW[1]: np.inf}
 _WIDEST_DENSIFIED = 16
 _MOST_COEFFICIENTS = 12_000
 LARGEST_ENTRY = 1e140  # of a design; the variance of its coefficient would soon underflow
@@ -70,8 +70,7 @@ class Inputs:
                 f"The designs have {size:,} columns, past the limit of {_MOST_COEFFICIENTS:,}: the "
                 "covariance is a dense matrix. Merge levels, or fit each group with fit_many."
             )
-        given = {name: options.get(name) for name in ROW_OPTIONS}
-        given.update(zip(WINDOW, window_ends(options), strict=True))
+        given = {name: options.get(name) for name in ROW_OPTIONS} | window_ends(options)
         columns: dict[str, Any] = {
             name: as_floats(values, name, "It can name a column only if the model is a formula.")
             for name, values in given.items()
@@ -201,7 +200,7 @@ class Inputs:
 
     def model(self, threads: int | None) -> Model:
         columns = self.columns
-        window = columns.get(WINDOW[0]), columns.get(WINDOW[1])
+        window = columns.get(_WINDOW[0]), columns.get(_WINDOW[1])
         likelihood = Likelihood(
             self.family.name,
             self.y,
@@ -226,12 +225,12 @@ def drops(options: dict[str, Any]) -> bool:
     return options.get("missing") == "drop"
 
 
-def window_ends(options: dict[str, Any]) -> Sequence[Any]:
-    """Those of the truncation, each None if not given."""
+def window_ends(options: dict[str, Any]) -> dict[str, Any]:
+    """The truncation's lower and upper ends by name, each None if not given."""
     ends = options.get("truncation")
     if ends is not None and not (isinstance(ends, (tuple, list)) and len(ends) == 2):
         raise ValueError("truncation must be a pair (lower, upper), such as (1, np.inf).")
-    return ends or (None, None)
+    return dict(zip(_WINDOW, ends or (None, None), strict=True))
 
 
 def in_range(summary: Floats) -> bool:

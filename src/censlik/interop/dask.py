@@ -46,7 +46,7 @@ def _named_arrays(y: Any, X: Any, options: dict[str, Any]) -> dict[str, Any]:
     if isinstance(y, Censored):
         y = y.lower, y.upper
     arrays |= dict(zip(("lower", "upper"), y, strict=True)) if isinstance(y, tuple) else {"y": y}
-    arrays["least"], arrays["most"] = window_ends(options)
+    arrays["least"], arrays["most"] = window_ends(options).values()
 
     def sized(values: Any) -> Any:
         if not _lazy(values):
