@@ -186,9 +186,9 @@ class Variable:
         seen = (
             x if self.fit.encoder.data is None else self.fit.encoder.data[self.name].to_numpy(float)
         )
-        # A Dask fit keeps no rows, and the new ones may all have one value.
-        least, most = (seen.min(), seen.max()) if np.ptp(seen) else (-np.inf, np.inf)
-        spread = seen.std() if np.ptp(seen) else 1.0
+        least, most, spread = seen.min(), seen.max(), seen.std()
+        if least == most:  # a Dask fit keeps no rows, and the new ones may all have one value
+            least, most, spread = -np.inf, np.inf, 1.0
         step = 1e-5 * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
 
         def across(step: Floats) -> tuple[Floats, Floats, Any, Any]:
