@@ -12,7 +12,7 @@ from hosts import host
 from numpy.testing import assert_allclose, assert_array_equal
 
 import censlik as cl
-from censlik.tables.formula import build
+from censlik.formula.build import build
 
 INF = np.inf
 COLUMNS = {

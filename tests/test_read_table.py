@@ -316,7 +316,7 @@ def test_infinity_among_text_with_decimal_commas():
 
 
 def test_cells_with_line_breaks_survive_the_cuts_between_pieces(monkeypatch):
-    monkeypatch.setattr("censlik.tables.files.pieces._LARGEST_PIECE_BYTES", 1)
+    monkeypatch.setattr("censlik.tables.pieces._LARGEST_PIECE_BYTES", 1)
     assert read('a,b\n"x\ny",1\n"z\n3,4\nw",2\n')["a"].tolist() == ["x\ny", "z\n3,4\nw"]
     with pytest.raises(ValueError, match="Line 302 has 3 fields"):
         read("a,b\n" + "1,2\n" * 300 + "3,1,200\n")
@@ -429,7 +429,7 @@ def test_workbooks_past_the_limits_are_refused(monkeypatch):
     book["Data"]["XFD100000"] = 1
     with pytest.raises(ValueError, match="limit of 50,000,000 cells"):
         read(saved(book))
-    monkeypatch.setattr("censlik.tables.files.workbook.MOST_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("censlik.tables.workbook.MOST_UNPACKED_BYTES", 1000)
     with pytest.raises(ValueError, match="past the limit"):
         read(saved(book))
 

@@ -11,19 +11,19 @@ from .response import Censored
 if TYPE_CHECKING:
     from . import priors
     from .api import fit, fit_many
-    from .fitting.status import FitError
+    from .errors import FitError
     from .results.nested import lr_test
-    from .tables.files.reading import read_table
+    from .tables.read import read_table
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names whose modules load on first use, so that importing the kernels stays quick.
 _LAZY = {
     "fit": ".api",
     "fit_many": ".api",
     "lr_test": ".results.nested",
-    "FitError": ".fitting.status",
-    "read_table": ".tables.files.reading",
+    "FitError": ".errors",
+    "read_table": ".tables.read",
 }
 
 __all__ = [

@@ -12,6 +12,8 @@ import numpy as np
 
 T = TypeVar("T")
 
+_SLICE_ROWS = 1 << 17
+
 
 def checked_threads(threads: int | None) -> int | None:
     if threads is not None and not (hasattr(threads, "__index__") and index(threads) >= 1):
@@ -77,3 +79,11 @@ def run_tasks(task: Callable[[int], T], count: int, threads: int) -> list[T]:
     if failures:
         raise failures[0]
     return results
+
+
+def over_slices(task: Callable[[slice], T], n: int, threads: int | None) -> list[T]:
+    """The task's results on consecutive slices of n rows, one for each thread that they merit."""
+    if n < _SLICE_ROWS:
+        return [task(slice(0, n))]
+    count = min(thread_count(threads), 1 + n // _SLICE_ROWS)
+    return run_tasks(lambda i: task(slice(i * n // count, (i + 1) * n // count)), count, count)

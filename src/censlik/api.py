@@ -14,15 +14,15 @@ import numpy as np
 from ._arrays import check_alignment
 from ._threads import checked_threads
 from .families import Family, find_family
+from .fitting.batch import Batch, Estimates, Groups, SharedDesign, fit_batch
 from .fitting.borrowed import owning_small_arrays
 from .fitting.codes import check_codes
 from .fitting.data import Data, LocalData
 from .fitting.groups import group_rows
 from .fitting.inputs import ALL_MISSING, ROW_OPTIONS, Inputs, drops, in_range, window_ends
 from .fitting.labels import label_codes
-from .fitting.many import Batch, Estimates, Groups, SharedDesign, fit_batch
-from .fitting.model import LogPrior
 from .fitting.names import coefficient_names, column_labels
+from .fitting.objective import LogPrior
 from .fitting.positions import renumbered
 from .fitting.solver import solve
 from .fitting.status import Status, fit_error
@@ -109,7 +109,7 @@ def fit_many(y: Any, X: Any = None, *, family: str, **options: Any) -> ManyFits:
             keys, run = counts.index.to_numpy(), partial(data.fit_groups, counts)
             p, ones = data.shape[0], data.ones
         else:
-            from .interop.dask import DaskResponses
+            from .distributed.arrays import DaskResponses
 
             spread = DaskResponses(call.family, call.y, call.X, call.options)
             keys, p, ones, run = np.arange(spread.count), spread.p, spread.ones, spread.fit
@@ -146,7 +146,7 @@ class _Call:
         labels: list[str] | None
         notes, encoder, errors = [], None, ExitStack()
         if isinstance(y, str):
-            from .tables.formula import build
+            from .formula.build import build
 
             built = build(y, options.pop("data", X), family=family, **options)
             y, X, options, encoder = built.y, built.X, dict(built.options), built.encoder
@@ -233,7 +233,7 @@ class _Call:
         return self.X.index if self.kept is None else self.X.index[self.kept]
 
     def dask_data(self) -> tuple[Any, list[str]]:
-        from .interop.dask import DaskData
+        from .distributed.arrays import DaskData
 
         data = DaskData(self.family, self.y, self.X, self.options)
         self._note_dropped(data.dropped)

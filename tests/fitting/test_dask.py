@@ -115,7 +115,7 @@ def test_many_fits_on_a_cluster(client):
 
 
 def test_a_worker_killed_in_mid_fit(client, monkeypatch):
-    from censlik.interop.dask import DaskData
+    from censlik.distributed.arrays import DaskData
 
     passes, sums = [], DaskData.sums
 

@@ -12,8 +12,8 @@ from scipy import sparse, special
 
 import censlik as cl
 from censlik import Censored
+from censlik.data import Model
 from censlik.fitting.data import LocalData
-from censlik.fitting.model import Model
 from censlik.fitting.solver import solve
 from censlik.fitting.status import Status
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import censlik as cl
-from censlik.fitting import many
+from censlik.fitting import batch as many
 
 
 @pytest.fixture(autouse=True)

@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 import censlik as cl
+from censlik.posterior import importance
+from censlik.posterior.pareto import smoothed
 from censlik.priors import Normal, StudentT
-from censlik.results.posterior import importance
-from censlik.results.posterior.pareto import smoothed
 
 RUNS = json.loads(Path(__file__).with_name("mcmc.json").read_text())  # benchmarks/posterior_mcmc.py
 

@@ -296,7 +296,7 @@ def test_effects_through_a_sparse_interaction(monkeypatch):
     data = pd.DataFrame({"x": rng.random(400), "g": np.arange(400) % 40, "y": rng.normal(size=400)})
     data.loc[0, "x"], fits = 0, []
     for wide in (False, True):
-        monkeypatch.setattr("censlik.tables.design._SMALL_CELLS", 0 if wide else 1e9)
+        monkeypatch.setattr("censlik.formula.design._SMALL_CELLS", 0 if wide else 1e9)
         fits.append(cl.fit("y ~ x * C(g)", data, family="normal", scale="~ x"))
         assert fits[-1].model.sparse == wide
     assert_allclose(*(f.marginal_effects(kind="p_censored", limits=(0, None)) for f in fits), 1e-5)

@@ -47,7 +47,7 @@ def _run(arguments: Namespace) -> None:
 
         print(inla_library())
     else:
-        from ..tables.wording import command_line_wording
+        from ..wording import command_line_wording
         from . import fit, inspect
 
         with command_line_wording():

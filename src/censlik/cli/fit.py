@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..api import fit, fit_many
 from ..tables.frames import MissingColumnError
-from ..tables.wording import truncation_option
+from ..wording import truncation_option
 from .report import as_json, as_text, check_destination, save, write_whole
 from .source import adopt_spelling, filtered, given, read_source
 

@@ -15,7 +15,7 @@ from ..results.text import printable
 from ..tables.cells import Cells
 from ..tables.markers import marker_key
 from ..tables.notation import Relation
-from ..tables.wording import listing, marker_option, option, plural, quoted, truncation_option
+from ..wording import listing, marker_option, option, plural, quoted, truncation_option
 from .source import FILE_FLAGS, given, read_source
 
 _SIZE_NAME = re.compile(r"pop|exposure|at.risk|person.years|denominator|trials|einwohner|^n$", re.I)

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from ..tables.cells import float_type, is_numeric
-from ..tables.files.reading import read_lines
 from ..tables.frames import require_columns
-from ..tables.wording import plural, quoted
+from ..tables.read import read_lines
+from ..wording import plural, quoted
 
 FILE_FLAGS = ("sheet", "header", "delimiter", "decimal", "encoding", "totals")
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .data import LocalData, over_slices
+from .._threads import over_slices
+from .data import LocalData
 from .inputs import Inputs
 
 _COPIED_BYTES = 1 << 20

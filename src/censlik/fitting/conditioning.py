@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .data import Data
 from .objective import Objective
 from .rows import Rows
-from .sums import LEAST_PIVOT, Flags, Indices, Kind, triangular_factor
+from .sums import LEAST_PIVOT, Kind, triangular_factor
 
 # With earlier columns taken out, a column has vanished if it is within these shares of its
 # range, or of its largest value.

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
-from .sums import Flags, Indices
 
 
 class Coordinates:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Floats, Indices
 from .objective import Objective
 from .rows import Rows
-from .sums import Indices, Kind
+from .sums import Kind
 
 _MOST_CANCELLATION = 1e8
 

@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Floats, Indices
 from .._cached import cached_property
 from .._threads import run_tasks, thread_count
+from ..data import ModelData
 from ..families import Family
 from .coordinates import Coordinates
-from .model import Model
 from .rows import Rows, needs_blas
-from .sums import Indices, Kind, Sums
+from .sums import Kind, Sums
 
 T = TypeVar("T")
 
@@ -25,14 +25,6 @@ _MOST_PARTS = 64
 _PARTIAL_SUM_BYTES = 1 << 25
 THINNING = 17  # a prime, so as not to fall in step with the months or age groups of a table
 _THIN_ROWS = 2000
-
-
-def over_slices(task: Callable[[slice], T], n: int, threads: int | None) -> list[T]:
-    """The task's results on consecutive slices of n rows, one for each thread that they merit."""
-    if n < 4 * _PART_ROWS:
-        return [task(slice(0, n))]
-    count = min(thread_count(threads), 1 + n // (4 * _PART_ROWS))
-    return run_tasks(lambda i: task(slice(i * n // count, (i + 1) * n // count)), count, count)
 
 
 class Data(ABC):
@@ -49,7 +41,7 @@ class Data(ABC):
 
     @property
     @abstractmethod
-    def model(self) -> Model:
+    def model(self) -> ModelData:
         """All the rows, in this process's memory."""
 
     @abstractmethod
@@ -58,7 +50,7 @@ class Data(ABC):
 
     @abstractmethod
     def censoring(self) -> dict[str, float]:
-        """As `Model.censoring`."""
+        """As `ModelData.censoring`."""
 
     def thinned(self) -> Data | None:
         """A sample of one large problem, from which to take a start."""
@@ -90,7 +82,11 @@ class LocalData(Data):
     """One model in memory: a single problem, or those that `spans` marks out (see `Rows`)."""
 
     def __init__(
-        self, model: Model, spans: Indices | None = None, threads: int | None = 1, period: int = 1
+        self,
+        model: ModelData,
+        spans: Indices | None = None,
+        threads: int | None = 1,
+        period: int = 1,
     ) -> None:
         self._model, self.threads, self.period = model, threads, period
         self.nobs, self.sampled = model.nobs, model.sampling_weights is not None
@@ -113,7 +109,7 @@ class LocalData(Data):
             self.parts = [Rows(model, span[None], period) for span in spans]
 
     @property
-    def model(self) -> Model:
+    def model(self) -> ModelData:
         return self._model
 
     def censoring(self) -> dict[str, float]:

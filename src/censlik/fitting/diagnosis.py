@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .coordinates import Coordinates
 from .newton import Ascent
 from .objective import Objective
 from .ridge import FAR_DRIFT
 from .rows import Rows
 from .status import Status
-from .sums import LEAST_PIVOT, WEIGHT, Flags, Indices, Kind
+from .sums import LEAST_PIVOT, WEIGHT, Kind
 
 
 def diagnose(

@@ -7,11 +7,9 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .._arrays import is_masked
-from .._threads import thread_count
-from .data import over_slices
+from .._arrays import Indices, is_masked
+from .._threads import over_slices, thread_count
 from .labels import label_codes
-from .sums import Indices
 
 
 def group_rows(by: Any, n: int, threads: int | None = 1) -> tuple[np.ndarray, Indices, Any]:

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats, as_floats, describe_row
+from .._arrays import Design, Flags, Floats, Indices, as_floats, describe_row
+from .._threads import over_slices
+from ..data import ModelData, take_rows
 from ..families import Family
 from ..likelihood import Likelihood
 from ..response import Censored
-from .data import over_slices
 from .labels import FILL_OR_DROP, label_codes
-from .model import Design, Model, take_rows
-from .sums import Flags, Indices
 
 SIZES = ("trials", "exposure", "replicates")
 ROW_OPTIONS = (*SIZES, "offset", "freq_weights", "sampling_weights")
@@ -198,7 +197,7 @@ class Inputs:
                     f"{rows[0]}. {_remedy(values[column])}"
                 )
 
-    def model(self, threads: int | None) -> Model:
+    def model(self, threads: int | None) -> ModelData:
         columns = self.columns
         window = columns.get(_WINDOW[0]), columns.get(_WINDOW[1])
         likelihood = Likelihood(
@@ -213,7 +212,7 @@ class Inputs:
             np.broadcast_to(columns[name], likelihood.n) if name in columns else None
             for name in ("offset", "freq_weights", "sampling_weights", "cluster")
         ]
-        model = Model(likelihood, self.X, self.scale, *rest)
+        model = ModelData(likelihood, self.X, self.scale, *rest)
         if model.cluster is not None:  # number only those that have weight
             used = np.bincount(model.cluster, model.weights) > 0
             if not used.all():

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import is_masked
-from .sums import Indices
+from .._arrays import Indices, is_masked
 
 FILL_OR_DROP = 'Fill it in, or pass missing="drop" to leave out such rows.'
 

@@ -13,9 +13,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from .. import _kernels
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from ..families import Family
-from .sums import LEAST_PIVOT, Flags, Indices, Sums
+from .sums import LEAST_PIVOT, Sums
 
 # The columns of a climb's state, and the verdicts in the last, as in csrc/fitting/steps.h.
 _ROWS, _SHARPNESS, _TO_BEAT, _RADIUS, _DECREMENT, _MOVE, _VERDICT = range(7)

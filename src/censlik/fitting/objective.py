@@ -2,13 +2,25 @@
 
 from __future__ import annotations
 
+from typing import Protocol
+
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .coordinates import Coordinates
 from .data import Data
-from .model import LogPrior
-from .sums import Indices, Kind, Sums
+from .sums import Kind, Sums
+
+
+class LogPrior(Protocol):
+    """Independent priors on the users' coefficients."""
+
+    @property
+    def proper(self) -> Flags:
+        """Which coefficients have one. The others are flat."""
+
+    def evaluate(self, params: Floats) -> tuple[Floats, Floats, Floats]:
+        """At (k, P) coefficients: the log density, its gradient and its Hessian's diagonal."""
 
 
 class Objective:

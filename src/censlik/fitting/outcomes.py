@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .coordinates import Coordinates
 from .covariance import sandwich
 from .newton import Ascent, maximise
 from .objective import Objective
 from .status import Status
-from .sums import Flags, Indices
 
 
 @dataclass

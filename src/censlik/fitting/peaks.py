@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .newton import Ascent
 from .outcomes import Outcomes
 from .status import Status
-from .sums import Flags, Indices, Sums
+from .sums import Sums
 
 _NO_PEAK_FOUND = (
     *(Status.SCALE_TO_ZERO, Status.SCALE_TO_INFINITY),

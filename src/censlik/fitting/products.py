@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from .. import _kernels
-from .._arrays import Floats
-from .model import Design
-from .sums import D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALE_SCALE, Indices, Sums
+from .._arrays import Design, Floats, Indices
+from .sums import D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALE_SCALE, Sums
 
 
 def summarise(design: Design, spans: Indices) -> Floats:

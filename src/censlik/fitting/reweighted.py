@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._arrays import Floats
+from ..data import ModelData
 from .data import Data
-from .model import Model
 from .rows import Rows
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class Reweighted(Data):
         self.original, self.gains = data, gains
 
     @property
-    def model(self) -> Model:
+    def model(self) -> ModelData:
         return self.original.model
 
     def censoring(self) -> dict[str, float]:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .newton import Ascent, maximise
 from .objective import Objective
-from .sums import Flags, Indices, Sums
+from .sums import Sums
 
 FAR_DRIFT = 8.0  # of log_scale
 _END_ROUNDING = 1e-7  # relative; a climb may end far outside a window, where digits are lost

@@ -8,22 +8,11 @@ from typing import Any
 import numpy as np
 
 from .. import _kernels
-from .._arrays import Floats
+from .._arrays import Design, Floats, Indices
+from ..data import ModelData
 from .coordinates import Coordinates
-from .model import Design, Model
 from .products import add_dense, add_scores, add_sparse, summarise
-from .sums import (
-    D_ETA,
-    D_SCALE,
-    ETA_ETA,
-    ETA_SCALE,
-    SCALARS,
-    SCALE_SCALE,
-    VALUE,
-    Indices,
-    Kind,
-    Sums,
-)
+from .sums import D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALARS, SCALE_SCALE, VALUE, Kind, Sums
 
 BLAS_COLUMNS = 200
 _BLOCK_ROWS = 2048
@@ -41,7 +30,7 @@ class Rows:
     designs, and how many it has. With a `period`, only one block of rows in so many is used.
     """
 
-    def __init__(self, model: Model, spans: Indices | None = None, period: int = 1) -> None:
+    def __init__(self, model: ModelData, spans: Indices | None = None, period: int = 1) -> None:
         self.model, self.period = model, period
         self.spans = np.array([[0, 0, model.likelihood.n]]) if spans is None else spans
         self._standardised: tuple[Any, Design] = (None, None)

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .coordinates import Coordinates
 from .objective import Objective
 from .rows import Rows
-from .sums import D_ETA, VALUE, WEIGHT, Flags, Indices, Kind, Sums
+from .sums import D_ETA, VALUE, WEIGHT, Kind, Sums
 
 _ROUNDING = 1e-14  # in each row's move, for a direction of unit length
 _ROUNDS = 60

@@ -6,15 +6,14 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats
 from .._blas import one_blas_thread
 from .conditioning import all_levels, straighten
 from .coordinates import Coordinates
 from .data import Data
 from .diagnosis import diagnose
-from .model import LogPrior
 from .newton import Ascent
-from .objective import Objective
+from .objective import LogPrior, Objective
 from .outcomes import Outcomes, Solution, mean_curvatures
 from .peaks import doubtful_problems, seek_higher
 from .poisson_limit import accept_vanished_alphas, compare_alpha, without_plain_poissons
@@ -24,7 +23,6 @@ from .rows import needs_blas
 from .separation import separated_coefficients
 from .start import starting_point
 from .status import Status
-from .sums import Flags
 
 _RAN_FAR = 30.0  # of log_scale
 _THREADED_BLAS_COLUMNS = 1000

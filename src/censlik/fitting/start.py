@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .conditioning import can_rebase, collinear_columns
 from .data import THINNING
 from .newton import Ascent, maximise
 from .objective import Objective
 from .rows import Rows, needs_blas
-from .sums import LEAST_PIVOT, Flags, Indices, Kind, Sums
+from .sums import LEAST_PIVOT, Kind, Sums
 
 _WEAK_PIVOT = 1e-4
 _MOST_REFINEMENTS = 25

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import IntEnum
 
+from ..errors import FitError
 from ..families import Family
 
 _MOST_NAMES = 10
@@ -25,18 +26,6 @@ class Status(IntEnum):
     @property
     def label(self) -> str:
         return self.name.lower()
-
-
-class FitError(ValueError):
-    """The likelihood has no strict maximum, or none could be found.
-
-    `status` is the word that `fit_many` would report, and `coefficients` names those at fault.
-    """
-
-    def __init__(self, message: str, status: str = "", coefficients: Sequence[str] = ()) -> None:
-        super().__init__(message)
-        self.status = status
-        self.coefficients = tuple(coefficients)
 
 
 _MESSAGES = {

@@ -6,13 +6,9 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from .. import _kernels
 from .._arrays import Floats
-
-Indices = NDArray[np.int64]
-Flags = NDArray[np.bool_]
 
 LEAST_PIVOT: float = _kernels.LEAST_PIVOT
 # Rows of a matrix of terms, as in csrc/fitting/accumulate.h. The first three are summed alone.

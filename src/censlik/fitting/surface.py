@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from .._threads import run_tasks, thread_count
 from .coordinates import Coordinates
 from .data import Data, LocalData
-from .model import LogPrior
 from .newton import maximise
-from .objective import Objective
-from .sums import Flags, Indices, Kind, Sums
+from .objective import LogPrior, Objective
+from .sums import Kind, Sums
 
 _TASK_ROWS = 1 << 17
 

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.linalg import cho_solve, lapack
 
 from .. import _kernels
-from .._arrays import Floats
-from .sums import LEAST_PIVOT, Flags
+from .._arrays import Flags, Floats
+from .sums import LEAST_PIVOT
 
 
 def _diagonal_block(matrix: Floats) -> Flags:

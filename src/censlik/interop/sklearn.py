@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._arrays import Floats, as_floats
+from ..data import ModelData
 from ..families import Family, find_family
 from ..fitting.codes import check_codes
 from ..fitting.data import LocalData
 from ..fitting.inputs import Inputs
-from ..fitting.model import Model
 from ..fitting.solver import solve
 from ..fitting.status import Status, fit_error
 from ..likelihood import Likelihood, loglik
@@ -198,7 +198,7 @@ class _Ridge:
     added_squares: float
 
     @classmethod
-    def of(cls, model: Model, first: int, alpha: float) -> _Ridge:
+    def of(cls, model: ModelData, first: int, alpha: float) -> _Ridge:
         """The mean's coefficients from `first` on are penalised."""
         p, q = model.shape
         continuous = not model.likelihood.family.counts

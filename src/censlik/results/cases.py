@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import Floats, as_floats
+from .._arrays import Design, Floats, as_floats
+from ..data import ModelData
 from ..fitting.data import Data, LocalData
-from ..fitting.model import Design, Model
 from ..fitting.rows import Rows
 from ..likelihood import Likelihood
 from ..response import Censored
@@ -186,7 +186,7 @@ def _partition_extremes(rows: Rows) -> dict[str, Any]:
     return _extremes(rows.model) if rows.model.likelihood.n else {}
 
 
-def _extremes(model: Model) -> dict[str, Any]:
+def _extremes(model: ModelData) -> dict[str, Any]:
     likelihood, family = model.likelihood, model.likelihood.family
     columns = {"offset": model.offset, str(family.size_keyword): likelihood.size}
     found = {name: [v.min(), v.max()] for name, v in columns.items() if v is not None}

@@ -10,9 +10,10 @@ import numpy as np
 
 from .._arrays import Floats
 from .._cached import cached_property
+from ..data import ModelData
 from ..fitting.borrowed import Borrowed
 from ..fitting.data import Data, LocalData
-from ..fitting.model import LogPrior, Model
+from ..fitting.objective import LogPrior
 from ..fitting.outcomes import Solution
 from ..fitting.status import Status
 from ..fitting.surface import Surface
@@ -36,7 +37,7 @@ from .text import Printable, Report
 _LARGEST = np.finfo(float).max
 
 if TYPE_CHECKING:
-    from .posterior import Posterior
+    from ..posterior import Posterior
 
 
 class Fit(Printable):
@@ -67,7 +68,7 @@ class Fit(Printable):
         self._borrowed = Borrowed(data) if isinstance(data, LocalData) else None
 
     @property
-    def model(self) -> Model:
+    def model(self) -> ModelData:
         return self._data.model
 
     @cached_property
@@ -244,7 +245,7 @@ class Fit(Printable):
         `method` is "quadrature", the default for one or two parameters, or "importance", which
         aims for an effective sample size of `ess`.
         """
-        from .posterior import Posterior
+        from ..posterior import Posterior
 
         self.require_rows()
         return Posterior(self, seed, method, ess)

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import Floats
-from ..fitting.status import FitError
-from ..fitting.sums import Flags
+from .._arrays import Flags, Floats
+from ..errors import FitError
 from .blocks import BLOCK_ROWS, over_blocks
 from .cases import Cases, fitted_cases
 from .distribution import Distribution, from_kernel_scale

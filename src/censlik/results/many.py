@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats
 from .._cached import cached_property
 from ..families import Family
-from ..fitting.many import Estimates
+from ..fitting.batch import Estimates
 from ..fitting.status import Status, fit_error
-from ..fitting.sums import Flags
 from .estimates import normal_quantile
 
 _LABELS = np.array([status.label for status in Status], dtype=object)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._arrays import Floats
+from ..data import ModelData
 from ..fitting.data import LocalData
-from ..fitting.model import Model
 from ..fitting.outcomes import Solution
 from ..fitting.solver import solve
 from ..fitting.status import Status
@@ -161,5 +161,5 @@ def _refit(fit: Fit, fills: list[tuple[Floats, Any]]) -> Solution:
     rest = spread(model.offset), weights, spread(model.sampling_weights), spread(model.cluster)
     n = values.shape[1]
     spans = np.array([[i * n, 0, n] for i in range(copies)])
-    data = LocalData(Model(likelihood, *designs, *rest), spans, threads)
+    data = LocalData(ModelData(likelihood, *designs, *rest), spans, threads)
     return solve(data, fit.prior, fit.cov_type != "observed")

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import dense
+from .._arrays import Design, Indices, dense
 from .._blas import one_blas_thread
+from ..data import ModelData
 from ..fitting.data import LocalData
-from ..fitting.model import Design, Model
-from ..fitting.sums import Indices
 
 if TYPE_CHECKING:
     from .fit import Fit
@@ -87,7 +86,7 @@ def _why_not_nested(small: Fit, large: Fit, boundary: bool) -> str:
     return "" if within else "the smaller has a term that the larger lacks. Compare them by aic."
 
 
-def _checked_rows(model: Model) -> Indices:
+def _checked_rows(model: ModelData) -> Indices:
     """A sample of the rows, with one of each rare group that it would miss."""
     n = model.likelihood.n
     rows = [np.arange(0, n, max(1, n // _CHECKED_ROWS) | 1)]
@@ -99,7 +98,7 @@ def _checked_rows(model: Model) -> Indices:
     return np.concatenate(rows, axis=None)
 
 
-def _observations(model: Model) -> list[Any]:
+def _observations(model: ModelData) -> list[Any]:
     likelihood = model.likelihood
     size = None if likelihood.family.link == "log" else likelihood.size
     ones = [1.0 if values is None else values for values in (size, model.freq_weights)]
@@ -111,7 +110,7 @@ def _same(a: Any, b: Any) -> bool:
     return comparable and bool(np.all(a == b))
 
 
-def _offset(model: Model, rows: Indices) -> Any:
+def _offset(model: ModelData, rows: Indices) -> Any:
     """With any log exposure, since the larger model may free its coefficient."""
     size = model.likelihood.size if model.likelihood.family.link == "log" else None
     offset = 0.0 if model.offset is None else model.offset[rows]

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Design, Floats
 from .._cached import cached_property
 from ..families import find_family
 from ..fitting.covariance import sandwich
-from ..fitting.model import Design
 from ..fitting.objective import Objective
 from .cases import Cases
 from .distribution import Distribution

@@ -87,8 +87,8 @@ class Variable:
     """One variable of a formula, on the fitted table or a new one. A number has no `levels`."""
 
     def __init__(self, fit: Fit, name: str, new: Any = None) -> None:
+        from ..formula.syntax import factor_uses
         from ..tables.frames import select
-        from ..tables.syntax import factor_uses
 
         self.fit, self.name, encoder = fit, name, fit.encoder
         self.table = encoder.data if new is None else select(new, variable_names(fit))

@@ -12,9 +12,10 @@ import pandas as pd
 
 from .._arrays import Floats
 from .._cached import cached_property
+from ..wording import on_command_line, option, quoted
 from .distinct import distinct_values
 from .notation import Form, Relation, form_of, shapes_of, tidy, to_numbers
-from .wording import Rows, on_command_line, option, quoted
+from .rows import Rows
 
 
 class Statements(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .wording import listing, quoted
+from ..wording import listing, quoted
 
 
 class MissingColumnError(ValueError):

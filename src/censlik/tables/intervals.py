@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._arrays import Floats
+from ..wording import listing, marker_option, plural, quoted
 from .cells import Cells, Statements
 from .frames import as_column
 from .markers import Range, checked_markers, marker_key, match_texts, match_values
 from .notation import Relation, check_decimal
-from .wording import Rows, listing, marker_option, plural, quoted
+from .rows import Rows
 
 _MOST_LISTED = 12
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..wording import marker_option, quoted
 from .cells import Cells, Statements
 from .notation import Relation, relation_of, tidy
-from .wording import marker_option, quoted
 
 Range = tuple[float, float]
 

@@ -1,0 +1,1 @@
+"""Formulas: from a table and a model in words to checked rows and designs."""

@@ -1,1 +1,0 @@
-"""From a file as it was saved to a frame of numbers and text."""
