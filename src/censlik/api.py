@@ -29,6 +29,7 @@ from .fitting.status import Status, fit_error
 from .response import Censored
 from .results.fit import Fit
 from .results.many import ManyFits
+from .results.record import Record
 
 _OPTIONS = (*ROW_OPTIONS, "link", "truncation", "scale", "cov", "cluster", "prior", "threads")
 
@@ -71,18 +72,17 @@ def fit(y: Any, X: Any = None, *, family: str, **options: Any) -> Fit:
         at_fault = [names[j] for j in np.flatnonzero(solution.at_fault[0])]
         raise fit_error(status, at_fault, call.family, data.modelled_scale)
     response = call.y if isinstance(data, LocalData) else None
-    return Fit(
+    record = Record.of(
         data,
         solution,
-        names,
-        call.labelled,
-        prior,
-        call.cov_type,
-        call.notes,
-        call.encoder,
-        response,
-        call.row_labels() if isinstance(data, LocalData) else None,
+        names=names,
+        labelled=call.labelled,
+        prior=prior,
+        cov_type=call.cov_type,
+        notes=call.notes,
+        formula=call.encoder,
     )
+    return Fit(record, response, call.row_labels() if isinstance(data, LocalData) else None)
 
 
 def fit_many(y: Any, X: Any = None, *, family: str, **options: Any) -> ManyFits:

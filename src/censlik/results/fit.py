@@ -11,11 +11,6 @@ import numpy as np
 from .._arrays import Floats
 from .._cached import cached_property
 from ..data import ModelData
-from ..fitting.borrowed import Borrowed
-from ..fitting.data import Data, LocalData
-from ..fitting.objective import LogPrior
-from ..fitting.outcomes import Solution
-from ..fitting.status import Status
 from ..fitting.surface import Surface
 from ..response import Censored
 from .cases import row_options
@@ -24,12 +19,13 @@ from .distribution import from_kernel_scale
 from .effects import marginal_effects
 from .estimates import Estimate, check_choice, estimate_frame, normal_quantile, position_of
 from .impute import Imputation, impute
-from .limits import Limits, limits_shown
+from .limits import Limits
 from .naive import Comparison, compare_naive
 from .nested import LikelihoodRatio, lr_test
 from .predict import predict
 from .predictors import Predictors
 from .profile import Profile, profile, profile_intervals
+from .record import Record
 from .residuals import residuals
 from .summary import coefficient_table, exponentiated, ratio_name, summary
 from .text import Printable, Report
@@ -43,29 +39,16 @@ if TYPE_CHECKING:
 class Fit(Printable):
     """A strict local maximum: the mean's coefficients, then those of log_scale."""
 
-    def __init__(
-        self,
-        data: Data,
-        solution: Solution,
-        names: list[str],
-        labelled: bool,
-        prior: LogPrior | None,
-        cov_type: str,
-        notes: list[str],
-        encoder: Any,
-        response: Any = None,
-        index: Any = None,
-    ) -> None:
-        self._data, self._solution, self._labelled = data, solution, labelled
-        self.names, self.prior, self.cov_type = names, prior, cov_type
-        self.notes, self.encoder, self._index = notes, encoder, index
-        self.family, self.nobs = data.family, data.nobs
-        self.loglik = float(solution.loglik[0])
-        self.iterations = int(solution.iterations[0])
-        self.status = Status(solution.status[0]).label
+    def __init__(self, record: Record, response: Any = None, index: Any = None) -> None:
+        self._record, self._index = record, index
+        self._data, self._solution, self._labelled = record.data, record.solution, record.labelled
+        self.names, self.prior, self.cov_type = record.names, record.prior, record.cov_type
+        self.notes, self.encoder = record.notes, record.formula
+        self.family, self.nobs = record.family, record.facts.nobs
+        self.loglik, self.iterations, self.status = record.loglik, record.iterations, record.status
         logged = response is not None and self.family.name == "lognormal"
         self._unlogged = _bounds_as_given(response) if logged else None
-        self._borrowed = Borrowed(data) if isinstance(data, LocalData) else None
+        self._borrowed = record.borrowed
 
     @property
     def model(self) -> ModelData:
@@ -115,7 +98,7 @@ class Fit(Printable):
 
     @cached_property
     def limits(self) -> Limits | None:
-        return limits_shown(self.model.likelihood)
+        return self._record.facts.limits
 
     @property
     def bounds(self) -> tuple[Floats, Floats]:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..likelihood import Likelihood
+from .._arrays import Flags, Floats
+from ..data import ModelData
 from .blocks import pick
 from .distribution import support
 
@@ -54,32 +55,51 @@ class Limits(NamedTuple):
         return [(lower, np.minimum(before, upper)), (np.maximum(after, lower), upper)]
 
 
-def limits_shown(likelihood: Likelihood) -> Limits | None:
-    """The one rule that explains which rows are censored, if there is one."""
-    counts, lower, upper = likelihood.family.counts, likelihood.lower, likelihood.upper
-    least, most = support(likelihood.family, likelihood.size, likelihood.window)
-    exact, bottom, top = lower == upper, lower <= least, upper >= most
+def limits_shown(rows: ModelData) -> Limits:
+    """The limits at which these rows are censored: NaN where they differ from row to row."""
+    likelihood = rows.likelihood
+    lower, upper = likelihood.lower, likelihood.upper
+    exact, bottom, top = _positions(rows)
     left, right, inner = bottom & ~top & ~exact, top & ~bottom & ~exact, ~(bottom | top | exact)
-
-    def common(values: Any, rows: Any) -> Any:
-        """The value that those rows share: None if there are none, and NaN if they differ."""
-        first = rows.argmax()
-        if not rows[first]:
-            return None
-        return np.nan if (rows & (values != values[first])).any() else values[first]
-
-    start, stop = common(lower, inner), common(upper, inner)
+    start, stop = _shared(lower[inner]), _shared(upper[inner])
     if start is not None:
         right &= (lower != start) | (upper > stop)  # the hidden range, cut short by few trials
-    limits = Limits(
-        common(upper, left), common(lower, right), None if stop is None else (start, stop)
-    )
-    if any(end is not None and np.isnan(end) for end in (*limits[:2], start, stop)):
+    hidden = None if stop is None else (start, stop)
+    return Limits(_shared(upper[left]), _shared(lower[right]), hidden)
+
+
+def common_limits(parts: list[Limits]) -> Limits | None:
+    """The limits that all partitions agree on, if they do."""
+    table = [(part.floor, part.ceiling, *(part.hidden or (None, None))) for part in parts]
+    columns = ([end for end in column if end is not None] for column in zip(*table, strict=True))
+    floor, ceiling, start, stop = ends = [_shared(np.array(column)) for column in columns]
+    if any(end is not None and np.isnan(end) for end in ends):
         return None
-    # A range that is cut down to one count looks exact.
-    telling = exact & ~(bottom & top) & ~top if counts else exact
+    return Limits(floor, ceiling, None if stop is None else (start, stop))
+
+
+def contradicts(limits: Limits, rows: ModelData) -> bool:
+    """Whether some row shows a value that these limits would have censored."""
+    counts, values = rows.likelihood.family.counts, rows.likelihood.lower
+    exact, _, top = _positions(rows)
+    telling = exact & ~top if counts else exact  # a range cut down to one count looks exact
     for a, b in limits.censored(counts):
-        inside = (a <= lower) & (lower <= b) if counts else (a < lower) & (lower < b)
+        inside = (a <= values) & (values <= b) if counts else (a < values) & (values < b)
         if (inside & telling).any():
-            return None
-    return limits
+            return True
+    return False
+
+
+def _positions(rows: ModelData) -> tuple[Flags, Flags, Flags]:
+    """Which rows are exact, which reach the bottom of their support, and which its top."""
+    likelihood = rows.likelihood
+    least, most = support(likelihood.family, likelihood.size, likelihood.window)
+    lower, upper = likelihood.lower, likelihood.upper
+    return lower == upper, lower <= least, upper >= most
+
+
+def _shared(values: Floats) -> float | None:
+    """The one value that they all have: None if there are none, and NaN if they differ."""
+    if not len(values):
+        return None
+    return float(values[0]) if (values == values[0]).all() else np.nan

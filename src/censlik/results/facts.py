@@ -1,0 +1,110 @@
+"""What results need to know of the fitted rows, even once the rows are gone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from .._arrays import Floats, dense
+from .._cached import cached_property
+from ..data import ModelData
+from ..fitting.data import Data, LocalData
+from ..fitting.rows import Rows
+from .distribution import from_kernel_scale, support
+from .limits import Limits, common_limits, contradicts, limits_shown
+
+T = TypeVar("T")
+
+_STORED = ("nobs", "sampled", "truncated", "modelled_scale")
+_STORED_LAZILY = ("censoring", "common", "limits", "varying")
+
+
+class RowFacts:
+    """Plain numbers, none of them a response, a covariate or a label.
+
+    Those that take a pass over the rows are found when first asked for.
+    """
+
+    def __init__(self, data: Data, require_unchanged: Callable[[bool], None]) -> None:
+        self._data, self._require_unchanged = data, require_unchanged
+        self.nobs, self.sampled = data.nobs, data.sampled
+        self.truncated, self.modelled_scale = data.truncated, data.modelled_scale
+
+    def state(self) -> dict[str, object]:
+        """Every fact, as None, flags, numbers (some infinite), lists, tuples and dicts."""
+        return {name: getattr(self, name) for name in (*_STORED, *_STORED_LAZILY)}
+
+    @classmethod
+    def from_state(cls, state: Mapping[str, object]) -> RowFacts:
+        facts = cls.__new__(cls)
+        vars(facts).update({name: state[name] for name in (*_STORED, *_STORED_LAZILY)})
+        if facts.limits is not None:
+            facts.limits = Limits(*facts.limits)
+        return facts
+
+    @cached_property
+    def censoring(self) -> dict[str, float]:
+        """How many observations are exact, and how many are censored in each way."""
+        if self._data.weighted:
+            self._require_unchanged(False)
+        return self._data.censoring()
+
+    @cached_property
+    def common(self) -> dict[str, float | list[float] | None]:
+        """Of the offset, N and truncation that the fit has: its one value, or None if it varied."""
+        self._require_unchanged(False)
+        parts = self._each_partition(_extremes)
+        found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        return {name: v[0].tolist() if (v == v[0]).all() else None for name, v in found.items()}
+
+    @cached_property
+    def limits(self) -> Limits | None:
+        """The one rule that explains which rows are censored, if there is one."""
+        rule = common_limits(self._each_partition(limits_shown))
+        refuted = rule is None or any(self._each_partition(partial(contradicts, rule)))
+        return None if refuted else rule
+
+    @cached_property
+    def varying(self) -> list[list[int]]:
+        """The coefficients of each column that is not constant. One in both designs has two."""
+        data = self._data
+        extremes, p = data.summary[0, :2], data.shape[0]
+        positions = np.flatnonzero(extremes[0] < extremes[1]).tolist()
+        found = {j: [j] for j in positions if j < p}
+        for k in (k for k in positions if k >= p):
+            self._require_unchanged(True)
+            alike = np.flatnonzero((extremes[:, :p] == extremes[:, [k]]).all(axis=0)).tolist()
+            twins = (j for j in alike if all(self._each_partition(partial(_same_column, j, k - p))))
+            found.setdefault(next(twins, k), []).append(k)
+        return list(found.values())
+
+    def _each_partition(self, function: Callable[[ModelData], T]) -> list[T]:
+        if isinstance(self._data, LocalData):
+            return [function(self._data.model)]
+        return self._data.map(_of_partition, function)
+
+
+def _of_partition(rows: Rows, function: Callable[[ModelData], T]) -> T:
+    return function(rows.model)
+
+
+def _same_column(in_mean: int, in_scale: int, rows: ModelData) -> bool:
+    assert rows.scale is not None
+    return bool((dense(rows.X[:, [in_mean]]) == dense(rows.scale[:, [in_scale]])).all())
+
+
+def _extremes(rows: ModelData) -> dict[str, Floats]:
+    """The least and greatest offset, N and pair of ends of the truncation."""
+    likelihood, family = rows.likelihood, rows.likelihood.family
+    columns = {"offset": rows.offset, str(family.size_keyword): likelihood.size}
+    found = {name: np.array([v.min(), v.max()]) for name, v in columns.items() if v is not None}
+    if likelihood.window is not None:
+        start, stop = likelihood.window
+        if (stop >= support(family, likelihood.size, None)[1]).all():  # merely cut to the trials
+            stop = np.array([np.inf])
+        ends = np.array([[start.min(), stop.min()], [start.max(), stop.max()]])
+        found["truncation"] = from_kernel_scale(family, ends)
+    return found
