@@ -13,8 +13,8 @@ from ..fitting.surface import Surface
 from ..priors import Prior, StudentT
 from ..results.functions import Function
 from .cubic import FEWEST_ROWS, MOST_PARAMETERS, Cubic
-from .mixture import Mixture
 from .pareto import smoothed
+from .proposal import Proposal
 from .tails import PriorTails
 from .transport import Transport
 from .weighted import checked_values, moments, weighted_quantiles
@@ -23,7 +23,6 @@ LARGEST_K = 0.7
 _LEAST_EFFECTIVE = 400
 _ROUNDS = 14
 _GOOD_EFFICIENCY = 0.5
-_MOST_COMPONENTS = 10
 _TAIL_SHARE = 0.2  # of the draws, if any prior is heavy-tailed
 _MOST_DRAWS, _MOST_NUMBERS = 400_000, 30_000_000
 _BLOCK_NUMBERS = 1 << 20
@@ -93,13 +92,13 @@ class _Sampler:
     def run(self, wanted: int) -> WeightedSample:
         most = max(min(_MOST_DRAWS, _MOST_NUMBERS // self.size), 3 * wanted)
         count = min(max(2000, wanted // 4, 40 * self.size), most)
-        proposal, best = Mixture.standard(self.size), 0.0
+        proposal, best = Proposal(np.zeros(self.size), np.eye(self.size)), 0.0
         for left in reversed(range(_ROUNDS)):
             x, params, log_weights = self._draw(proposal, count)
             found = WeightedSample(params, log_weights)
             efficiency = found.ess / count
             stalled = efficiency < 1.15 * best
-            enough = stalled and len(proposal.shares) > 2 and efficiency * most > wanted
+            enough = stalled and efficiency * most > wanted
             if efficiency > _GOOD_EFFICIENCY or enough or not left:
                 for _ in range(3):
                     needed = min(int(1.03 * len(x) * wanted / found.ess), most) - len(x)
@@ -111,7 +110,7 @@ class _Sampler:
                     found = WeightedSample(params, log_weights)
                 if found.pareto_k < LARGEST_K and found.ess >= min(wanted, _LEAST_EFFECTIVE):
                     return found
-            proposal = self._adapted(proposal, x, log_weights, stalled)
+            proposal = self._adapted(proposal, x, log_weights)
             best = max(best, efficiency)
             if stalled:
                 count = min(count * 3 // 2, max(most // 6, count))
@@ -124,14 +123,14 @@ class _Sampler:
             "not_converged",
         )
 
-    def _draw(self, proposal: Mixture, count: int) -> tuple[Floats, Floats, Floats]:
+    def _draw(self, proposal: Proposal, count: int) -> tuple[Floats, Floats, Floats]:
         """Draws before and after the transport, and their log weights."""
         step = max(_BLOCK_NUMBERS // self.size, 1)
         blocks = [self._block(proposal, min(step, count - done)) for done in range(0, count, step)]
         x, params, log_weights = map(np.concatenate, zip(*blocks, strict=True))
         return x, params, np.fmax(log_weights, -np.inf)
 
-    def _block(self, proposal: Mixture, count: int) -> tuple[Floats, Floats, Floats]:
+    def _block(self, proposal: Proposal, count: int) -> tuple[Floats, Floats, Floats]:
         surface, transport, tails = self.surface, self.transport, self.tails
         far = 0 if tails is None else int(_TAIL_SHARE * count)
         x = proposal.draw(count - far, self.rng)
@@ -143,21 +142,14 @@ class _Sampler:
         if far and tails is not None:
             log_tails = np.log(far / count) + tails.log_density(params)
             log_proposal = np.logaddexp(np.log1p(-far / count) + log_proposal, log_tails)
-            x[-far:] = np.nan  # the mixture is not to chase what the tails already cover
+            x[-far:] = np.nan  # the proposal is not to chase what the tails already cover
         return x, params, value - log_proposal
 
-    def _adapted(self, proposal: Mixture, x: Floats, log_weights: Floats, stalled: bool) -> Mixture:
+    def _adapted(self, proposal: Proposal, x: Floats, log_weights: Floats) -> Proposal:
         own = ~np.isnan(x[:, 0])
         x, log_weights = x[own], log_weights[own]
-        weights = _tempered(log_weights, min(max(len(x) / 20, 10 * self.size), len(x) / 4))
-        affordable = int(_effective(weights) / (self.size * (self.size + 30) / 2))
-        present = len(proposal.shares)
-        count = max(present, min(present + 2 * stalled, affordable, _MOST_COMPONENTS))
-        return (
-            proposal.moved(x, weights)
-            if count == 1
-            else proposal.refitted(x, weights, count, self.rng)
-        )
+        least = min(max(len(x) / 20, 10 * self.size), len(x) / 4)
+        return proposal.moved(x, _tempered(log_weights, least))
 
 
 def _effective(weights: Floats) -> float:
