@@ -13,11 +13,8 @@
 #include "accumulate.h"
 #include "algebra.h"
 
-/* The last step is added without another pass, so these bound the error of the Hessian, and their
- * squares that of the estimates. A gap is the Newton decrement for each unit of weight. */
-#define SHORT_STEP 3e-7
-#define SMALL_GAP 1e-14
-/* Accepted once rounding has ended all progress. */
+/* Accepted once rounding has ended all progress. A gap is the Newton decrement for each unit of
+ * weight. */
 #define NOISY_STEP 1e-3
 #define NOISY_GAP 1e-6
 /* Beside a ridge the pivot is in proportion to the step that remains. From this length, that could
@@ -33,10 +30,12 @@
 
 enum { CLIMBING, CONVERGED, GIVEN_UP };
 
-/* What all the problems of a climb share. The first p of `size` coordinates are the mean's. */
+/* What all the problems of a climb share. Of `size` coordinates, p are the mean's and the next q
+ * the scale's. */
 typedef struct {
-    size_t p, size;
+    size_t p, q, size;
     int bend;
+    double short_step;
     bool counts, patient, last;
 } climb_rules;
 
@@ -73,8 +72,8 @@ static inline bool has_settled(climb_rules rules, const climb_state *state, cons
 {
     /* Under a gross misfit, the rounding of the value outweighs any number of rows. */
     const double gap = state->decrement / larger(VALUE_ROUNDING * fabs(sums[VALUE]), sums[WEIGHT]);
-    const double strictness = rules.patient ? 1e-6 : 1;
-    if (state->move < SHORT_STEP * strictness && gap < SMALL_GAP * strictness * strictness)
+    const double short_step = rules.short_step * (rules.patient ? 1e-6 : 1);
+    if (state->move < short_step && gap < short_step * short_step / 9)
         return true;
     return state->move < NOISY_STEP && gap < NOISY_GAP &&
            state->decrement >= 0.5 * previous_decrement;
@@ -93,7 +92,7 @@ static inline bool looks_doubtful(climb_rules rules, const climb_state *state, c
     if (pivot > 0 && sums[VALUE] + state->decrement + row_weight < state->to_beat)
         return true;
     /* Linear in alpha, and falling: the Poisson is next. */
-    return rules.counts && rules.size == rules.p + 1 && fabs(step[rules.p] + 1) < 0.1 &&
+    return rules.counts && rules.q == 1 && fabs(step[rules.p] + 1) < 0.1 &&
            state->decrement < 0.1 * row_weight;
 }
 

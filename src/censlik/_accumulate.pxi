@@ -42,11 +42,16 @@ cdef extern from "fitting/algebra.h" nogil:
     void censlik_add_sparse(size_t, const int64_t *, const int32_t *, const double *,
                             const double *, size_t, size_t, double *, double *)
 
+cdef extern from "fitting/coordinates.h" nogil:
+    void c_choose_coordinates "choose_coordinates"(const double *, size_t, double, size_t, size_t,
+                                                   double *, double *, double *)
+
 cdef extern from "fitting/steps.h" nogil:
     enum: CLIMBING
     ctypedef struct climb_rules:
-        size_t p, size
+        size_t p, q, size
         int bend
+        double short_step
         bint counts, patient, last
     ctypedef struct climb_state:
         double verdict
@@ -160,6 +165,19 @@ def summarise(X, row_spans, double[:, :, ::1] summary):
             c_summarise(design, span, &summary[i, 0, 0])
 
 
+def choose_coordinates(summaries, row_counts, size_t p, double[:, ::1] centre, double[:, ::1] gain,
+                       double[:, ::1] constant):
+    cdef const double[:, :, ::1] summary = aligned(summaries)
+    cdef const int64_t[:] counts = aligned(row_counts)
+    cdef Py_ssize_t i
+    cdef size_t size = summary.shape[2]
+    for i in range(summary.shape[0]):
+        c_choose_coordinates(&summary[i, 0, 0], size, counts[i], 0, p, &centre[i, 0], &gain[i, 0],
+                             &constant[i, 0])
+        c_choose_coordinates(&summary[i, 0, 0], size, counts[i], p, size, &centre[i, 0],
+                             &gain[i, 0], &constant[i, 0])
+
+
 def checksum(X, size_t first, size_t stop):
     X = aligned(X)
     cdef fit_design design = design_of(X)
@@ -192,12 +210,13 @@ def invert(const double[:, ::1] sums, double[:, :, ::1] inverse):
     free(workspace)
 
 
-def plan_steps(size_t p, int bend, bint counts, bint patient, bint last, double[:, ::1] states,
-               double[:, ::1] sums, const double[::1] pivot, const double[:, ::1] theta,
-               const double[:, ::1] start, double[:, ::1] step, double[:, ::1] heading,
-               double[:, ::1] next):
+def plan_steps(size_t p, size_t q, int bend, double short_step, bint counts, bint patient,
+               bint last, double[:, ::1] states, double[:, ::1] sums, const double[::1] pivot,
+               const double[:, ::1] theta, const double[:, ::1] start, double[:, ::1] step,
+               double[:, ::1] heading, double[:, ::1] next):
     """Returns the number of problems whose climb is over."""
-    cdef climb_rules rules = climb_rules(p, theta.shape[1], bend, counts, patient, last)
+    cdef climb_rules rules = climb_rules(p, q, theta.shape[1], bend, short_step, counts, patient,
+                                         last)
     cdef climb_state *state
     cdef Py_ssize_t i, over = 0
     with nogil:

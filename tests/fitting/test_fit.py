@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import censlik as cl
-from censlik.fitting import rows
+from censlik.fitting import partition
 
 
 def regression(family, n=301, p=3, seed=0):
@@ -120,14 +120,14 @@ def test_blas_and_sparse_passes_agree_with_the_fused_one(family, extra, monkeypa
     options |= {"cluster": np.arange(5000) % 101} if extra == "cluster" else {}
     fused = cl.fit(y, X, **options)
     assert_same_fit(cl.fit(y, sparse.csc_array(X), **options), fused)
-    monkeypatch.setattr(rows, "BLAS_COLUMNS", 0)
+    monkeypatch.setattr(partition, "BLAS_COLUMNS", 0)
     assert_same_fit(cl.fit(y, X, **options), fused)
 
 
 def test_a_start_from_a_sample_on_the_blas_path(monkeypatch):
     y, X, options = regression("normal", 40_000)
     fused = cl.fit(y, X, **options)
-    monkeypatch.setattr(rows, "BLAS_COLUMNS", 0)
+    monkeypatch.setattr(partition, "BLAS_COLUMNS", 0)
     assert_same_fit(cl.fit(y, X, **options), fused)
 
 
@@ -275,7 +275,7 @@ def test_a_masked_label_is_missing(option):
     assert_allclose(dropped.se, fit(y[1:], family="normal", **{option: labels.data[1:]}).se)
 
 
-@pytest.mark.parametrize("unit", [1e-300, 1e-170, 1e170, 1e300])
+@pytest.mark.parametrize("unit", [1e-59, 1e59])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_unit_of_the_weights_does_not_matter(family, unit):
     rng = np.random.default_rng(0)
@@ -287,6 +287,14 @@ def test_the_unit_of_the_weights_does_not_matter(family, unit):
         assert_allclose([fit.params, *both.params], [plain.params] * 3, rtol=1e-9)
         assert_allclose([fit.se, both.se[1]], [plain.se * stretch] * 2, rtol=1e-6)
         assert_allclose([fit.loglik, both.loglik[1]], plain.loglik * unit, rtol=1e-12)
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e-61, 1e61, 1e300])
+@pytest.mark.parametrize("name", ["sampling_weights", "freq_weights"])
+def test_weights_of_an_extreme_unit_are_refused(name, unit):
+    y, X, options = regression("normal")
+    with pytest.raises(ValueError, match=r"weights average .* 1e-60 to 1e60"):
+        cl.fit(y, X, **options, **{name: unit})
 
 
 @pytest.mark.parametrize("levels", [30, 320])

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from .._arrays import Flags, Floats, Indices
-from .data import Data
-from .objective import Objective
-from .rows import Rows
+from .objective import Regression
+from .partition import Partition
+from .passes import Problems
 from .sums import LEAST_PIVOT, Kind, triangular_factor
 
 # With earlier columns taken out, a column has vanished if it is within these shares of its
@@ -18,30 +18,30 @@ _GRAM_ROUNDING = 1e-13
 _WIDEST_DENSIFIED = 300
 
 
-def can_rebase(data: Data) -> bool:
+def can_rebase(problems: Problems) -> bool:
     """A change of basis fills a sparse design in, which only a narrow one can afford."""
-    return not data.sparse or sum(data.shape) <= _WIDEST_DENSIFIED
+    return not problems.sparse or sum(problems.shape) <= _WIDEST_DENSIFIED
 
 
-def all_levels(data: Data) -> Flags | None:
+def all_levels(problems: Problems) -> Flags | None:
     """The indicators of a factor that stands in for an intercept, if no basis can find it."""
-    if can_rebase(data):
+    if can_rebase(problems):
         return None
-    low, high, total = data.summary[:, :, : data.shape[0]].swapaxes(0, 1)
+    low, high, total = problems.summary[:, :, : problems.shape[0]].swapaxes(0, 1)
     levels = np.zeros(low.shape, bool)
     for problem in np.flatnonzero(~((low == high) & (high != 0)).any(axis=1)):
         # Look for neighbouring indicators whose totals make up the number of rows.
-        count, indicator = data.counts[problem], (low[problem] == 0) & (high[problem] == 1)
+        count, indicator = problems.counts[problem], (low[problem] == 0) & (high[problem] == 1)
         running = np.concatenate([[0], np.where(indicator, total[problem], 2 * count).cumsum()])
         for start in np.flatnonzero(np.isin(running + count, running))[:3]:
             columns = slice(start, np.searchsorted(running, running[start] + count))
-            if all(data.map(Rows.add_to_one, problem, columns)):
+            if all(problems.map(Partition.add_to_one, problem, columns)):
                 levels[problem, columns] = True
                 break
     return levels
 
 
-def collinear_columns(objective: Objective, which: Indices) -> Flags:
+def collinear_columns(objective: Regression, which: Indices) -> Flags:
     """Mark each column that earlier ones determine, and make the others orthogonal.
 
     A cross-product holds only half a design's digits, so what is left of each column is formed
@@ -49,7 +49,7 @@ def collinear_columns(objective: Objective, which: Indices) -> Flags:
     """
     coordinates, size = objective.coordinates, objective.coordinates.size
     collinear = np.zeros((len(which), size), bool)
-    if not can_rebase(objective.data):
+    if not can_rebase(objective.problems):
         gram = _gram(objective, which)
         squares = np.einsum("bjj->bj", gram)
         lower, rest = triangular_factor(gram, LEAST_PIVOT)
@@ -61,7 +61,7 @@ def collinear_columns(objective: Objective, which: Indices) -> Flags:
         gram = _gram(objective, which[left])
         squares = np.einsum("bjj->bj", gram)
         basis = np.eye(size) if coordinates.basis is None else coordinates.basis[which[left]]
-        ends = objective.data.summary[which[left], :2] * coordinates.gain[which[left], None]
+        ends = objective.problems.summary[which[left], :2] * coordinates.gain[which[left], None]
         magnitude = np.abs(ends).max(axis=1)[:, :, None]
         noise = _ROUNDING * (magnitude * np.abs(basis)).sum(axis=1)
         spread = np.einsum("...jj->...j", basis) * (ends[:, 1] - ends[:, 0])
@@ -82,10 +82,10 @@ def collinear_columns(objective: Objective, which: Indices) -> Flags:
     return collinear
 
 
-def _gram(objective: Objective, which: Indices) -> Floats:
+def _gram(objective: Regression, which: Indices) -> Floats:
     size = objective.coordinates.size
     origin = np.zeros((len(which), size))
-    sums = objective.data.sums(Kind.GRAM, objective.coordinates, which, origin)
+    sums = objective.sums(Kind.GRAM, which, origin)
     gram = sums.information / np.maximum(sums.weight, 1)[:, None, None]
     return gram if objective.prior is None else gram + objective.pinned_gram(which, size)
 
@@ -95,15 +95,15 @@ def _eliminator(lower: Floats) -> Floats:
     return np.triu(np.linalg.inv(lower.swapaxes(1, 2)))
 
 
-def straighten(objective: Objective, which: Indices, theta: Floats, information: Floats) -> Floats:
+def straighten(objective: Regression, which: Indices, theta: Floats, information: Floats) -> Floats:
     """Make the mean's columns orthogonal as `information` weighs the rows; return theta anew.
 
     Otherwise rows with counts of 1e9 would drown the rest of the Hessian in their rounding.
     """
-    p = objective.p
+    p = objective.blocks.n_mean
     block = information[:, :p, :p]
     usable = np.isfinite(block).all(axis=(1, 2))
-    if not can_rebase(objective.data) or not usable.any():
+    if not can_rebase(objective.problems) or not usable.any():
         return theta
     lower = triangular_factor(block[usable], _RESOLVED_PIVOT)[0]
     objective.coordinates.rebase(which[usable], _eliminator(lower))

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 
+from .. import _kernels
 from .._arrays import Flags, Floats, Indices
-from .._cached import cached_property
 
 
+@dataclass
 class Coordinates:
     """For each problem of a batch, the design is used as ``((X - centre) * gain) @ basis``.
 
@@ -21,32 +25,48 @@ class Coordinates:
     That axis may stop after the mean's coordinates.
     """
 
-    def __init__(self, summary: Floats, counts: Indices, p: int, levels: Flags | None) -> None:
-        """`levels` marks any of the mean's indicators that add up to a column of ones."""
-        self.p, self.size, self._summary, self._levels = p, summary.shape[2], summary, levels
-        low, high = summary[:, 0], summary[:, 1]
-        self.centre = np.zeros(low.shape)
-        movable = ((low > 0) | (high < 0)) & (low < high)
-        self.centred = bool(np.count_nonzero(movable))
-        if self.centred:
-            for block in self._blocks(self.size):
-                movable[:, block] &= self.constant[:, block].any(axis=1, keepdims=True)
-            np.divide(summary[:, 2], counts[:, None], out=self.centre, where=movable)
-        fraction, exponent = np.frexp(np.maximum(high - self.centre, self.centre - low))
-        self.gain = np.ldexp(1.0, np.minimum((fraction == 0.5) - exponent, 1000))
-        self.basis: Floats | None = None
+    p: int
+    centre: Floats
+    gain: Floats
+    constant: Floats  # in each block, the coefficients that give a column of ones, or else zeros
+    basis: Floats | None = None
 
-    @cached_property
-    def constant(self) -> Floats:
-        """In each block, the coefficients that give a column of ones, or zeros if none do."""
-        low, high = self._summary[:, 0], self._summary[:, 1]
-        constant, level = np.zeros(low.shape), (low == high) & (high != 0)
-        for block in self._blocks(self.size):
-            first = level[:, block] & (level[:, block].cumsum(axis=1) == 1)
-            np.divide(1, high[:, block], out=constant[:, block], where=first)
-        if self._levels is not None:
-            constant[:, : self.p] += self._levels
-        return constant
+    def __post_init__(self) -> None:
+        self.size, self.centred = self.gain.shape[1], bool(np.count_nonzero(self.centre))
+
+    @classmethod
+    def of(cls, summary: Floats, counts: Indices, p: int, levels: Flags | None) -> Coordinates:
+        """`levels` marks any of the mean's indicators that add up to a column of ones."""
+        centre, gain, constant = np.zeros((3, len(summary), summary.shape[2]))
+        if levels is not None:
+            constant[:, :p] = levels
+        _kernels.choose_coordinates(summary, counts, p, centre, gain, constant)
+        return cls(p, centre, gain, constant)
+
+    def take(self, problems: Indices | slice) -> Coordinates:
+        parts = (self.centre, self.gain, self.constant, self.basis)
+        return Coordinates(self.p, *(part[problems] for part in parts if part is not None))
+
+    @staticmethod
+    def joined(parts: Sequence[Coordinates]) -> Coordinates:
+        arrays = [[part.centre, part.gain, part.constant] for part in parts]
+        if any(part.basis is not None for part in parts):
+            arrays = [[*own, part._bases()] for own, part in zip(arrays, parts, strict=True)]
+        return Coordinates(parts[0].p, *map(np.concatenate, zip(*arrays, strict=True)))
+
+    def extended(self, count: int) -> Coordinates:
+        """With so many more parameters, which are their own coordinates."""
+        more = ((0, 0), (0, count))
+        gain = np.pad(self.gain, more, constant_values=1)
+        longer = Coordinates(self.p, np.pad(self.centre, more), gain, np.pad(self.constant, more))
+        if self.basis is not None:
+            longer.rebase(np.arange(len(gain)), self.basis)
+        return longer
+
+    def _bases(self) -> Floats:
+        if self.basis is None:
+            return np.tile(np.eye(self.size), (len(self.gain), 1, 1))
+        return self.basis
 
     def scale_level(self, which: Indices) -> Floats:
         """The step that adds 1 to every row's log_scale, or zeros if none does."""
@@ -111,9 +131,7 @@ class Coordinates:
 
     def rebase(self, which: Indices, change: Floats) -> None:
         """Multiply the leading columns by the upper triangular `change`."""
-        if self.basis is None:
-            self.basis = np.tile(np.eye(self.size), (len(self.gain), 1, 1))
-        size = change.shape[-1]
+        self.basis, size = self._bases(), change.shape[-1]
         self.basis[which, :size, :size] = self._basis(which, size) @ change
 
 

@@ -6,19 +6,19 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Indices
 from .coordinates import Coordinates
+from .identification import FAR_DRIFT
 from .newton import Ascent
-from .objective import Objective
-from .ridge import FAR_DRIFT
-from .rows import Rows
+from .objective import Regression
+from .partition import Partition
 from .status import Status
 from .sums import LEAST_PIVOT, WEIGHT, Kind
 
 
 def diagnose(
-    objective: Objective, ascent: Ascent, first: Floats, ridge: Flags
+    objective: Regression, ascent: Ascent, first: Floats, ridge: Flags
 ) -> tuple[Indices, Flags]:
     """Each problem's status, and the coefficients to name. The climbs began at `first`."""
-    p, which = objective.p, ascent.which
+    p, which = objective.blocks.n_mean, ascent.which
     loose, flat = _loose_coefficients(objective, ascent)
     if objective.family.counts:  # every row has a probability of 1, to rounding
         flat = flat | (np.abs(ascent.sums.value) < 1e-9 * ascent.sums.weight)
@@ -35,7 +35,7 @@ def diagnose(
     greatest = _greatest_moves(objective, which, course)
     reach = np.abs(greatest)
     # On the way to an exponential, a truncated normal's mean goes flat before its sigma does.
-    suspect = loose[:, p:].any(axis=1) | ~flat | objective.data.truncated
+    suspect = loose[:, p:].any(axis=1) | ~flat | objective.problems.truncated
     # On a ridge, the heading is left over from the way up to it.
     running = (far | ((reach > 3e-3) & suspect)) & ~ridge
     loose[ridge] |= objective.coordinates.scale_level(which[ridge]) != 0
@@ -46,19 +46,21 @@ def diagnose(
     return status, loose
 
 
-def _greatest_moves(objective: Objective, which: Indices, steps: Floats) -> Floats:
+def _greatest_moves(objective: Regression, which: Indices, steps: Floats) -> Floats:
     """Each step's greatest change to any row's log_scale, with its sign.
 
     An average would hide a rare group that runs off behind the slight drift of all other rows.
     """
-    if not objective.data.modelled_scale:
-        return steps[:, objective.p]
-    ends = np.array(objective.data.map(_extreme_moves, objective.coordinates, which, steps))
+    if not objective.problems.modelled_scale:
+        return steps[:, objective.blocks.n_mean]
+    ends = np.array(objective.problems.map(_extreme_moves, objective.coordinates, which, steps))
     least, most = ends[..., 0].min(axis=0), ends[..., 1].max(axis=0)
     return np.where(most > -least, most, least)
 
 
-def _extreme_moves(rows: Rows, coordinates: Coordinates, which: Indices, steps: Floats) -> Floats:
+def _extreme_moves(
+    rows: Partition, coordinates: Coordinates, which: Indices, steps: Floats
+) -> Floats:
     p, ends = coordinates.p, np.zeros((len(which), 2))
     for problem, step, end in zip(which, steps, ends, strict=True):
         for _, Z, terms in rows.blocks(Kind.GRAM, coordinates, problem, step, rows.model.weights):
@@ -67,9 +69,9 @@ def _extreme_moves(rows: Rows, coordinates: Coordinates, which: Indices, steps: 
     return ends
 
 
-def _loose_coefficients(objective: Objective, ascent: Ascent) -> tuple[Flags, Flags]:
+def _loose_coefficients(objective: Regression, ascent: Ascent) -> tuple[Flags, Flags]:
     """Those that the flattest directions move, and whether any direction is quite flat."""
-    p, sums, coordinates = objective.p, ascent.sums, objective.coordinates
+    p, sums, coordinates = objective.blocks.n_mean, ascent.sums, objective.coordinates
     unit = np.ones(ascent.theta.shape)
     if not objective.family.counts:
         unit[:, :p] = np.exp(np.clip(sums.extra / sums.weight, -300, 300))[:, None]

@@ -8,13 +8,12 @@ from __future__ import annotations
 from copy import copy
 from dataclasses import dataclass, fields
 from operator import attrgetter
-from typing import Any, Protocol
 
 import numpy as np
 
 from .. import _kernels
 from .._arrays import Flags, Floats, Indices
-from ..families import Family
+from .objective import Objective
 from .sums import LEAST_PIVOT, Sums
 
 # The columns of a climb's state, and the verdicts in the last, as in csrc/fitting/steps.h.
@@ -27,18 +26,6 @@ _MOST_SHRINK = 0.9  # of 1 / sigma^bend, in one step
 _BACKTRACKS = 25
 _DAMPING = 1e-6  # of the mean's greatest curvature
 _CLEAR_PIVOT = 1e-5
-
-
-class Climbable(Protocol):
-    """What the optimiser needs of an `Objective`."""
-
-    family: Family
-    counts: Indices
-    sharpness: Floats
-    p: int
-    bend: int
-
-    def __call__(self, which: Indices, theta: Floats) -> Sums: ...
 
 
 @dataclass
@@ -61,25 +48,29 @@ class Ascent:
     def __len__(self) -> int:
         return len(self.which)
 
-    def __getitem__(self, chosen: Any) -> Ascent:
+    def __getitem__(self, chosen: Indices | Flags) -> Ascent:
         return Ascent(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
 
 def maximise(
-    objective: Climbable,
+    objective: Objective,
     which: Indices,
     theta: Floats,
     *,
     patient: bool = False,
     to_beat: Floats | float = -np.inf,
+    held: Floats | None = None,
 ) -> Ascent:
     """Climb from `theta`. A problem may be listed in `which` more than once.
 
     By default a problem is given up at the first sign that it may have no maximum, or none above
     `to_beat`. A patient climb goes on until rounding stops it, and lengthens steps that gain more
-    than they promise.
+    than they promise. With `held`, of shape (r, P) or (len(which), r, P), ``held @ theta`` stays
+    as it is at the start.
     """
-    climb = _Climb(objective, which, np.array(theta, order="C"), patient, to_beat)
+    if held is not None:
+        held = np.broadcast_to(_orthonormal(held), (len(which), *held.shape[-2:]))
+    climb = _Climb(objective, which, np.array(theta, order="C"), patient, to_beat, held)
     limit, ends = 200 if patient else 50, []
     for iteration in range(limit + 1):
         finished = climb.plan(last=iteration == limit)
@@ -94,12 +85,37 @@ def maximise(
     return ends[0][1] if len(ends) == 1 else _in_order(ends)
 
 
+def maximise_fully(
+    objective: Objective, which: Indices, theta: Floats, held: Floats | None = None
+) -> Ascent:
+    """A quick climb, then a patient one for the problems that it leaves."""
+    ascent = maximise(objective, which, theta, held=held)
+    if ascent.converged.all():
+        return ascent
+    done, left = np.flatnonzero(ascent.converged), np.flatnonzero(~ascent.converged)
+    held = held if held is None or held.ndim == 2 else held[left]
+    again = maximise(objective, which[left], ascent.theta[left], patient=True, held=held)
+    again.iterations += ascent.iterations[left]
+    return _in_order([(done, ascent[done]), (left, again)])
+
+
+def _orthonormal(rows: Floats) -> Floats:
+    """By Gram-Schmidt, which keeps zeros exact."""
+    rows = np.array(rows, np.float64)
+    for j in range(rows.shape[-2]):
+        row, later = rows[..., j : j + 1, :], rows[..., j + 1 :, :]
+        row /= np.abs(row).max(axis=-1, keepdims=True)
+        row /= np.linalg.norm(row, axis=-1, keepdims=True)
+        later -= (later * row).sum(axis=-1, keepdims=True) * row
+    return rows
+
+
 def _in_order(ends: list[tuple[Indices, Ascent]]) -> Ascent:
     places = np.concatenate([place for place, _ in ends])
     order = np.empty_like(places)
     order[places] = np.arange(len(places))
 
-    def joined(name: str) -> Any:
+    def joined(name: str) -> np.ndarray:
         return np.concatenate([attrgetter(name)(end) for _, end in ends]).take(order, axis=0)
 
     theta = joined("theta")
@@ -112,10 +128,19 @@ class _Climb:
     """The problems that are still climbing. Every array has a row for each."""
 
     def __init__(
-        self, objective: Climbable, which: Indices, theta: Floats, patient: bool, to_beat: Any
+        self,
+        objective: Objective,
+        which: Indices,
+        theta: Floats,
+        patient: bool,
+        to_beat: Floats | float,
+        held: Floats | None,
     ) -> None:
         self.objective, self.patient = objective, patient
-        self.p, self.bend = objective.p, objective.bend
+        self.p, self.bend, self.held = objective.blocks.n_mean, objective.bend, held
+        self.q = objective.blocks.n_scale
+        if held is not None and held[..., self.p :].any():
+            self.q = self.bend = 0  # the rules for a free scale do not apply
         self.place, self.which = np.arange(len(which)), which
         self.theta = self.start = theta
         self.sums = objective(which, theta)
@@ -134,10 +159,11 @@ class _Climb:
 
     def plan(self, last: bool) -> int:
         """Choose each problem's step and next point; return how many have finished."""
-        self.step, self.pivot = _bent_step(self.sums, self.bend) if self.bend else self.sums.solve()
+        self.step, self.pivot = _newton_step(self.sums, self.bend, self.held)
         self.next = np.empty(self.theta.shape)
         return _kernels.plan_steps(
-            *(self.p, self.bend, self.objective.family.counts, self.patient, last),
+            *(self.p, self.q, self.bend, self.objective.short_step),
+            *(self.objective.family.counts, self.patient, last),
             *(self.state, self.sums.data, self.pivot, self.theta, self.start),
             *(self.step, self.heading, self.next),
         )
@@ -188,9 +214,9 @@ class _Climb:
         if not len(some):
             return
         damped = self.sums[some]
-        diagonal = np.einsum("bjj->bj", damped.information)[:, : self.p]
+        diagonal = damped.diagonal[:, : self.p]
         diagonal += _DAMPING * np.abs(diagonal).max(axis=1, keepdims=True, initial=0)
-        step = damped.solve()[0]
+        step = damped.solve(None if self.held is None else self.held[some])[0]
         self.step[some] = step / np.maximum(np.abs(step[:, self.p :]).sum(axis=1), 1)[:, None]
         sums.value[some] = np.nan  # not reached yet
         self._shorten(theta, sums, some)
@@ -216,20 +242,24 @@ def _reaches(sums: Sums, least: Floats) -> Flags:
     return (sums.value >= least) & np.isfinite(sums.value + sums.data[:, -1])
 
 
-def _bent_step(sums: Sums, bend: int) -> tuple[Floats, Floats]:
-    """The Newton step in (beta, 1) / sigma^bend, scaled to match theta where it starts.
+def _newton_step(sums: Sums, bend: int, held: Floats | None) -> tuple[Floats, Floats]:
+    """With a bend, the step is that in (beta, 1) / sigma^bend, scaled to match theta's.
 
     If it would take 1 / sigma past 0, that part stops short and the mean does its best given
     that. Shortening the whole step instead would jam the climb against the boundary.
     """
+    if not bend:
+        return sums.solve(held)
+    last_row = sums.information[:, -1].copy()
     sums.information[:, -1] -= bend * sums.gradient
-    step, pivot = sums.solve()
+    step, pivot = sums.solve(held)
+    sums.information[:, -1] = last_row
     past = (step[:, -1] > _MOST_SHRINK / bend).nonzero()[0]
     if len(past):
-        held = sums[past]
-        held.information[:, -1], held.gradient[:, -1] = np.eye(sums.size)[-1], 0
-        held.information[:, :-1, -1] = 0
-        mean_only = held.solve()[0]
+        fixed = sums[past]
+        fixed.information[:, -1] = fixed.information[:, :, -1] = fixed.gradient[:, -1] = 0
+        fixed.diagonal[:, -1] = 1
+        mean_only = fixed.solve(None if held is None else held[past])[0]
         share = _MOST_SHRINK / bend / step[past, -1:]
         step[past] = mean_only + share * (step[past] - mean_only)
     return step, pivot

@@ -1,4 +1,4 @@
-"""The function that is maximised."""
+"""What the optimiser maximises."""
 
 from __future__ import annotations
 
@@ -7,9 +7,29 @@ from typing import Protocol
 import numpy as np
 
 from .._arrays import Flags, Floats, Indices
+from ..families import Family
 from .coordinates import Coordinates
-from .data import Data
+from .optimum import Blocks
+from .passes import Problems
 from .sums import Kind, Sums
+
+# The last step is added without another pass, so this bounds the error of the Hessian, and its
+# square that of the estimates.
+SHORT_STEP = 3e-7
+
+
+class Objective(Protocol):
+    """A smooth function of each problem of a batch, in coordinates of about unit effect."""
+
+    family: Family
+    blocks: Blocks
+    counts: Indices  # of each problem's rows
+    sharpness: Floats  # by problem: how many times faster than usual a row's slope turns with eta
+    bend: int  # if not 0, steps are straight in (beta, 1) / sigma^bend; log sigma must be last
+    short_step: float  # a climb has converged once its Newton step is shorter
+
+    def __call__(self, which: Indices, theta: Floats) -> Sums:
+        """The value, gradient and information of problem ``which[i]`` at ``theta[i]``."""
 
 
 class LogPrior(Protocol):
@@ -23,29 +43,38 @@ class LogPrior(Protocol):
         """At (k, P) coefficients: the log density, its gradient and its Hessian's diagonal."""
 
 
-class Objective:
-    """Log-likelihood plus log prior for a batch of problems, in their coordinates.
+class Regression:
+    """The log-likelihood of independent rows, plus any log prior."""
 
-    For the negative binomial, points that stop after the mean's coordinates mean alpha = 0.
-    """
+    short_step = SHORT_STEP
 
-    def __init__(self, data: Data, coordinates: Coordinates, prior: LogPrior | None) -> None:
-        self.data, self.coordinates, self.prior = data, coordinates, prior
-        self.family, self.counts, self.p = data.family, data.counts, coordinates.p
-        # By problem: how many times faster than usual a row's likelihood can turn as eta moves.
-        self.sharpness = np.ones(len(data.counts))
+    def __init__(
+        self, problems: Problems, coordinates: Coordinates, prior: LogPrior | None = None
+    ) -> None:
+        self.problems, self.coordinates, self.prior = problems, coordinates, prior
+        self.family, self.counts = problems.family, problems.counts
+        self.blocks = Blocks(*problems.shape)
+        self.sharpness = np.ones(len(problems.counts))
         # With one sigma, the problem is concave in (beta, 1) / sigma^bend: for a bend of 1 under
         # censoring (Olsen's parameters), and of 2 under truncation (the natural ones).
-        self.bend = 0 if data.family.counts or data.modelled_scale else 1 + data.truncated
+        self.bend = 0 if self.family.counts or problems.modelled_scale else 1 + problems.truncated
         # A coefficient with a proper prior cannot run off.
-        self.pinned = np.zeros(coordinates.size, bool) if prior is None else prior.proper
-        self.may_be_poisson = data.family.name == "negative_binomial" and (
-            prior is None or not self.pinned[self.p :].any()
+        self.pinned = np.zeros(self.blocks.size, bool) if prior is None else prior.proper
+        self.may_be_poisson = (
+            self.family.counts
+            and self.blocks.n_scale > 0
+            and (prior is None or not self.pinned[self.blocks.scale].any())
         )
-        self.windowed = data.truncated and not data.family.counts
+        self.truncated_normal = problems.truncated and not self.family.counts
+
+    def without_scale(self) -> Regression:
+        """The negative binomial at alpha = 0, as a function of the mean's coordinates."""
+        poisson = Regression(self.problems, self.coordinates, self.prior)
+        poisson.blocks, poisson.sharpness = Blocks(self.blocks.n_mean), self.sharpness
+        return poisson
 
     def __call__(self, which: Indices, theta: Floats, kind: Kind = Kind.LIKELIHOOD) -> Sums:
-        sums = self.data.sums(kind, self.coordinates, which, theta)
+        sums = self.sums(kind, which, theta)
         if self.prior is not None:
             value, gradient, diagonal = self.log_prior(which, theta)
             sums.value[:] += value
@@ -53,6 +82,10 @@ class Objective:
                 sums.gradient[:] += self.coordinates.pull_back(which, gradient)
                 sums.information[:] -= self.coordinates.pull_back_diagonal(which, diagonal)
         return sums
+
+    def sums(self, kind: Kind, which: Indices, theta: Floats) -> Sums:
+        """Over the rows alone."""
+        return self.problems.sums(kind, self.coordinates, which, theta)
 
     def log_prior(self, which: Indices, theta: Floats) -> tuple[Floats, Floats, Floats]:
         assert self.prior is not None

@@ -10,7 +10,7 @@ from .sums import D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALE_SCALE, Sums
 
 
 def summarise(design: Design, spans: Indices) -> Floats:
-    """As `Rows.summary`, for one design."""
+    """As `Partition.summary`, for one design."""
     summary = np.empty((len(spans), 3, design.shape[1]))
     if isinstance(design, np.ndarray):
         _kernels.summarise(design, spans, summary)

@@ -13,8 +13,8 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Indices
 from .coordinates import Coordinates
-from .objective import Objective
-from .rows import Rows
+from .objective import Regression
+from .partition import Partition
 from .sums import D_ETA, VALUE, WEIGHT, Kind, Sums
 
 _ROUNDING = 1e-14  # in each row's move, for a direction of unit length
@@ -23,14 +23,14 @@ _WIDEST_PROJECTED = 300
 
 
 def separated_coefficients(
-    objective: Objective, which: Indices, heading: Floats, theta: Floats
+    objective: Regression, which: Indices, heading: Floats, theta: Floats
 ) -> Flags:
     """For each problem, the mean's coefficients that run off; none if it is not separated.
 
     Where the climb was heading, and where it had got to, suggest directions that settle most
     cases in a pass each. Linear programming does the rest.
     """
-    p = objective.p
+    p = objective.blocks.n_mean
     found = np.zeros((len(which), p), bool)
     if objective.pinned[:p].all():
         return found
@@ -57,19 +57,23 @@ def separated_coefficients(
     return found
 
 
-def _test(objective: Objective, which: Indices, direction: Floats) -> tuple[Flags, Sums]:
-    sums = objective.data.sums(Kind.DIRECTION, objective.coordinates, which, direction)
+def _test(objective: Regression, which: Indices, direction: Floats) -> tuple[Flags, Sums]:
+    sums = objective.sums(Kind.DIRECTION, which, direction)
     sizes, basis = np.abs(direction), objective.coordinates.basis
     least = rounding = _ROUNDING * sums.weight * sizes.max(axis=1)
     if basis is not None:  # it stretches a rare group's column, and the rounding with it
-        sizes = np.einsum("bjk,bk->bj", np.abs(basis[which, : objective.p, : objective.p]), sizes)
+        sizes = np.einsum(
+            "bjk,bk->bj",
+            np.abs(basis[which, : objective.blocks.n_mean, : objective.blocks.n_mean]),
+            sizes,
+        )
         rounding = np.maximum(least, _ROUNDING * sums.weight * sizes.max(axis=1))
     return (sums.value <= rounding) & (sums.extra > 1e3 * np.maximum(least, sums.value)), sums
 
 
 def _held(shape: Sums) -> Flags:
     """Whether the rows with no open side, and the priors, leave no direction free."""
-    present = (np.einsum("bjj->bj", shape.information) > 1e-18).all(axis=1)
+    present = (shape.diagonal > 1e-18).all(axis=1)
     return present & (shape.solve()[1] > 1e-9)
 
 
@@ -79,31 +83,35 @@ def _onto_null_space(gram: Floats) -> Floats:
     return vectors @ vectors.swapaxes(1, 2)
 
 
-def _tidied(objective: Objective, which: Indices, guess: Floats) -> Floats:
+def _tidied(objective: Regression, which: Indices, guess: Floats) -> Floats:
     """A guess with its rounding taken off, so that a contrast of indicators becomes exact."""
-    coordinates, p = objective.coordinates, objective.p
+    coordinates, p = objective.coordinates, objective.blocks.n_mean
     gain = coordinates.gain[which, :p]
     moves = np.nan_to_num(coordinates.to_user(which, guess) / gain) * ~objective.pinned[:p]
     moves /= np.abs(moves).max(axis=1, keepdims=True) + 1e-300
     return coordinates.from_user(which, np.round(moves * 1024) / 1024 * gain)
 
 
-def _support(objective: Objective, which: Indices, direction: Floats) -> Flags:
+def _support(objective: Regression, which: Indices, direction: Floats) -> Flags:
     coordinates = objective.coordinates
-    moves = coordinates.to_user(which, direction) / coordinates.gain[which, : objective.p]
+    moves = (
+        coordinates.to_user(which, direction) / coordinates.gain[which, : objective.blocks.n_mean]
+    )
     return np.abs(moves) > 1e-7 * np.abs(direction).max(axis=1, keepdims=True)
 
 
-def _by_linear_programming(objective: Objective, which: Indices, gain: Floats) -> Floats:
+def _by_linear_programming(objective: Regression, which: Indices, gain: Floats) -> Floats:
     """The direction of most gain, adding the rows that object to it until none does."""
     from scipy import optimize, sparse
 
-    coordinates, p = objective.coordinates, objective.p
+    coordinates, p = objective.coordinates, objective.blocks.n_mean
     pinned = np.eye(p)[objective.pinned[:p]] / coordinates.gain[which, :p]
     rows = sparse.csr_array(coordinates.pull_back(which, pinned[None])[0])
     sides, direction = np.zeros(len(pinned)), np.sign(gain)[None]
     for attempt in range(_ROUNDS):
-        parts = objective.data.map(_worst_rows, coordinates, which[0], direction[0], attempt == 0)
+        parts = objective.problems.map(
+            _worst_rows, coordinates, which[0], direction[0], attempt == 0
+        )
         if not any(len(part_sides) for _, part_sides in parts):
             break
         rows = sparse.vstack([rows, *(part for part, _ in parts)], format="csr")
@@ -121,7 +129,7 @@ def _by_linear_programming(objective: Objective, which: Indices, gain: Floats) -
 
 
 def _worst_rows(
-    rows: Rows, coordinates: Coordinates, problem: int, direction: Floats, first: bool
+    rows: Partition, coordinates: Coordinates, problem: int, direction: Floats, first: bool
 ) -> tuple[Any, Floats]:
     """Rows of the design that most object to the direction, or any at first; and their sides."""
     from scipy import sparse

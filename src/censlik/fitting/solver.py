@@ -10,16 +10,17 @@ from .._arrays import Flags, Floats
 from .._blas import one_blas_thread
 from .conditioning import all_levels, straighten
 from .coordinates import Coordinates
-from .data import Data
+from .covariance import sandwich
 from .diagnosis import diagnose
+from .identification import on_ridge
 from .newton import Ascent
-from .objective import LogPrior, Objective
-from .outcomes import Outcomes, Solution, mean_curvatures
+from .objective import LogPrior, Regression
+from .optimum import Optimum
+from .partition import needs_blas
+from .passes import Problems
 from .peaks import doubtful_problems, seek_higher
 from .poisson_limit import accept_vanished_alphas, compare_alpha, without_plain_poissons
-from .reweighted import Reweighted, weight_gains
-from .ridge import on_ridge
-from .rows import needs_blas
+from .search import Search, mean_curvatures
 from .separation import separated_coefficients
 from .start import starting_point
 from .status import Status
@@ -28,23 +29,53 @@ _RAN_FAR = 30.0  # of log_scale
 _THREADED_BLAS_COLUMNS = 1000
 
 
-def solve(data: Data, prior: LogPrior | None = None, robust: bool = False) -> Solution:
-    coordinates = Coordinates(data.summary, data.counts, data.shape[0], all_levels(data))
-    gains = weight_gains(data) if data.weighted and prior is None else None
-    used = data if gains is None else Reweighted(data, gains)
-    outcomes = Outcomes(Objective(used, coordinates, prior), robust)
+def solve(problems: Problems, prior: LogPrior | None = None, robust: bool = False) -> Optimum:
+    """Maximise each problem's likelihood, or find out why it has no maximum."""
+    search = Search(regression(problems, prior))
     # Trial points may overflow; the tests that follow them all fail on NaN.
-    with np.errstate(all="ignore"), _blas_threads(data):
-        _run(outcomes)
-        if gains is not None:
-            outcomes.solution.loglik /= gains
-            outcomes.solution.cov *= 1 if robust else gains[:, None, None]
-    return outcomes.solution
+    with np.errstate(all="ignore"), _blas_threads(problems):
+        _run(search)
+        return _optimum(search, robust)
 
 
-def _blas_threads(data: Data) -> AbstractContextManager[None]:
+def regression(problems: Problems, prior: LogPrior | None = None) -> Regression:
+    levels = all_levels(problems)
+    coordinates = Coordinates.of(problems.summary, problems.counts, problems.shape[0], levels)
+    return Regression(problems, coordinates, prior)
+
+
+def _optimum(search: Search, robust: bool) -> Optimum:
+    objective, coordinates = search.objective, search.objective.coordinates
+    blocks, everyone = objective.blocks, np.arange(len(search.status))
+    at_boundary = np.zeros(search.theta.shape, bool)
+    if objective.may_be_poisson:
+        at_boundary[search.status == Status.POISSON_LIMIT.value, blocks.scale] = True
+    theta, inverse = search.theta, search.inverse
+    if robust:
+        for status, size in (Status.CONVERGED, blocks.size), (Status.POISSON_LIMIT, search.p):
+            if len(some := np.flatnonzero(search.status == status)):
+                bread = inverse[some, :size, :size]
+                inverse[some, :size, :size] = sandwich(objective, some, theta[some, :size], bread)
+                search.fail(some[np.isnan(inverse[some, 0, 0])], Status.ONE_CLUSTER, False)
+    if bounded := np.count_nonzero(at_boundary):  # NaNs would spread through the map
+        unknown = at_boundary[:, :, None] | at_boundary[:, None, :]
+        theta, inverse[unknown] = np.where(at_boundary, 0, theta), 0
+    params, cov = coordinates.to_user(everyone, theta), coordinates.covariance(everyone, inverse)
+    loglik = np.where(np.isnan(theta[:, 0]), np.nan, search.value)
+    if objective.prior is not None:
+        loglik -= objective.log_prior(everyone, theta)[0]
+    if bounded:
+        constant = coordinates.constant[at_boundary]
+        params[at_boundary], cov[unknown] = np.where(constant != 0, -np.inf * constant, 0), np.nan
+    return Optimum(
+        *(blocks, coordinates, params, search.theta, cov, loglik, search.status),
+        *(search.iterations, objective.problems.observations(), at_boundary, search.at_fault),
+    )
+
+
+def _blas_threads(problems: Problems) -> AbstractContextManager[None]:
     """Ours share a wide design's rows better than BLAS's, until the matrices are very large."""
-    size = sum(data.shape)
+    size = sum(problems.shape)
     if not needs_blas(size) or size > _THREADED_BLAS_COLUMNS:
         return nullcontext()
     import scipy.linalg  # noqa: F401  (so that its BLAS is limited too)
@@ -52,57 +83,57 @@ def _blas_threads(data: Data) -> AbstractContextManager[None]:
     return one_blas_thread()
 
 
-def _run(outcomes: Outcomes) -> None:
-    objective, data = outcomes.objective, outcomes.objective.data
+def _run(search: Search) -> None:
+    objective, problems = search.objective, search.objective.problems
     theta, live, collinear = starting_point(objective)
     if np.count_nonzero(collinear):
         failed = collinear.any(axis=1)
-        outcomes.mark(np.flatnonzero(failed), Status.COLLINEAR, collinear[failed])
+        search.fail(np.flatnonzero(failed), Status.COLLINEAR, collinear[failed])
         live &= ~failed
     which = live.nonzero()[0]
     if not len(which):
         return
     # In the users' coefficients, since the coordinates may change.
     start = objective.coordinates.to_user(np.arange(len(theta)), theta)
-    ascent = outcomes.climb(which, theta.take(which, axis=0))
-    if objective.may_be_poisson and not data.modelled_scale:
-        ascent = without_plain_poissons(outcomes, ascent)
-    clear = _clear(outcomes, ascent)
+    ascent = search.climb(which, theta.take(which, axis=0))
+    if objective.may_be_poisson and not problems.modelled_scale:
+        ascent = without_plain_poissons(search, ascent)
+    clear = _clear(search, ascent)
     if np.count_nonzero(clear) == len(clear):
-        outcomes.succeed(ascent)
+        search.succeed(ascent)
     else:
-        outcomes.succeed(ascent[clear])
-        _examine(outcomes, ascent[~clear], start)
+        search.succeed(ascent[clear])
+        _examine(search, ascent[~clear], start)
     if objective.may_be_poisson:
-        compare_alpha(outcomes, 0)
-        if data.truncated:  # a ridge can then end before alpha is 1
-            compare_alpha(outcomes, -6)
-    several_peaks = data.modelled_scale or (data.truncated and data.shape[1])
-    if several_peaks and len(which := doubtful_problems(outcomes)):
-        for escape in seek_higher(outcomes, which, start[which]):
+        compare_alpha(search, 0)
+        if problems.truncated:  # a ridge can then end before alpha is 1
+            compare_alpha(search, -6)
+    several_peaks = problems.modelled_scale or (problems.truncated and problems.shape[1])
+    if several_peaks and len(which := doubtful_problems(search)):
+        for escape in seek_higher(search, which, start[which]):
             # A model for the scale can often do better still by fitting a few rows exactly.
-            if len(escape) and not data.modelled_scale:
-                _examine(outcomes, escape, start)
+            if len(escape) and not problems.modelled_scale:
+                _examine(search, escape, start)
 
 
-def _clear(outcomes: Outcomes, ascent: Ascent) -> Flags:
+def _clear(search: Search, ascent: Ascent) -> Flags:
     """Which quick climbs need no closer look."""
-    objective, p, clear = outcomes.objective, outcomes.p, ascent.clear
-    if objective.windowed:  # far outside its window, a mean's slope is rounding
+    objective, p, clear = search.objective, search.p, ascent.clear
+    if objective.truncated_normal:  # far outside its window, a mean's slope is rounding
         clear &= mean_curvatures(ascent, p).min(axis=1) * objective.counts[ascent.which] > 1e-8
-    if objective.data.modelled_scale:  # a pivot does not show that a whole row has faded
-        curvatures = np.einsum("bjj->bj", ascent.sums.information)[:, p:]
-        clear &= curvatures.min(axis=1) > 1e-3 * outcomes.row_weight(ascent)
+    if objective.problems.modelled_scale:  # a pivot does not show that a whole row has faded
+        curvatures = ascent.sums.diagonal[:, p:]
+        clear &= curvatures.min(axis=1) > 1e-3 * search.row_weight(ascent)
     return clear
 
 
-def _examine(outcomes: Outcomes, ascent: Ascent, start: Floats) -> None:
+def _examine(search: Search, ascent: Ascent, start: Floats) -> None:
     """Test for separation, then climb patiently to a maximum or to the reason for none."""
-    objective, p = outcomes.objective, outcomes.p
+    objective, p = search.objective, search.p
     at_fault = np.zeros(ascent.theta.shape, bool)
     at_fault[:, :p] = separated_coefficients(objective, ascent.which, ascent.heading, ascent.theta)
     separated = at_fault.any(axis=1)
-    outcomes.mark(ascent.which[separated], Status.SEPARATION, at_fault[separated])
+    search.fail(ascent.which[separated], Status.SEPARATION, at_fault[separated])
     if separated.all():
         return
     ascent = _clear_of_overflow(objective, ascent[~separated])
@@ -110,7 +141,7 @@ def _examine(outcomes: Outcomes, ascent: Ascent, start: Floats) -> None:
     for last in (False, True):
         heading = ascent.heading
         theta = straighten(objective, ascent.which, ascent.theta, ascent.sums.information)
-        ascent = outcomes.climb(ascent.which, theta, patient=True)
+        ascent = search.climb(ascent.which, theta, patient=True)
         first = objective.coordinates.from_user(ascent.which, start[ascent.which])
         unheaded = ~ascent.heading.any(axis=1)
         ascent.heading[unheaded, p:] = heading[unheaded, p:]
@@ -118,34 +149,34 @@ def _examine(outcomes: Outcomes, ascent: Ascent, start: Floats) -> None:
         ran_far = np.abs(ascent.theta - first)[:, p:].max(axis=1, initial=0) > _RAN_FAR
         over = found | last | (~ascent.converged & ran_far)
         if over.any():
-            _conclude(outcomes, ascent[over], first[over])
+            _conclude(search, ascent[over], first[over])
         if over.all():
             return
         ascent = ascent[~over]
 
 
-def _clear_of_overflow(objective: Objective, ascent: Ascent) -> Ascent:
+def _clear_of_overflow(objective: Regression, ascent: Ascent) -> Ascent:
     """A row far out in the design can make the start overflow: draw the mean in towards 0."""
     for shrink in (0.3, 0.1, 1e-2, 0):
         lost = np.flatnonzero(~np.isfinite(ascent.sums.data).all(axis=1))
         if not len(lost):
             break
-        ascent.theta[lost, : objective.p] *= shrink
+        ascent.theta[lost, : objective.blocks.n_mean] *= shrink
         ascent.sums.data[lost] = objective(ascent.which[lost], ascent.theta[lost]).data
     return ascent
 
 
-def _conclude(outcomes: Outcomes, ascent: Ascent, first: Floats) -> None:
+def _conclude(search: Search, ascent: Ascent, first: Floats) -> None:
     """Record the ends of patient climbs that began at `first`."""
-    objective = outcomes.objective
+    objective = search.objective
     ridge = on_ridge(objective, ascent, first)  # beside one, a point can pass for a peak
     found = ascent.converged & ~ridge
-    outcomes.succeed(ascent[found])
+    search.succeed(ascent[found])
     if found.all():
         return
     ascent = ascent[~found]
     status, at_fault = diagnose(objective, ascent, first[~found], ridge[~found])
-    outcomes.mark(ascent.which, status, at_fault)
-    outcomes.value[ascent.which] = ascent.sums.value
+    search.fail(ascent.which, status, at_fault)
+    search.value[ascent.which] = ascent.sums.value
     if objective.may_be_poisson:
-        accept_vanished_alphas(outcomes, ascent[status == Status.SCALE_TO_ZERO])
+        accept_vanished_alphas(search, ascent[status == Status.SCALE_TO_ZERO])

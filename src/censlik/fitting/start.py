@@ -6,18 +6,19 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Indices
 from .conditioning import can_rebase, collinear_columns
-from .data import THINNING
 from .newton import Ascent, maximise
-from .objective import Objective
-from .rows import Rows, needs_blas
+from .objective import Regression
+from .partition import Partition, needs_blas
+from .passes import THINNING
 from .sums import LEAST_PIVOT, Kind, Sums
 
 _WEAK_PIVOT = 1e-4
+_MOST_WEIGHT_DIGITS = 60  # so that squares of sums neither underflow nor overflow
 _MOST_REFINEMENTS = 25
 _CLOSE_ENOUGH = 1e-8  # a step after which one Newton pass is enough
 
 
-def starting_point(objective: Objective) -> tuple[Floats, Flags, Flags]:
+def starting_point(objective: Regression) -> tuple[Floats, Flags, Flags]:
     """Each problem's start, whether it has any data, and its collinear columns.
 
     This also sets the objective's sharpness, and straightens its coordinates if they need it.
@@ -25,7 +26,7 @@ def starting_point(objective: Objective) -> tuple[Floats, Flags, Flags]:
     count, size = len(objective.counts), objective.coordinates.size
     everyone = np.arange(count)
     collinear = np.zeros((count, size), bool)
-    refinable = count == 1 and needs_blas(size) and not objective.data.sparse
+    refinable = count == 1 and needs_blas(size) and not objective.problems.sparse
     refinable &= objective.prior is None
     if (sampled := _fit_sample(objective)) is not None:
         theta = sampled.theta
@@ -34,7 +35,7 @@ def starting_point(objective: Objective) -> tuple[Floats, Flags, Flags]:
         return theta, np.ones(1, bool), collinear
     theta, pivot, informed, sums = _least_squares(objective, everyone)
     weak = (informed & ~(pivot > _WEAK_PIVOT)).nonzero()[0]
-    if len(weak) and not can_rebase(objective.data):
+    if len(weak) and not can_rebase(objective.problems):
         # Only a singular design merits the search. Rounding can inflate its pivot, but the
         # inverse still shows it.
         inflation = np.einsum("bjj,bjj->bj", sums[weak].inverse(), sums.information[weak])
@@ -45,17 +46,17 @@ def starting_point(objective: Objective) -> tuple[Floats, Flags, Flags]:
             theta[weak] = _least_squares(objective, weak)[0]
     elif refinable and informed[0]:
         # Without a scale, the weights of the least squares are close to the curvatures.
-        sums = objective(everyone, theta) if size > objective.p else sums
+        sums = objective(everyone, theta) if size > objective.blocks.n_mean else sums
         theta = _refined(objective, theta[0], sums.inverse()[0])
     return theta, informed, collinear
 
 
-def _fit_sample(objective: Objective) -> Ascent | None:
+def _fit_sample(objective: Regression) -> Ascent | None:
     """The fit of a sample, which is three passes from the fit of the whole."""
-    sample = objective.data.thinned()
+    sample = objective.problems.thinned()
     if sample is None:
         return None
-    smaller = Objective(sample, objective.coordinates, objective.prior)
+    smaller = Regression(sample, objective.coordinates, objective.prior)
     only, smaller.sharpness = np.zeros(1, np.int64), objective.sharpness
     if (sampled := _fit_sample(smaller)) is not None:
         theta = sampled.theta
@@ -67,15 +68,17 @@ def _fit_sample(objective: Objective) -> Ascent | None:
     return ascent if ascent.converged[0] and ascent.pivot[0] > _WEAK_PIVOT else None
 
 
-def _refined(objective: Objective, point: Floats, inverse: Floats) -> Floats:
+def _refined(objective: Regression, point: Floats, inverse: Floats) -> Floats:
     """Go most of the way by BFGS: a wide design's Hessian costs as much as a dozen gradients.
 
     `inverse` is a guess at that of the information.
     """
-    data, coordinates, only = objective.data, objective.coordinates, np.zeros(1, np.int64)
+    problems, coordinates, only = objective.problems, objective.coordinates, np.zeros(1, np.int64)
 
     def slope(point: Floats) -> tuple[float, Floats]:
-        total = np.sum(data.map(Rows.slope, coordinates.to_user(only, point[None])[0]), axis=0)
+        total = np.sum(
+            problems.map(Partition.slope, coordinates.to_user(only, point[None])[0]), axis=0
+        )
         return total[0], coordinates.pull_back(only, total[None, 1:])[0]
 
     value, gradient = slope(point)
@@ -94,11 +97,13 @@ def _refined(objective: Objective, point: Floats, inverse: Floats) -> Floats:
     return point[None]
 
 
-def _least_squares(objective: Objective, which: Indices) -> tuple[Floats, Floats, Flags, Sums]:
+def _least_squares(objective: Regression, which: Indices) -> tuple[Floats, Floats, Flags, Sums]:
     """The start, the least pivot of its equations, whether there is anything to fit, the sums."""
-    p, size = objective.p, objective.coordinates.size
+    p, size = objective.blocks.n_mean, objective.coordinates.size
     theta, pivot, sums, squares = _regress(objective, which, np.zeros((len(which), size)))
     informed = sums.weight > 0
+    if objective.problems.weighted:
+        _check_weights(sums.weight[informed] / objective.counts[which[informed]])
     if objective.prior is not None:
         informed |= objective.pinned.all()
     objective.sharpness[which] = np.maximum(0.1 * sums.extra**0.125, 1)
@@ -118,12 +123,21 @@ def _least_squares(objective: Objective, which: Indices) -> tuple[Floats, Floats
     return theta, pivot, informed, sums
 
 
+def _check_weights(averages: Floats) -> None:
+    extreme = averages[np.abs(np.log10(averages)) > _MOST_WEIGHT_DIGITS]
+    if len(extreme):
+        raise ValueError(
+            f"The weights average {extreme[0]:.3g}, outside the range of 1e-{_MOST_WEIGHT_DIGITS} "
+            f"to 1e{_MOST_WEIGHT_DIGITS}. Multiply them all by one number."
+        )
+
+
 def _regress(
-    objective: Objective, which: Indices, origin: Floats
+    objective: Regression, which: Indices, origin: Floats
 ) -> tuple[Floats, Floats, Sums, Floats]:
     """The mean's coefficients, then those that make log_scale 1; pivots, sums, residual squares."""
-    p, size = objective.p, origin.shape[1]
-    sums = objective.data.sums(Kind.START, objective.coordinates, which, origin)
+    p, size = objective.blocks.n_mean, origin.shape[1]
+    sums = objective.sums(Kind.START, which, origin)
     if objective.prior is not None:
         slight = 1e-3 * np.maximum(sums.weight, 1) / objective.counts[which]
         sums.information[:] += slight[:, None, None] * objective.pinned_gram(which, size)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import IntEnum
 
+from .._arrays import Flags, Indices
 from ..errors import FitError
 from ..families import Family
 
@@ -22,10 +23,16 @@ class Status(IntEnum):
     NOT_IDENTIFIED = 7
     NOT_CONVERGED = 8
     ONE_CLUSTER = 9
+    ZERO_VARIANCE = 10
 
     @property
     def label(self) -> str:
         return self.name.lower()
+
+
+def succeeded(status: Indices) -> Flags:
+    """Whether each fit has estimates, perhaps at a boundary."""
+    return (status <= Status.POISSON_LIMIT.value) | (status == Status.ZERO_VARIANCE.value)
 
 
 _MESSAGES = {

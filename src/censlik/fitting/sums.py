@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
 
 from .. import _kernels
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 
 LEAST_PIVOT: float = _kernels.LEAST_PIVOT
 # Rows of a matrix of terms, as in csrc/fitting/accumulate.h. The first three are summed alone.
@@ -70,27 +69,38 @@ class Sums:
     def information(self) -> Floats:
         return self.data[:, SCALARS + self.size :].reshape(len(self.data), self.size, self.size)
 
-    def __getitem__(self, problems: Any) -> Sums:
+    @property
+    def diagonal(self) -> Floats:
+        return self.data[:, SCALARS + self.size :: self.size + 1]
+
+    def __getitem__(self, problems: Indices | Flags | slice) -> Sums:
         return Sums(self.data[problems], self.size)
 
-    def leading(self, size: int) -> Sums:
-        """The sums for the first `size` coordinates, with the others held."""
-        sums = Sums.of(self.information[:, :size, :size], self.gradient[:, :size])
-        sums.data[:, :SCALARS] = self.data[:, :SCALARS]
-        return sums
+    def within(self, held: Floats) -> Sums:
+        """The sums whose Newton step is at right angles to `held`, orthonormal rows (k, r, P)."""
+        across, information = held.swapaxes(1, 2), self.information
+        information = information - (information @ across) @ held
+        information -= across @ (held @ information)
+        # Any curvature will do along the rows themselves; this one leaves the pivots in scale.
+        curvatures = held**2 @ np.abs(self.diagonal)[..., None]
+        information += across @ (np.where(curvatures > 0, curvatures, 1) * held)
+        return Sums.of(information, self.gradient - (self.gradient[:, None] @ across @ held)[:, 0])
 
-    def solve(self) -> tuple[Floats, Floats]:
+    def solve(self, held: Floats | None = None) -> tuple[Floats, Floats]:
         """Newton steps, made uphill by a ridge where need be, and each matrix's least pivot.
 
         Pivots are relative to the diagonal: 1 if it is all there is, about 0 if the matrix is
         singular, and negative if it is indefinite.
         """
+        if held is not None:
+            step, pivot = self.within(held).solve()
+            return step - (step[:, None] @ held.swapaxes(1, 2) @ held)[:, 0], pivot
         count = len(self.data)
         step, pivot = np.empty((count, self.size)), np.empty(count)
         if self.size < _LAPACK_SIZE:
             _kernels.solve(self.data, step, pivot)
         else:
-            from .wide_algebra import solve
+            from .linalg import solve
 
             for i in range(count):
                 step[i], pivot[i] = solve(self.information[i], self.gradient[i])
@@ -101,7 +111,7 @@ class Sums:
         if self.size < _LAPACK_SIZE:
             _kernels.invert(self.data, inverse)
         else:
-            from .wide_algebra import invert
+            from .linalg import invert
 
             for information, out in zip(self.information, inverse, strict=True):
                 invert(information, out)

@@ -8,9 +8,9 @@ from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from .._threads import run_tasks, thread_count
 from .coordinates import Coordinates
-from .data import Data, LocalData
-from .newton import maximise
-from .objective import LogPrior, Objective
+from .newton import maximise_fully
+from .objective import LogPrior, Regression
+from .passes import LocalProblems, Problems
 from .sums import Kind, Sums
 
 _TASK_ROWS = 1 << 17
@@ -24,9 +24,9 @@ class Surface:
     """
 
     def __init__(
-        self, data: Data, coordinates: Coordinates, prior: LogPrior | None, theta: Floats
+        self, problems: Problems, coordinates: Coordinates, prior: LogPrior | None, theta: Floats
     ) -> None:
-        self._objective = Objective(data, coordinates, prior)
+        self._objective = Regression(problems, coordinates, prior)
         self.mode = theta[~np.isnan(theta)]
 
     def to_user(self, theta: Floats) -> Floats:
@@ -52,9 +52,9 @@ class Surface:
 
     def sums(self, theta: Floats, kind: Kind = Kind.LIKELIHOOD) -> Sums:
         """With `.value`, `.gradient` and `.information`, which is minus the Hessian."""
-        data, step, threads = self._objective.data, len(theta), 1
-        if isinstance(data, LocalData) and len(data.parts) == 1:
-            step, threads = max(1, _TASK_ROWS // data.counts[0]), thread_count(data.threads)
+        problems, step, threads = self._objective.problems, len(theta), 1
+        if isinstance(problems, LocalProblems) and len(problems.parts) == 1:
+            step, threads = max(1, _TASK_ROWS // problems.counts[0]), thread_count(problems.threads)
 
         def task(i: int) -> Floats:
             points = theta[i * step : (i + 1) * step]
@@ -70,50 +70,14 @@ class Surface:
         Returns the points reached, their values, and whether each is a strict maximum. If one is
         not, its value is the highest that was found.
         """
-        if start.shape[1] == 1:
-            return start, self.value(start), np.ones(len(start), bool)
-        objective, size = self._objective, start.shape[1]
-        normal = objective.coordinates.pull_back(np.zeros(1, np.int64), np.eye(size)[[index]])[0]
-        held = _Held(objective, normal, start)
+        only = _only(start)
+        objective = self._objective
+        if start.shape[1] < objective.blocks.size:
+            objective = objective.without_scale()
+        normal = objective.coordinates.pull_back(only[:1], np.eye(1, start.shape[1], index))
         with np.errstate(all="ignore"):
-            which = np.arange(len(start))
-            ascent = maximise(held, which, start[:, held.free])
-            theta, value, converged = ascent.theta, ascent.sums.value, ascent.converged
-            if not converged.all():
-                again = np.flatnonzero(~converged)
-                ascent = maximise(held, again, theta[again], patient=True)
-                theta[again], value[again] = ascent.theta, ascent.sums.value
-                converged[again] = ascent.converged
-        return held.whole(which, theta), value, converged
-
-
-class _Held:
-    """The objective on the planes ``normal . theta = constant``, with one coordinate eliminated."""
-
-    bend = 0
-
-    def __init__(self, objective: Objective, normal: Floats, start: Floats) -> None:
-        self.objective, self.family = objective, objective.family
-        self.gone = int(np.abs(normal).argmax())
-        self.free = np.delete(np.arange(len(normal)), self.gone)
-        self.slopes = -normal[self.free] / normal[self.gone]
-        self.intercepts = start[:, self.gone] - start[:, self.free] @ self.slopes
-        self.p = objective.p - (self.gone < objective.p)
-        self.sharpness = np.ones(len(start))
-        self.counts = objective.counts.repeat(len(start))
-
-    def whole(self, which: Indices, theta: Floats) -> Floats:
-        return np.insert(theta, self.gone, self.intercepts[which] + theta @ self.slopes, axis=1)
-
-    def _along(self, gradient: Floats) -> Floats:
-        return gradient[..., self.free] + gradient[..., self.gone, None] * self.slopes
-
-    def __call__(self, which: Indices, theta: Floats) -> Sums:
-        full = self.objective(_only(theta), self.whole(which, theta))
-        information = self._along(self._along(full.information).swapaxes(1, 2))
-        sums = Sums.of(information, self._along(full.gradient))
-        sums.value[:], sums.weight[:], sums.extra[:] = full.value, full.weight, full.extra
-        return sums
+            ascent = maximise_fully(objective, only, start, normal)
+        return ascent.theta, ascent.sums.value, ascent.converged
 
 
 def _only(points: Floats) -> Indices:

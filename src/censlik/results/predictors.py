@@ -10,7 +10,7 @@ from .._arrays import Design, Floats
 from .._cached import cached_property
 from ..families import find_family
 from ..fitting.covariance import sandwich
-from ..fitting.objective import Objective
+from ..fitting.objective import Regression as Objective
 from .cases import Cases
 from .distribution import Distribution
 

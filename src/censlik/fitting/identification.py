@@ -1,4 +1,4 @@
-"""A ridge: the mean can make up for any change of scale, so that no point on it is the maximum."""
+"""Whether the scale is identified: on a ridge, the mean makes up for any change in it."""
 
 from __future__ import annotations
 
@@ -6,34 +6,19 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Indices
 from .newton import Ascent, maximise
-from .objective import Objective
-from .sums import Sums
+from .objective import Regression
 
 FAR_DRIFT = 8.0  # of log_scale
 _END_ROUNDING = 1e-7  # relative; a climb may end far outside a window, where digits are lost
 
 
-class _ScaleHeld:
-    """Problem i is the objective's which[i], as a function of the mean's coordinates alone."""
-
-    bend = 0
-
-    def __init__(self, objective: Objective, which: Indices, scale: Floats) -> None:
-        self.objective, self.family, self.p = objective, objective.family, objective.p
-        self.counts, self.sharpness = objective.counts[which], objective.sharpness[which]
-        self.which, self.scale = which, scale
-
-    def __call__(self, which: Indices, theta: Floats) -> Sums:
-        whole = np.concatenate([theta, self.scale[which]], axis=1)
-        return self.objective(self.which[which], whole).leading(self.p)
-
-
 def best_mean(
-    objective: Objective, which: Indices, theta: Floats, to_beat: Floats | float = -np.inf
+    objective: Regression, which: Indices, theta: Floats, to_beat: Floats | float = -np.inf
 ) -> Ascent:
     """Climb from `theta` with its scale held."""
-    held = _ScaleHeld(objective, which, theta[:, objective.p :])
-    return maximise(held, np.arange(len(which)), theta[:, : objective.p], to_beat=to_beat)
+    blocks = objective.blocks
+    scale = np.eye(blocks.n_scale, blocks.size, blocks.n_mean)
+    return maximise(objective, which, theta, to_beat=to_beat, held=scale)
 
 
 def is_level(held: Ascent, value: Floats, share: float = 1e-11) -> Flags:
@@ -41,9 +26,9 @@ def is_level(held: Ascent, value: Floats, share: float = 1e-11) -> Flags:
     return np.abs(held.sums.value - value) < share * np.abs(value)
 
 
-def on_ridge(objective: Objective, ascent: Ascent, first: Floats) -> Flags:
+def on_ridge(objective: Regression, ascent: Ascent, first: Floats) -> Flags:
     """Whether two scales far apart both give the value of a patient climb that began at `first`."""
-    p, level = objective.p, objective.coordinates.scale_level(ascent.which)
+    p, level = objective.blocks.n_mean, objective.coordinates.scale_level(ascent.which)
     ridge = np.zeros(len(ascent), bool)
     if not level.any():
         return ridge

@@ -11,7 +11,8 @@ from scipy.linalg import cho_solve, lapack
 
 from .. import _kernels
 from .._arrays import Flags, Floats
-from .sums import LEAST_PIVOT
+
+LEAST_PIVOT = _kernels.LEAST_PIVOT
 
 
 def _diagonal_block(matrix: Floats) -> Flags:
