@@ -1,9 +1,8 @@
 /* Whole arrays for callers that cannot go through Python: draws, floats and threads. */
-#define _GNU_SOURCE /* sched_getaffinity */
+#include "cpus.h"
+
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 #include "batch.h"
 
@@ -32,8 +31,8 @@ typedef struct {
 CONVERT(widen, float, double)
 CONVERT(narrow, double, float)
 
-static inline censlik_column as_doubles(censlik_grid grid, int floats, size_t draw, size_t row, size_t n,
-                                 double *copy)
+static inline censlik_column as_doubles(censlik_grid grid, int floats, size_t draw, size_t row,
+                                        size_t n, double *copy)
 {
     const ptrdiff_t offset = (ptrdiff_t)draw * grid.draw_stride + (ptrdiff_t)row * grid.stride;
     if (!grid.data)
@@ -92,16 +91,7 @@ static void *work(void *shared)
     return NULL;
 }
 
-static size_t usable_cpus(void)
-{
-#ifdef __linux__
-    cpu_set_t allowed;
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        return (size_t)CPU_COUNT(&allowed);
-#endif
-    const long online = sysconf(_SC_NPROCESSORS_ONLN);
-    return online > 0 ? (size_t)online : 1;
-}
+size_t censlik_default_threads(void) { return (size_t)usable_cpus(); }
 
 void censlik_evaluate_batch(const censlik_prepared *prepared, const censlik_batch *batch)
 {
@@ -110,7 +100,7 @@ void censlik_evaluate_batch(const censlik_prepared *prepared, const censlik_batc
         censlik_evaluate_cells(NULL, prepared, batch, 0, cells, NULL);
         return;
     }
-    const size_t allowed = batch->threads > 0 ? (size_t)batch->threads : usable_cpus();
+    const size_t allowed = batch->threads > 0 ? (size_t)batch->threads : censlik_default_threads();
     job shared = {prepared, batch, 0};
     pthread_t others[MOST_THREADS];
     size_t started = 0;

@@ -9,4 +9,7 @@ censlik_status censlik_evaluate_cells(const censlik_rows *rows, const censlik_pr
                                       const censlik_batch *batch, size_t start, size_t stop,
                                       size_t *bad_row);
 
+/* The CPUs that the process may use, within any quota, OMP_NUM_THREADS and PYTHON_CPU_COUNT. */
+size_t censlik_default_threads(void);
+
 #endif

@@ -1,12 +1,12 @@
 /* The kernels as R-INLA `cloglike` models. INLA calls with one row and several values of its linear
  * predictor, from many threads. The contract is that of inlaprog/src/cgeneric.h in hrue/r-inla. */
 #include <math.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "../dispatch.h"
 #include "../layout.h"
+#include "fail.h"
 #include "hyperparameter.h"
 
 enum { INITIAL = 1, LOG_PRIOR, LOGLIKE, CDF, QUIT };
@@ -34,17 +34,12 @@ static void fill(double *result, int nx, double value)
         result[i] = value;
 }
 
-/* INLA has no channel for errors and would show only a failed fit, so name the first bad row. */
-static void refuse(const char *reason, int ny, const double *y, int nx, double *result)
+static _Noreturn void refuse(const char *reason, int ny, const double *y)
 {
-    static atomic_flag reported = ATOMIC_FLAG_INIT;
-    fill(result, nx, NAN);
-    if (atomic_flag_test_and_set(&reported))
-        return;
-    fputs("censlik: no likelihood for the row (", stderr);
-    for (int j = 0; j < ny; j++)
-        fprintf(stderr, j ? ", %.15g" : "%.15g", y[j]);
-    fprintf(stderr, "): %s.\n", reason);
+    char row[256] = ""; /* a number takes at most 24 characters */
+    for (int j = 0, used = 0; j < ny && j < 10; j++)
+        used += snprintf(row + used, sizeof row - (size_t)used, j ? ", %.15g" : "%.15g", y[j]);
+    fail("no likelihood for the row (%s): %s", row, reason);
 }
 
 /* The row's constants are worked out once, in a vector's worth of COPIES, and then repeated for up
@@ -97,23 +92,28 @@ static void answer(int family, row_form form, int command, const double *theta, 
                    const double *y, int nx, const double *x, double *result)
 {
     if (ny != 3 && ny != 5) {
-        refuse("it needs 3 columns, or 5 with a truncation window", ny, y, nx, result);
+        refuse("it needs 3 columns, or 5 with a truncation window", ny, y);
     } else if (isnan(y[0]) && (form == Z_N_CENSORED || isnan(y[1]))) {
         fill(result, nx, command == LOGLIKE ? 0 : NAN);
     } else {
         const censlik_rows row = row_of(family, form, ny, y);
         const censlik_status status = evaluate(&row, theta, nx, x, result);
         if (status != CENSLIK_OK)
-            refuse(censlik_status_text(status), ny, y, nx, result);
-        else if (command == CDF)
+            refuse(censlik_status_text(status), ny, y);
+        if (command == CDF)
             distribution(row, theta, nx, x, result);
     }
 }
 
+#ifdef _WIN32
+#define EXPORTED __declspec(dllexport)
+#else
+#define EXPORTED __attribute__((visibility("default")))
+#endif
+
 #define MODEL(name, family, form)                                                                  \
-    __attribute__((visibility("default"))) double *name(int command, double *theta, void *data,    \
-                                                        int ny, double *y, int nx, double *x,      \
-                                                        double *result)                            \
+    EXPORTED double *name(int command, double *theta, void *data, int ny, double *y, int nx,       \
+                          double *x, double *result)                                               \
     {                                                                                              \
         if ((command == LOGLIKE || command == CDF) && nx > 0)                                      \
             answer(family, form, command, theta, ny, y, nx, x, result);                            \

@@ -5,8 +5,15 @@ from cpython.pycapsule cimport PyCapsule_New
 cdef extern from "xla/handler.h":
     void *censlik_xla_handler(void *)
 
+cdef extern from "batch.h":
+    size_t censlik_default_threads()
+
 ABI_VERSION = CENSLIK_ABI_VERSION
 _C_API = PyCapsule_New(<void *>censlik_get_api(), CENSLIK_CAPSULE_NAME, NULL)
+
+
+def default_threads():
+    return censlik_default_threads()
 
 
 def xla_handler():

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable
 from operator import index
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,12 +21,13 @@ def checked_threads(threads: int | None) -> int | None:
 
 
 def thread_count(threads: int | None) -> int:
-    """`threads`, or by default the number of CPUs that this process may use."""
-    if checked_threads(threads) is not None:
-        return index(threads)  # type: ignore[arg-type]
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """`threads`, or the default that C's callers get too: see csrc/cpus.h."""
+    if threads is not None:
+        checked_threads(threads)
+        return index(threads)
+    from ._kernels import default_threads  # here, since the bindings use this module as they load
+
+    return default_threads()
 
 
 def run_tasks(task: Callable[[int], T], count: int, threads: int) -> list[T]:
@@ -38,14 +38,14 @@ def run_tasks(task: Callable[[int], T], count: int, threads: int) -> list[T]:
     """
     if threads <= 1 or count <= 1:
         return [task(i) for i in range(count)]
-    results: list[Any] = [None] * count
+    results: dict[int, T] = {}
     waiting = list(range(count))[::-1]
     failures: list[BaseException] = []
-    on_errors: dict[str, Any] = {**np.geterr(), "call": np.geterrcall()}  # each thread has its own
+    on_errors, callback = np.geterr(), np.geterrcall()  # each thread has its own
 
     def work(busy: threading.Lock) -> None:
         try:
-            with busy, np.errstate(**on_errors):
+            with busy, np.errstate(call=callback, **on_errors):
                 while not failures:
                     try:
                         i = waiting.pop()
@@ -78,7 +78,7 @@ def run_tasks(task: Callable[[int], T], count: int, threads: int) -> list[T]:
                 worker.join()
     if failures:
         raise failures[0]
-    return results
+    return [results[i] for i in range(count)]
 
 
 def over_slices(task: Callable[[slice], T], n: int, threads: int | None) -> list[T]:

@@ -1,46 +1,25 @@
-import ctypes
 import os
 import re
 import shutil
+import subprocess
 import sys
-from ctypes import POINTER, c_char_p, c_double, c_int, c_void_p
 
 import numpy as np
 import pandas as pd
 import pytest
 from hosts import ROOT, compile_c, program, run
+from inla_caller import CDF, INITIAL, LOG_PRIOR, Model, arguments
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import censlik as cl
 from censlik.families import FAMILIES
 
-INITIAL, LOG_PRIOR, LOGLIKE, CDF, QUIT = range(1, 6)
 STEP = 5e-4
 MODELS = {
     family.name + (f"_{family.link}" if family.link in ("probit", "cloglog") else ""): family
     for family in FAMILIES
 }
-
-
-class Model:
-    def __init__(self, name, library=None):
-        self.call = ctypes.CDLL(library or cl.inla_library())[f"inla_cloglike_{name}"]
-        self.call.restype = POINTER(c_double)
-        self.call.argtypes = [c_int, c_void_p, c_void_p, c_int, c_void_p, c_int, c_void_p, c_void_p]
-
-    def __call__(self, row, x, theta=np.nan, command=LOGLIKE):
-        row, x, theta = (np.array(values, float, ndmin=1) for values in (row, x, theta))
-        result = np.full(len(x), -7.0)
-        theta_at, row_at, x_at, result_at = (a.ctypes.data for a in (theta, row, x, result))
-        assert not self.call(command, theta_at, None, len(row), row_at, len(x), x_at, result_at)
-        return result
-
-    def ask(self, command, count, theta=0.0, data=None):
-        answer = self.call(command, ctypes.byref(c_double(theta)), data, 0, None, 0, None, None)
-        values = answer[:count]
-        ctypes.CDLL(None).free(answer)
-        return values
 
 
 def direct(family, lower, upper, size, x, theta, **options):
@@ -90,34 +69,6 @@ def test_a_missing_response_contributes_nothing():
     assert Model("censored_binomial")([5, 4, 1], 0) == 0
 
 
-def test_bad_rows_are_nan_and_the_first_is_named(tmp_path, capfd):
-    library = shutil.copy(cl.inla_library(), tmp_path)
-    model = Model("censored_binomial", library)
-    for row in ([11, 10, 0], [1, 10, 3], [1.5, 10, 0], [1, np.nan, 0], [1, 10]):
-        assert np.isnan([model(row, [0, 1]), model(row, [0, 1], command=CDF)]).all()
-    assert np.isnan(Model("interval_binomial", library)([np.nan, 5, 10], 0))
-    assert re.fullmatch(r"censlik: .*\(11, 10, 0\): .*no value.*\n", capfd.readouterr().err)
-
-
-class Argument(ctypes.Structure):
-    _fields_ = (
-        ("name", c_char_p),
-        ("length", c_int),
-        ("ints", POINTER(c_int)),
-        ("doubles", POINTER(c_double)),
-    )
-
-
-class Data(ctypes.Structure):
-    _fields_ = (
-        ("threads", c_int * 3),
-        ("int_count", c_int),
-        ("ints", POINTER(POINTER(Argument))),
-        ("double_count", c_int),
-        ("doubles", POINTER(POINTER(Argument))),
-    )
-
-
 def test_hyperparameter_has_the_documented_prior():
     assert Model("censored_poisson").ask(INITIAL, 1) == [0]
     for name, sd in (("normal", 10), ("lognormal", 10), ("negative_binomial", 3)):
@@ -125,12 +76,38 @@ def test_hyperparameter_has_the_documented_prior():
         assert model.ask(INITIAL, 2) == [1, 0]
         assert_allclose(model.ask(LOG_PRIOR, 1, 0.7), stats.norm(0, sd).logpdf(0.7))
 
-    pointer = ctypes.pointer
-    mean = Argument(b"prior_mean", 1, pointer(c_int(2)), None)
-    sd = Argument(b"prior_sd", 1, None, pointer(c_double(0.5)))
-    data = pointer(Data((1, 1, 1), 1, pointer(pointer(mean)), 1, pointer(pointer(sd))))
+    data = arguments(prior_mean=2, prior_sd=0.5)
     assert model.ask(INITIAL, 2, data=data) == [1, 2]
     assert_allclose(model.ask(LOG_PRIOR, 1, 0.7, data), stats.norm(2, 0.5).logpdf(0.7))
+    assert model.ask(INITIAL, 2, data=arguments(initial=-1.5, prior_mean=2.0)) == [1, -1.5]
+    assert Model("censored_poisson").ask(INITIAL, 1, data=arguments()) == [0]
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        ("Model('censored_binomial')([11, 10, 0], [0, 1])", r"\(11, 10, 0\): .*no value"),
+        ("Model('censored_binomial')([1, 10, 3], 0, command=CDF)", r"\(1, 10, 3\): .*code"),
+        ("Model('censored_binomial')([1, 10], 0)", "3 columns"),
+        ("Model('censored_poisson')([1, 1, 0, nan, nan], 0)", "window"),
+        ("Model('interval_binomial')([nan, 5, 10], 0)", "a bound is missing"),
+        ("start('censored_normal', prior_sd=0)", "prior_sd is 0, but must be positive"),
+        ("start('censored_normal', prior_sd=-1.5)", "must be positive"),
+        ("start('censored_normal', prior_mean=nan)", "prior_mean must be one finite number"),
+        ("start('censored_normal', initial=-(2**31))", "initial must be one finite number"),
+        ("start('censored_normal', prior_sd=[1.0, 2.0])", "prior_sd must be one finite number"),
+        ("start('censored_normal', prior_sd='2')", "prior_sd must be one finite number"),
+        ("start('censored_normal', **{'prior.sd': 2.0})", "no argument prior.sd. Use"),
+        ("start('censored_poisson', prior_sd=2.0)", "no hyperparameter"),
+    ],
+)
+def test_a_bad_row_or_argument_ends_the_process_with_its_reason(call, message):
+    script = f"from inla_caller import *; from math import nan; {call}"
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=ROOT / "tests", capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert re.fullmatch(f"censlik: .*{message}.*\n", done.stderr)
 
 
 COUNT_RANGES = [(0, 0), (7, 7), (0, 5), (1, 9), (6, np.inf), (0, 50), (40, 60), (300, np.inf)]
