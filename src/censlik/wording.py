@@ -7,7 +7,6 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
 
 on_command_line = ContextVar("on_command_line", default=False)
 
@@ -22,7 +21,7 @@ def command_line_wording() -> Iterator[None]:
         on_command_line.reset(token)
 
 
-def quoted(text: Any, limit: int = 60) -> str:
+def quoted(text: object, limit: int = 60) -> str:
     """A cell or name in quotes, cut short and with control characters escaped."""
     text = str(text)
     return repr(text if len(text) <= limit else text[:limit] + "...")
@@ -39,27 +38,28 @@ def listing(items: Iterable[str], limit: int = 8, total: int | None = None) -> s
     return ", ".join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")
 
 
-def option(name: str, value: Any) -> str:
+def option(name: str, value: object) -> str:
     """An option as the user would type it."""
     if on_command_line.get():
         return f"--{name.replace('_', '-')} {shlex.quote(str(value))}"
     return f"{name}={json.dumps(value, ensure_ascii=False)}"
 
 
-def truncation_option(least: int) -> str:
+def truncation_option(least: int | str) -> str:
     return f"--truncation {least}-inf" if on_command_line.get() else f"truncation=({least}, np.inf)"
 
 
-def marker_option(markers: Mapping[str, tuple[Any, Any] | None]) -> str:
+def marker_option(markers: Mapping[str, tuple[object, object] | str | None]) -> str:
     """The `markers` option as the user would type it."""
+
+    def flag(text: str, meaning: tuple[object, object] | str | None) -> str:
+        words = "{}-{}".format(*meaning) if isinstance(meaning, tuple) else meaning or "missing"
+        return option("marker", f"{text}={words}")
+
+    def entry(text: str, meaning: tuple[object, object] | str | None) -> str:
+        words = "({}, {})".format(*meaning) if isinstance(meaning, tuple) else f'"{meaning}"'
+        return f"{json.dumps(text, ensure_ascii=False)}: {words if meaning else None}"
+
     if on_command_line.get():
-        return " ".join(
-            option("marker", f"{text}={'missing' if ends is None else '{}-{}'.format(*ends)}")
-            for text, ends in markers.items()
-        )
-    entries = (
-        json.dumps(text, ensure_ascii=False)
-        + (": None" if ends is None else ": ({}, {})".format(*ends))
-        for text, ends in markers.items()
-    )
-    return "markers={" + ", ".join(entries) + "}"
+        return " ".join(flag(*item) for item in markers.items())
+    return "markers={" + ", ".join(entry(*item) for item in markers.items()) + "}"

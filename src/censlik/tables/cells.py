@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .._arrays import Floats
 from .._cached import cached_property
+from ..errors import DataError, RowLabels
 from ..wording import on_command_line, option, quoted
-from .distinct import distinct_values
 from .notation import Form, Relation, form_of, shapes_of, tidy, to_numbers
-from .rows import Rows
 
 
 class Statements(NamedTuple):
@@ -30,9 +31,16 @@ def is_numeric(column: pd.Series) -> bool:
     return column.dtype.kind in "biuf"
 
 
-def float_type(dtype: Any) -> type[np.floating[Any]]:
+def float_type(dtype: np.dtype) -> type[np.float32 | np.float64]:
     """The precision in which to compare a number with a column's: -99.9 differs in float32."""
     return np.float32 if dtype.kind == "f" and getattr(dtype, "itemsize", 8) == 4 else np.float64
+
+
+def located(error: DataError, labels: RowLabels) -> DataError:
+    """An error about the rows at hand, as one about the rows that the user gave."""
+    with suppress(DataError), labels.locating():
+        raise error
+    return error
 
 
 class Cells:
@@ -43,18 +51,19 @@ class Cells:
     """
 
     def __init__(
-        self, column: pd.Series, rows: Rows | None = None, repeats: np.ndarray | None = None
+        self, column: pd.Series, labels: RowLabels | None = None, repeats: np.ndarray | None = None
     ) -> None:
         self.title = "The column" if column.name is None else f"Column {quoted(column.name)}"
         self.name = column.name
-        self.rows = rows or Rows()
+        self.labels = labels or RowLabels()
         self.float_type = float_type(column.dtype)
         self._repeats = repeats
         self.codes: np.ndarray | None = None
         if is_numeric(column):
             self.values = self._numbers = column.to_numpy(np.float64, na_value=np.nan)
             return
-        self.codes, self.values = distinct_values(column)
+        self.codes, distinct = pd.factorize(column)
+        self.values = np.asarray(distinct, object)
         if (null := self.codes < 0).any():
             self.codes = np.where(null, len(self.values), self.codes)
             self.values = np.append(self.values, "")
@@ -94,8 +103,13 @@ class Cells:
             if (form := form_of(shape))
         ]
 
-    def where(self, quality: str) -> np.ndarray:
-        """Which distinct cells are 'ambiguous', 'plain' or 'padded', as `Form` defines them."""
+    def rewrite(self, texts: Mapping[int, str]) -> None:
+        """Read some distinct cells as other texts. Messages still show them as they were."""
+        self.texts[list(texts)] = list(texts.values())
+        vars(self).pop("forms", None)
+
+    def where(self, quality: Literal["ambiguous", "plain", "padded", "percent"]) -> np.ndarray:
+        """Which distinct cells have a quality that `Form` defines."""
         found = np.zeros(len(self.values), bool)
         for form, slots in self.forms:
             found[slots] = getattr(form, quality)
@@ -127,9 +141,10 @@ class Cells:
             point, comma = (
                 next(slots[0] for form, slots in self.forms if form.marks == mark) for mark in ".,"
             )
-            raise ValueError(
-                f"{self.title} writes numbers in two ways: {self.show(point)} and "
-                f"{self.show(comma)}. Correct the one that is wrong."
+            raise self.error(
+                f"writes numbers in two ways: {self.show(point)} and {self.show(comma)}. "
+                "Correct the one that is wrong.",
+                [point, comma],
             )
         if proven == {","}:
             return ","
@@ -151,27 +166,42 @@ class Cells:
             len(slots) >= 20 or any(text.endswith("0") for text in self.texts[slots])
         )
 
-    def ambiguity(self, slot: int) -> ValueError:
+    def ambiguity(self, slot: int) -> DataError:
         where = "" if on_command_line.get() else " in read_table or Censored.parse"
-        return ValueError(
-            f"{self.title} has {self.show(slot)}, which is ambiguous: the sign may mark decimals "
+        return self.error(
+            f"has {self.show(slot)}, which is ambiguous: the sign may mark decimals "
             f"or thousands. Name the decimal mark{where} with {option('decimal', '.')} or "
-            f"{option('decimal', ',')}."
+            f"{option('decimal', ',')}.",
+            slot,
+            "decimal",
         )
 
     def spread(self, per_cell: np.ndarray) -> np.ndarray:
         """One value a distinct cell, as one value a row."""
         return per_cell if self.codes is None else per_cell[self.codes]
 
-    def text(self, slot: Any) -> str:
+    def text(self, slot: int | np.integer) -> str:
         value = self.values[slot]
         if isinstance(value, float):
             return "" if np.isnan(value) else f"{value:.15g}"
         return str(value).strip()
 
-    def first_row(self, slot: Any) -> str:
-        return self.rows.name(slot if self.codes is None else np.argmax(self.codes == slot))
+    def first_row(self, slot: int | np.integer) -> str:
+        return self.labels.describe(self._rows(slot)[0])
 
-    def show(self, slot: Any) -> str:
+    def show(self, slot: int | np.integer) -> str:
         """A cell and the first row that holds it."""
         return f"{quoted(self.text(slot))} in {self.first_row(slot)}"
+
+    def error(self, predicate: str, slots: ArrayLike, option: str | None = None) -> DataError:
+        """What is wrong with the column, about every row that holds one of some cells."""
+        column = None if self.name is None else str(self.name)
+        message = f"{self.title} {predicate}"
+        return located(
+            DataError(message, self._rows(slots), column=column, option=option), self.labels
+        )
+
+    def _rows(self, slots: ArrayLike) -> np.ndarray:
+        if self.codes is None:
+            return np.atleast_1d(slots)
+        return np.flatnonzero(np.isin(self.codes, slots))

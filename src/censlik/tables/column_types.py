@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import RowLabels
 from .cells import Cells
 from .delimited import TextTable
 from .notation import Relation, count_forms, to_numbers
-from .rows import Rows
 
 _NEVER_IN_A_NUMBER = re.compile(r"[a-dA-DsS<>*]")
 _WITHIN_A_NUMBER = re.compile(r"[.,'\u2019\s]\d")
@@ -22,7 +22,7 @@ def typed_columns(table: TextTable, decimal: str | None) -> pd.DataFrame:
     """Numbers as numbers, and markers, codes and labels as text."""
     frame = table.frame
     mixed = {
-        name: Cells(frame[name], Rows(frame.index))
+        name: Cells(frame[name], RowLabels(frame.index))
         for name, texts in table.texts.items()
         if _has_numbers(texts)
     }
@@ -79,6 +79,7 @@ def _from_cells(cells: Cells, mark: str | None, rewrite: bool) -> Any:
     numbers = cells.blank.copy()
     for form, slots in cells.forms:
         numbers[slots] = form.relation == Relation.EQUAL and mark in form.marks
+        numbers[slots] &= not form.percent
     if numbers.all():
         values = cells.read(mark).first
         if not (np.abs(values[cells.where("plain")]) >= 2**53).any():  # so long, they are codes

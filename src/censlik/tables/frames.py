@@ -31,7 +31,7 @@ def as_column(values: Any, name: Any = None) -> pd.Series:
     if type(values).__module__.startswith("polars") and hasattr(values, "dtype"):
         return _from_polars(values).rename(name or values.name or None)
     if hasattr(values, "to_pandas"):
-        values = values.to_pandas()
+        values = from_arrow(values)
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         dimensions = 0
     elif hasattr(values, "shape"):
@@ -53,9 +53,23 @@ def as_column(values: Any, name: Any = None) -> pd.Series:
     return pd.Series(values, name=name, dtype=object if is_text else None)
 
 
+def from_arrow(values: Any) -> pd.Series | pd.DataFrame:
+    """An Arrow column or table, in which integers beside a null keep every digit."""
+    if not type(values).__module__.startswith("pyarrow"):
+        return values.to_pandas()
+    nullable = {"int64": pd.Int64Dtype(), "uint64": pd.UInt64Dtype()}
+    has_nulls = any(column.null_count for column in getattr(values, "columns", [values]))
+    return values.to_pandas(
+        types_mapper=lambda kind: nullable.get(str(kind)) if has_nulls else None
+    )
+
+
 def _from_polars(column: Any) -> pd.Series:
     import polars as pl
 
+    if column.dtype.is_integer() and column.has_nulls():  # floats would merge long IDs
+        values, nulls = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
+        return pd.Series(pd.arrays.IntegerArray(values, nulls))
     if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return pd.Series(column.to_numpy())
     # Codes spare a million Python strings.

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from .._arrays import Floats
-from ..wording import listing, marker_option, plural, quoted
-from .cells import Cells, Statements
-from .frames import as_column
-from .markers import Range, checked_markers, marker_key, match_texts, match_values
-from .notation import Relation, check_decimal
-from .rows import Rows
+from ..errors import ROWS, DataError, RowLabels
+from ..wording import listing, marker_option, option, plural, quoted
+from .cells import Cells, Statements, located
+from .frames import as_column, require_columns
+from .markers import Markers, Meaning, checked_markers, marker_columns, marker_key, match_markers
+from .notation import Relation, check_decimal, flag_of, relation_of
 
+Range = tuple[float, float]
 _MOST_LISTED = 12
 
 
@@ -25,97 +27,238 @@ class Conventions(NamedTuple):
     decimal: str
     prints_zeros: bool
     covered: tuple[Range, ...]  # by markers, and so not by rounded values
+    coded_flags: bool = False  # the marker column holds numbers
 
 
 class Intervals(NamedTuple):
+    """Each row's interval, and how it was read."""
+
     lower: Floats
     upper: Floats
     missing: np.ndarray  # rows of a marker mapped to None; their interval is the whole line
-    notes: tuple[str, ...]
+    reading: np.ndarray  # a position in `readings`, or -1 for a number
+    repeats: np.ndarray | None  # how many rows each stands for
+    readings: list[tuple[str, str]]  # a note's words before and after its count of rows
+    remarks: list[str]  # notes on the whole column
     conventions: Conventions
+    needs_counts: bool  # as measurements, the cells would mean something else
+
+    def take(self, rows: np.ndarray | slice) -> Intervals:
+        taken = (None if values is None else values[rows] for values in self[:5])
+        return Intervals(*taken, *self[5:])  # type: ignore[arg-type]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if not self.readings:
+            return tuple(self.remarks)
+        rows = np.bincount(self.reading.ravel() + 1, self.repeats, len(self.readings) + 1)[1:]
+        counted = zip(self.readings, rows, strict=True)
+        return (*(f"{a} in {plural(n, 'row')}{b}" for (a, b), n in counted if n), *self.remarks)
 
 
-def parse_cells(cells: Any, markers: Mapping[Any, Any] | None, **options: Any) -> Intervals:
-    """`read_intervals` for a column of any kind, or for a 2-D array as one column."""
-    if getattr(cells, "ndim", 1) == 2 and isinstance(cells, np.ndarray):
-        flat = parse_cells(cells.ravel(), markers, **options)
-        lower, upper, missing = (array.reshape(cells.shape) for array in flat[:3])
-        return flat._replace(lower=lower, upper=upper, missing=missing)
-    column = as_column(cells)
-    return read_intervals(Cells(column, Rows(column.index)), markers, **options)
-
-
-def read_intervals(
-    cells: Cells,
-    markers: Mapping[Any, Any] | None,
+def parse_cells(
+    cells: object,
+    markers: Markers | None,
     *,
     counts: bool,
     rounded_to: float | None = None,
     decimal: str | None = None,
-    conventions: Conventions | None = None,
 ) -> Intervals:
-    """Each row's interval. `conventions` are those of the column that `cells` is a part of."""
-    given = checked_markers(markers)
+    """The intervals in a column of any kind, or in a 2-D array as one column."""
+    shape = cells.shape if isinstance(cells, np.ndarray) and cells.ndim == 2 else -1
+    column = as_column(cells if shape == -1 else np.ravel(cells))  # type: ignore[call-overload]
+    if names := marker_columns(markers, None):
+        raise ValueError(f"A marker's range names the column {quoted(names[0])}: use a formula.")
     check_decimal(decimal)
-    matches = match_texts(cells, given)
-    if conventions:
-        decimal = conventions.decimal
-    elif decimal is None:
-        decimal = cells.decimal_mark(counts=counts, settled=matches >= 0)
-    said = cells.read(decimal)
-    match_values(cells, said, given, decimal, matches)
+    distinct = Cells(column, RowLabels(column.index))
+    read = _read_cells(distinct, checked_markers(markers), counts, rounded_to, decimal, None)
+    return read.take(np.arange(len(column)).reshape(shape)) if shape != -1 else read
 
-    free = matches < 0
+
+def read_response(
+    frame: pd.DataFrame,
+    column: str,
+    *,
+    markers: Markers | None,
+    marker_column: str | None = None,
+    counts: bool,
+    rounded_to: float | None = None,
+    labels: RowLabels | None = None,
+    conventions: Conventions | None = None,
+    repeats: np.ndarray | None = None,
+) -> Intervals:
+    """The intervals in a column. `conventions` are those of the table that `frame` is part of."""
+    given, labels, n = checked_markers(markers), labels or RowLabels(), len(frame)
+    require_columns([column, *marker_columns(given, marker_column)], list(frame))
+    if marker_column is None:
+        cells = Cells(frame[column], labels, repeats)
+        read = _read_cells(cells, given, counts, rounded_to, None, conventions)
+    else:
+        marker, coded = _read_marker_column(Cells(_as_flags(frame[marker_column]), labels), given)
+        coded = conventions.coded_flags if conventions else coded
+        # Where the flags are 0 and 1, a response of 1 is no marker.
+        in_cells = {
+            f"\0{k}" if coded and relation_of(text) == Relation.EQUAL else text: meaning
+            for k, (text, meaning) in enumerate(given.items())
+        }
+        free = np.flatnonzero(marker < 0)
+        part = None if repeats is None else repeats[free]
+        cells = Cells(frame[column].iloc[free], labels.take(free, n), part)
+        own = _read_cells(cells, in_cells, counts, rounded_to, None, conventions)
+        lower, upper, missing = _marker_ranges(given, marker)
+        lower[free], upper[free], missing[free], marker[free] = own[:4]
+        readings = [*_marker_readings(cells, given), *own.readings[len(given) :]]
+        conventions = own.conventions._replace(coded_flags=coded)
+        read = Intervals(
+            lower,
+            upper,
+            missing,
+            marker,
+            None,
+            readings,
+            own.remarks,
+            conventions,
+            own.needs_counts,
+        )
+    _fill_limits(read, frame, given, labels)
+    return read._replace(repeats=repeats)
+
+
+def _as_flags(column: pd.Series) -> pd.Series:
+    return column.astype("string") if pd.api.types.infer_dtype(column) == "boolean" else column
+
+
+def _read_marker_column(cells: Cells, given: Mapping[str, Meaning]) -> tuple[np.ndarray, bool]:
+    """The marker that replaces each row's response or -1, and whether markers here are numbers."""
+    marker, said, _ = match_markers(cells, given, ".")
+    if (unknown := (marker < 0) & ~cells.blank).any():
+        texts, described = _listed_markers(cells, unknown)
+        raise cells.error(
+            f"has markers that are not declared: {described}. Look up each in the publisher's "
+            f"notes and write {marker_option(dict.fromkeys(texts, ('LOW', 'HIGH')))}, or "
+            f"{marker_option({texts[0]: None})} if the value is missing, or "
+            f"{marker_option({texts[0]: 'exact'})} if it stands as it is.",
+            np.flatnonzero(unknown),
+            "markers",
+        )
+    marker[cells.blank | _is_exact(given, marker)] = -1
+    return cells.spread(marker), cells.codes is None or bool(
+        (said.relation == Relation.EQUAL).any()
+    )
+
+
+def _is_exact(given: Mapping[str, Meaning], marker: np.ndarray) -> np.ndarray:
+    return np.array([*(meaning == "exact" for meaning in given.values()), False])[marker]
+
+
+def _marker_ranges(
+    given: Mapping[str, Meaning], marker: np.ndarray
+) -> tuple[Floats, Floats, np.ndarray]:
+    """The ends of each marker's range, NaN where they name a column, and whether it is missing."""
+    ends = np.tile([-np.inf, np.inf], (len(given) + 1, 1))
+    for k, meaning in enumerate(given.values()):
+        if isinstance(meaning, tuple):
+            ends[k] = [np.nan if isinstance(end, str) else end for end in meaning]
+    missing = np.array([*(meaning is None for meaning in given.values()), False])
+    return ends[:, 0][marker], ends[:, 1][marker], missing[marker]
+
+
+def _fill_limits(
+    read: Intervals, frame: pd.DataFrame, given: Mapping[str, Meaning], labels: RowLabels
+) -> None:
+    """Take the ends that name columns from the rows that have their marker."""
+    for k, (text, meaning) in enumerate(given.items()):
+        for bound, end in zip(
+            read[:2], meaning if isinstance(meaning, tuple) else (), strict=False
+        ):
+            if not isinstance(end, str):
+                continue
+            rows = np.flatnonzero(read.reading == k)
+            cells = Cells(frame[end].iloc[rows], labels.take(rows, len(frame)))
+            said = match_markers(cells, {text: "exact"}).said
+            if (bad := np.isnan(said.first) | ~np.isnan(said.second)).any():
+                raise cells.error(
+                    f"holds no limit in {ROWS}, where the marker {quoted(text)} needs one.",
+                    np.flatnonzero(bad),
+                )
+            bound[rows] = cells.spread(said.first)
+            if (reversed_rows := rows[read.lower[rows] > read.upper[rows]]).size:
+                message = f"The range of the marker {quoted(text)} ends below its start in {ROWS}."
+                raise located(DataError(message, reversed_rows, column=end), labels)
+
+
+def _read_cells(
+    cells: Cells,
+    given: Mapping[str, Meaning],
+    counts: bool,
+    rounded_to: float | None,
+    decimal: str | None,
+    conventions: Conventions | None,
+) -> Intervals:
+    decimal = conventions.decimal if conventions else decimal
+    reading, said, decimal = match_markers(cells, given, decimal, counts=counts)
+    reading[_is_exact(given, reading)] = -1
+    free = reading < 0
     exact = free & (said.relation == Relation.EQUAL) & np.isfinite(said.first)
     stated = np.flatnonzero(free & (said.relation > Relation.EQUAL))
     if exact.sum() + len(stated) < free.sum():
         raise _unknown_markers(cells, free & ~exact & (said.relation <= Relation.EQUAL))
-    if counts:
-        _check_counts(cells, said.first, exact)
+    _check_units(cells, said.first, exact, free & cells.where("percent"), counts)
 
-    lower, upper = said.first, said.first.copy()
-    missing = np.zeros(len(lower), bool)
-    prints_zeros = bool((exact & (lower == 0)).any())
-    notes = []
-    for k, (text, ends) in enumerate(given.items()):
-        if (matched := matches == k).any():
-            lower[matched], upper[matched] = ends or (-np.inf, np.inf)
-            missing[matched] = ends is None
-            prints_zeros |= ends == (0, 0)
-            notes.append(_note(text, ends, cells.counts[matched].sum()))
-    if conventions:
-        prints_zeros = conventions.prints_zeros
-    lower[stated], upper[stated] = _stated_ranges(cells, said, stated, counts, prints_zeros)
-    notes += _stated_notes(cells, stated, lower, upper, counts, said.relation)
+    lower, upper, missing = said.first, said.first.copy(), np.zeros(len(free), bool)
+    marked = np.flatnonzero(~free)
+    lower[marked], upper[marked], missing[marked] = _marker_ranges(given, reading[marked])
+    prints_zeros = (
+        conventions.prints_zeros
+        if conventions
+        else bool(((exact | ~free) & (lower == 0) & (upper == 0)).any())
+    )
+    as_measured = _stated_ranges(cells, said, stated, False, prints_zeros) if counts else None
+    ends = _stated_ranges(cells, said, stated, counts, prints_zeros)
+    needs_counts = counts and (rounded_to is not None or not np.array_equal(ends, as_measured))
+    lower[stated], upper[stated] = ends
 
+    readings = _marker_readings(cells, given)
+    commonest = stated[np.argsort(-cells.counts[stated], kind="stable")] if len(stated) else stated
+    for slot in commonest[:_MOST_LISTED]:
+        reading[slot] = len(readings)
+        inferred = counts and lower[slot] == 1 and said.relation[slot] <= Relation.AT_MOST
+        words = _reading(cells, cells.text(slot), (lower[slot], upper[slot]))
+        readings.append((words, ", since zeros are printed" if inferred else ""))
+    if (rest := commonest[_MOST_LISTED:]).size:
+        reading[rest] = len(readings)
+        readings.append((f"{_prefix(cells)}other markers read in the same way", ""))
+
+    remarks = ["the comma read as the decimal mark"] * (decimal == ",")
     covered: tuple[Range, ...] = ()
     if rounded_to is not None:
         ranges = {*zip(lower[stated].tolist(), upper[stated].tolist(), strict=True)}
-        ranges.update(filter(None, given.values()))
+        declared = zip(*_marker_ranges(given, np.arange(len(given)))[:2], strict=True)
+        ranges.update((a, b) for a, b in declared if np.isfinite([a, b]).any() and a <= b)
         rounded = _unround(cells, lower, exact, rounded_to, counts)
         covered = conventions.covered if conventions else _covered(ranges, *rounded, counts)
         lower[exact], upper[exact] = _without(covered, *rounded, counts)
-        notes.append(
-            f"numbers read as rounded to {rounded_to:g}"
-            + (", less what a marker covers" if covered else "")
-        )
-    if decimal == ",":
-        notes.append("the comma read as the decimal mark")
-    prefix = "" if cells.name is None else f"{cells.name}: "
+        less = ", less what a marker covers" if covered else ""
+        remarks.insert(0, f"numbers read as rounded to {rounded_to:g}{less}")
     return Intervals(
         cells.spread(lower),
         cells.spread(upper),
         cells.spread(missing),
-        tuple(prefix + note for note in notes),
+        cells.spread(reading),
+        None,
+        readings,
+        [_prefix(cells) + remark for remark in remarks],
         Conventions(decimal, prints_zeros, covered),
+        needs_counts,
     )
 
 
-def _unknown_markers(cells: Cells, unknown: np.ndarray) -> ValueError:
+def _listed_markers(cells: Cells, unknown: np.ndarray) -> tuple[list[str], str]:
+    """The commonest of some distinct cells, and a list of them with their counts."""
     slots = np.flatnonzero(unknown)
-    found: dict[str, list[Any]] = {}
-    for slot in slots[cells.blank[slots]][:1]:
-        found[""] = [slot, cells.counts[unknown & cells.blank].sum()]
+    found = {}
+    if (blank := unknown & cells.blank).any():
+        found[""] = [blank.argmax(), cells.counts[blank].sum()]
     for slot in slots[~cells.blank[slots]][:100_000]:
         found.setdefault(marker_key(cells.text(slot)), [slot, 0])[1] += cells.counts[slot]
     commonest = sorted(found.values(), key=lambda entry: -entry[1])[:_MOST_LISTED]
@@ -125,24 +268,44 @@ def _unknown_markers(cells: Cells, unknown: np.ndarray) -> ValueError:
         for slot, count in commonest
     )
     texts = [cells.text(slot)[:200] for slot, _ in commonest]
-    return ValueError(
-        f"{cells.title} has cells that state no number or range: "
-        f"{listing(described, _MOST_LISTED, len(found))}. Look up what each hides in the "
-        f"publisher's notes and write {marker_option(dict.fromkeys(texts, ('LOW', 'HIGH')))}, or "
-        f"{marker_option({texts[0]: None})} for a value that is missing rather than hidden. "
-        "Secondary suppression can hide large counts too; such a marker has no upper end (inf)."
-    )
+    return texts, listing(described, _MOST_LISTED, len(found))
 
 
-def _check_counts(cells: Cells, values: Floats, exact: np.ndarray) -> None:
-    wrong = exact & ((values < 0) | (values != np.floor(values)))
-    if wrong.any():
+def _unknown_markers(cells: Cells, unknown: np.ndarray) -> DataError:
+    texts, described = _listed_markers(cells, unknown)
+    flags = dict.fromkeys(filter(None, map(flag_of, texts)), "exact")
+    advice = []
+    if flags:
+        advice.append(f"If a flag leaves its number as it is, write {marker_option(flags)}.")
+    if texts := [text for text in texts if not flag_of(text)]:
+        advice.append(
+            "Look up what each hides in the publisher's notes and write "
+            f"{marker_option(dict.fromkeys(texts, ('LOW', 'HIGH')))}, or "
+            f"{marker_option({texts[0]: None})} for a value that is missing rather than hidden. "
+            "Secondary suppression can hide large counts too; such a marker has no upper end (inf)."
+        )
+    if "" in texts:
+        advice.append(f"If another column explains blanks, give {option('marker_column', 'NAME')}.")
+    predicate = f"has cells that state no number or range: {described}. {' '.join(advice)}"
+    return cells.error(predicate, np.flatnonzero(unknown), "markers")
+
+
+def _check_units(
+    cells: Cells, values: Floats, exact: np.ndarray, percent: np.ndarray, counts: bool
+) -> None:
+    if counts and (wrong := percent | exact & ((values < 0) | (values != np.floor(values)))).any():
         slot = wrong.argmax()
-        raise ValueError(
-            f"{cells.title} has {cells.show(slot)}, but a count is a whole number and not "
-            f"negative. If it is a code for a hidden value, write "
-            f"{marker_option({cells.text(slot): ('LOW', 'HIGH')})}; measurements need a "
-            "continuous family (counts=False)."
+        raise cells.error(
+            f"has {cells.show(slot)}, but a count is a whole number and not negative. If it is a "
+            f"code for a hidden value, write {marker_option({cells.text(slot): ('LOW', 'HIGH')})}; "
+            "measurements and percentages need a continuous family (counts=False).",
+            np.flatnonzero(wrong),
+        )
+    if (values[percent] > 1).any() and 0 < values[(bare := exact & ~percent)].max(initial=0) < 1:
+        raise cells.error(
+            f"has both {cells.show(percent.argmax())} and {cells.show(bare.argmax())}, which may "
+            "be a fraction or a percentage. Write them on one scale.",
+            np.flatnonzero(bare),
         )
 
 
@@ -160,9 +323,10 @@ def _stated_ranges(
         )
         upper = np.where(relation == Relation.BELOW, np.ceil(upper) - 1, np.floor(upper))
     if (empty := (lower > upper) | (lower == np.inf) | (upper == -np.inf)).any():
-        raise ValueError(
-            f"{cells.title} has {cells.show(slots[empty.argmax()])}, a range that holds no "
-            f"{'count' if counts else 'number'}."
+        raise cells.error(
+            f"has {cells.show(slots[empty.argmax()])}, a range that holds no "
+            f"{'count' if counts else 'number'}.",
+            slots[empty],
         )
     if counts and (small := open_below & (upper >= 1)).any():
         if not prints_zeros:
@@ -173,10 +337,12 @@ def _stated_ranges(
             without, with_zero = (
                 marker_option({text: (low, top) for text, top in tops.items()}) for low in (1, 0)
             )
-            raise ValueError(
-                f"{cells.title} has {cells.show(slots[small][0])} and prints no zeros, so it is "
+            raise cells.error(
+                f"has {cells.show(slots[small][0])} and prints no zeros, so it is "
                 f"ambiguous whether the marker hides zeros too. Write {with_zero} if it does, or "
-                f"{without} if it does not."
+                f"{without} if it does not.",
+                slots[small],
+                "markers",
             )
         lower[small] = 1
     return lower, upper
@@ -192,9 +358,12 @@ def _unround(
     steps = published / unit
     slack = 1e-6 + (1e-7 if cells.float_type is np.float32 else 1e-15) * np.abs(steps)
     if (odd := np.abs(steps - np.rint(steps)) > slack).any():
-        raise ValueError(
-            f"{cells.title} has {cells.show(np.flatnonzero(exact)[odd.argmax()])}, which is not a "
-            f"multiple of {unit:g}, the unit that it is said to be rounded to."
+        slots = np.flatnonzero(exact)[odd]
+        raise cells.error(
+            f"has {cells.show(slots[0])}, which is not a multiple of {unit:g}, the unit that it "
+            "is said to be rounded to.",
+            slots,
+            "rounded_to",
         )
     lower, upper = published - unit / 2, published + unit / 2
     if counts:
@@ -229,39 +398,31 @@ def _without(
     return lower, upper
 
 
-def _stated_notes(
-    cells: Cells,
-    slots: np.ndarray,
-    lower: Floats,
-    upper: Floats,
-    counts: bool,
-    relation: np.ndarray,
-) -> list[str]:
-    if not slots.size:
-        return []
-    slots = slots[np.argsort(-cells.counts[slots], kind="stable")]
-    notes = []
-    for slot in slots[:_MOST_LISTED].tolist():
-        note = _note(cells.text(slot), (lower[slot], upper[slot]), cells.counts[slot])
-        inferred = counts and lower[slot] == 1 and relation[slot] <= Relation.AT_MOST
-        notes.append(note + ", since zeros are printed" * bool(inferred))
-    if (rest := slots[_MOST_LISTED:]).size:
-        rows = plural(cells.counts[rest].sum(), "row")
-        notes.append(f"{plural(len(rest), 'other marker')} read in the same way in {rows}")
-    return notes
+def _prefix(cells: Cells) -> str:
+    return "" if cells.name is None else f"{cells.name}: "
 
 
 def _marker_name(text: str) -> str:
     return quoted(text) if text.strip() else "a blank"
 
 
-def _note(text: str, ends: Range | None, count: float) -> str:
-    if ends is None:
-        meaning = "missing"
-    elif ends[0] == ends[1]:
-        meaning = f"{ends[0]:.15g}"
-    elif ends[1] == np.inf:
-        meaning = "any value" if ends[0] == -np.inf else f"{ends[0]:.15g} or more"
-    else:
-        meaning = ("up" if ends[0] == -np.inf else f"{ends[0]:.15g}") + f" to {ends[1]:.15g}"
-    return f"{_marker_name(text)} read as {meaning} in {plural(count, 'row')}"
+def _marker_readings(cells: Cells, given: Mapping[str, Meaning]) -> list[tuple[str, str]]:
+    return [(_reading(cells, text, meaning), "") for text, meaning in given.items()]
+
+
+def _reading(cells: Cells, text: str, meaning: Meaning) -> str:
+    words: str = "missing"
+    if isinstance(meaning, tuple):
+        low, high = (quoted(end) if isinstance(end, str) else f"{end:.15g}" for end in meaning)
+        if low == high:
+            words = low
+        elif high == "inf":
+            words = "any value" if low == "-inf" else f"{low} or more"
+        else:
+            words = f"{'up' if low == '-inf' else low} to {high}"
+    return f"{_prefix(cells)}{_marker_name(text)} read as {words}"
+
+
+def read_intervals(cells, markers, *, counts, rounded_to=None, conventions=None):  # type: ignore[no-untyped-def]
+    read = _read_cells(cells, checked_markers(markers), counts, rounded_to, None, conventions)
+    return read._replace(repeats=cells._repeats)

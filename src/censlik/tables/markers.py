@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,20 @@ from ..wording import marker_option, quoted
 from .cells import Cells, Statements
 from .notation import Relation, relation_of, tidy
 
-Range = tuple[float, float]
+End = float | str  # a number, or the name of a column
+Meaning = tuple[End, End] | Literal["exact"] | None  # None: the value is missing
+Given = tuple[End | None, End | None] | float | Literal["exact"] | None
+Markers = Mapping[str, Given] | Mapping[float, Given] | Mapping[str | float, Given]
+
+_MOST_FLAGS = 4  # after one number
+
+
+class Matched(NamedTuple):
+    """A column's distinct cells, read with the user's markers."""
+
+    marker: np.ndarray  # the position of the marker that replaces each, or -1
+    said: Statements  # without any flags
+    decimal: str
 
 
 def marker_key(text: str) -> str:
@@ -26,21 +40,21 @@ def _tidy_key(text: str) -> str:
     return "".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
-def checked_markers(markers: Mapping[Any, Any] | None) -> dict[str, Range | None]:
-    """The user's markers, keyed by text, each with a valid range or None."""
+def checked_markers(markers: Markers | None) -> dict[str, Meaning]:
+    """The user's markers, keyed by text."""
     if markers is None:
         return {}
     if not isinstance(markers, Mapping):
         raise ValueError(
             f"markers must map text to a range, as in {marker_option({'Suppressed': (1, 9)})}."
         )
-    checked: dict[str, Range | None] = {}
+    checked: dict[str, Meaning] = {}
     spellings: dict[str, str] = {}
     for marker, value in markers.items():
         text = "" if pd.isna(marker) is True else str(marker)
-        ends = None if value is None else _checked_range(text, value)
+        meaning = _checked_meaning(text, value)
         earlier = spellings.setdefault(marker_key(text), text)
-        if checked.setdefault(earlier, ends) != ends:
+        if checked.setdefault(earlier, meaning) != meaning:
             raise ValueError(
                 f"The markers {quoted(earlier)} and {quoted(text)} differ only in case or "
                 "spaces, so they cannot have different ranges."
@@ -48,22 +62,54 @@ def checked_markers(markers: Mapping[Any, Any] | None) -> dict[str, Range | None
     return checked
 
 
-def _checked_range(text: str, value: Any) -> Range:
+def _checked_meaning(text: str, value: Given) -> Meaning:
+    if value is None or (isinstance(value, str) and value == "exact"):
+        return value
     try:
-        low, high = (value, value) if isinstance(value, Real | str) else value
-        low, high = -np.inf if low is None else float(low), np.inf if high is None else float(high)
+        low, high = (float(value),) * 2 if isinstance(value, Real | str) else value  # type: ignore[misc]
+        ends = _end(low, -np.inf), _end(high, np.inf)
     except (TypeError, ValueError):
-        low = high = np.nan
-    if not (low <= high and low < np.inf and high > -np.inf):
+        ends = np.nan, np.nan
+    least = -np.inf if isinstance(ends[0], str) else ends[0]
+    most = np.inf if isinstance(ends[1], str) else ends[1]
+    if not (least <= most and least < np.inf and most > -np.inf):
         raise ValueError(
             f"The marker {quoted(text)} is mapped to {value!r}, which is no range. Give its "
             f"lower and then its upper end, as in {marker_option({text: (1, 9)})}, or "
             f"{marker_option({text: None})} if the value is missing."
         )
-    return low, high
+    return ends
 
 
-def match_texts(cells: Cells, given: Mapping[str, Any]) -> np.ndarray:
+def _end(end: End | None, unbounded: float) -> End:
+    if isinstance(end, str) and not re.fullmatch(r"[-+]?(inf|\d+\.?\d*)", end):
+        return end
+    return unbounded if end is None else float(end)
+
+
+def limit_columns(meaning: Meaning) -> list[str]:
+    return [end for end in meaning if isinstance(end, str)] if isinstance(meaning, tuple) else []
+
+
+def marker_columns(markers: Markers | None, marker_column: str | None) -> list[str]:
+    """The columns, beside the response, that reading it needs."""
+    limits = [name for ends in checked_markers(markers).values() for name in limit_columns(ends)]
+    return list(dict.fromkeys([marker_column] * (marker_column is not None) + limits))
+
+
+def match_markers(
+    cells: Cells, given: Mapping[str, Meaning], decimal: str | None = None, *, counts: bool = False
+) -> Matched:
+    """Find the cells that are markers, and read the others. This takes flags off `cells`."""
+    marker = _match_texts(cells, given)
+    _strip_flags(cells, given, marker)
+    decimal = decimal or cells.decimal_mark(counts=counts, settled=marker >= 0)
+    said = cells.read(decimal)
+    _match_values(cells, said, given, decimal, marker)
+    return Matched(marker, said, decimal)
+
+
+def _match_texts(cells: Cells, given: Mapping[str, Meaning]) -> np.ndarray:
     """For each distinct cell, which given marker is spelled like it, or -1."""
     matches = np.full(len(cells.values), -1, np.int32)
     keys = {marker_key(text): k for k, text in enumerate(given)}
@@ -81,8 +127,47 @@ def match_texts(cells: Cells, given: Mapping[str, Any]) -> np.ndarray:
     return matches
 
 
-def match_values(
-    cells: Cells, said: Statements, given: Mapping[str, Any], decimal: str, matches: np.ndarray
+def _strip_flags(cells: Cells, given: Mapping[str, Meaning], matches: np.ndarray) -> None:
+    """Read '131 e' and '16.6 (e)' as numbers with the marker e beside them.
+
+    A marker with a fixed range is never a flag: 120* is not the 1 to 9 that * alone stands for.
+    """
+    meanings = list(given.values())
+    flags = {
+        marker_key(text): k
+        for k, (text, meaning) in enumerate(given.items())
+        if marker_key(text)
+        and relation_of(text) == Relation.NOTHING
+        and (meaning in ("exact", None) or limit_columns(meaning))
+    }
+    if cells.codes is None or not flags:
+        return
+    spelled = "|".join(r"\s*".join(map(re.escape, key)) for key in sorted(flags, key=len)[::-1])
+    last_flag = re.compile(rf"[\s,]*(?:({spelled})|[(\[]\s*({spelled})\s*[)\]])$", re.I)
+    keys = {marker_key(text): k for k, text in enumerate(given)}
+    unread = (matches < 0) & (cells.texts != "")
+    for _, slots in cells.forms:
+        unread[slots] = False
+    bare = {}
+    for slot in np.flatnonzero(unread):
+        text, found = cells.texts[slot], []
+        while len(found) < _MOST_FLAGS and (
+            flag := last_flag.search(text, max(0, len(text) - 200))
+        ):
+            text = text[: flag.start()]
+            found.append(flags.get(_tidy_key(flag[1] or flag[2]), -1))
+            if text and _tidy_key(text) in keys:
+                found.append(keys[_tidy_key(text)])
+                break
+        if found and min(found) >= 0 and text and (_tidy_key(text) in keys or relation_of(text)):
+            bare[slot] = text
+            matches[slot] = next((k for k in found if meanings[k] != "exact"), -1)
+    if bare:
+        cells.rewrite(bare)
+
+
+def _match_values(
+    cells: Cells, said: Statements, given: Mapping[str, Meaning], decimal: str, matches: np.ndarray
 ) -> None:
     """Add to `matches` the cells that say what a given marker says: 10.0 for '10'."""
     for k, text in enumerate(given):

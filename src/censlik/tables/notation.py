@@ -35,6 +35,7 @@ class Form(NamedTuple):
     plain: bool  # digits alone
     signs: str  # what stands between its outer digits, sign and exponent: "." in -1.5e3
     padded: bool  # a code with leading zeros
+    percent: bool
 
 
 def _number_pattern(mark: str, group: str) -> re.Pattern[str]:
@@ -46,16 +47,21 @@ def _number_pattern(mark: str, group: str) -> re.Pattern[str]:
 
 
 _NUMBER = {".": _number_pattern(r"\.", ","), ",": _number_pattern(",", r"\.")}
-_N = r"([-+]?[.,]?\d(?:[\d.,']| (?=\d))*(?:e[-+]?\d+)?)"
+_N = r"([-+]?[.,]?\d(?:[\d.,']| (?=\d))*(?:e[-+]?\d+)?)(?: ?%)?"
+# What laboratories write beside a limit. Any other word may be a unit, or make a label: < 1 year.
+_UNDETECTED = r"(?:n\.?d\.?|uj?|j|[bm]?dl|b?lo[dq]|m?rl)"
 _PHRASES = [
     (relation, re.compile(pattern, re.ASCII))
     for relation, pattern in (
         (Relation.EQUAL, _N),
-        (Relation.BELOW, rf"(?:<|less than|fewer than|under|below) *{_N}"),
-        (Relation.AT_MOST, rf"(?:<=|=<|at most) *{_N}"),
+        (Relation.BELOW, rf"(?:n *<|<|lt|less than|fewer than|under|below) *{_N}"),
+        (Relation.BELOW, rf"{_UNDETECTED} *< *{_N}"),
+        (Relation.BELOW, rf"{_UNDETECTED} *\( *<? *{_N} *\)"),
+        (Relation.BELOW, rf"< *{_N} *\(?{_UNDETECTED}\)?"),
+        (Relation.AT_MOST, rf"(?:(?:n *)?(?:<=|=<)|le|lte|at most) *{_N}"),
         (Relation.AT_MOST, rf"{_N} *(?:or|and) (?:fewer|less|under|below)"),
-        (Relation.ABOVE, rf"(?:>|more than|greater than|over|above) *{_N}"),
-        (Relation.AT_LEAST, rf"(?:>=|at least) *{_N}"),
+        (Relation.ABOVE, rf"(?:n *>|>|gt|more than|greater than|over|above) *{_N}"),
+        (Relation.AT_LEAST, rf"(?:n *>=|>=|ge|gte|at least) *{_N}"),
         (Relation.AT_LEAST, rf"{_N} *(?:\+|(?:or|and) (?:more|over|above|greater))"),
         (Relation.BETWEEN, rf"{_N} *(?:-|to) *{_N}"),
     )
@@ -112,7 +118,7 @@ def form_of(shape: bytes) -> Form | None:
         return None
     text = shape.decode()
     if text.lstrip("+-") in ("inf", "infinity") and text[1] not in "+-":
-        return Form(Relation.EQUAL, (slice(0, len(text)),), ".,", False, False, text, False)
+        return Form(Relation.EQUAL, (slice(0, len(text)),), ".,", False, False, text, False, False)
     if "9" not in text and "0" not in text:
         return None
     for relation, phrase in _PHRASES:
@@ -122,10 +128,11 @@ def form_of(shape: bytes) -> Form | None:
             if not marks:
                 return None
             spans = tuple(slice(*match.span(i + 1)) for i in range(len(numbers)))
-            ambiguous = len(marks) == 2 and ("." in text or "," in text)
+            ambiguous = len(marks) == 2 and any(sign in "".join(numbers) for sign in ".,")
             signs = text.strip("0123456789e+-")
             padded = relation == Relation.EQUAL and text[0] == "0" and text[1:2].isdigit()
-            return Form(relation, spans, marks, ambiguous, text.isdigit(), signs, padded)
+            percent = "%" in text
+            return Form(relation, spans, marks, ambiguous, text.isdigit(), signs, padded, percent)
     return None
 
 
@@ -156,3 +163,9 @@ def relation_of(text: str) -> Relation:
     """What one cell says."""
     form = form_of(shapes_of(tidy([text]))[0])
     return Relation.NOTHING if form is None else form.relation
+
+
+def flag_of(text: str) -> str | None:
+    """What follows the number in a cell such as '131 e' or '16.6 (Unreliable)'."""
+    match = re.fullmatch(r"(.{0,30}[0-9%]) *([^0-9.,%][^0-9]{0,30})", text)
+    return match[2].strip() if match and relation_of(match[1]) and not relation_of(text) else None

@@ -16,7 +16,7 @@ from .column_types import typed_columns
 from .delimited import read_delimited
 from .distinct import distinct_values
 from .notation import check_decimal
-from .totals import judge_totals, row_label
+from .totals import file_totals, row_label
 
 _OTHER_FORMATS = {
     rb"\xd0\xcf\x11\xe0": "an old-style or encrypted workbook. Save it as xlsx or CSV",
@@ -72,7 +72,7 @@ def read_lines(
     elif data.startswith(b"PAR1") and data.endswith(b"PAR1"):
         frame = _read_parquet(data)
         if "Notes" not in frame or not frame["Notes"].isin(["---"]).any():
-            return _with_notes(*judge_totals(frame, totals, {}))
+            return _with_notes(*file_totals(frame, totals, {}))
         data, delimiter = frame.to_csv(index=False).encode(), ","  # WONDER's, footer and all
     elif data.startswith(b"PK\x03\x04"):
         from .workbook import sheet_as_csv  # loads openpyxl
@@ -82,18 +82,22 @@ def read_lines(
     else:
         data, notes = _as_utf8(data, encoding)
 
-    data, footer = wonder.split_footer(data.removeprefix("\ufeff".encode()))
-    least = wonder.least_shown(footer) if footer else 0
-    if footer and least and hidden_rows == "raise":
-        raise wonder.hidden_rows_error(footer)
+    text = data.decode().removeprefix("\ufeff")
+    rule = wonder.RULE.search(text, max(0, len(text) - 100_000))
+    data = text[: rule.start() + 1 if rule else None].encode()
     table = read_delimited(data, delimiter, header, decimal)
-    frame, dropped, grand_total = judge_totals(table.frame, totals, table.texts)
+    hidden = rule and wonder.hidden_rows(text[rule.start() :], table.frame)
+    least = hidden and (hidden["least"] or 10)
+    if hidden and hidden_rows == "raise":
+        raise ValueError(wonder.advice(hidden, reading=True))
+    frame, dropped, grand_total = file_totals(table.frame, totals, table.texts)
     if len(frame) < len(table.frame):  # Total may have been all that made its column text
         texts = {name: distinct_values(frame[name])[1].tolist() for name in table.texts}
         table = table._replace(frame=frame, texts=texts)
     frame = typed_columns(table, decimal)
     if least:
         frame.attrs["least_shown"] = least
+        frame.attrs["hidden_rows"] = hidden
     return _with_notes(frame, notes + table.notes + dropped, grand_total)
 
 

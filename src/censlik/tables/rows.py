@@ -31,6 +31,12 @@ class Rows:
             text += f" ({self.index.name or 'index'} {', '.join(map(str, labels))})"
         return text
 
+    describe = name
+
+    @contextmanager
+    def locating(self) -> Iterator[None]:
+        yield
+
     def at(self, positions: np.ndarray) -> Rows:
         """A sample of these rows."""
         within = positions if self.positions is None else self.positions[positions]

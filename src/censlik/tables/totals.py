@@ -26,7 +26,13 @@ _FEW_ROWS = 10  # among so few, one may well be the sum of the rest by chance
 _HINT = re.compile(rf"\b({'|'.join(_WORDS)}|all|sum|summe|overall|ensemble)\b", re.I)
 
 
-def judge_totals(
+def judge_totals(frame, columns, *, totals="raise", by=(), labels=None):  # type: ignore[no-untyped-def]
+    if totals == "raise":
+        refuse_grand_total(frame)
+    return None, ()
+
+
+def file_totals(
     frame: pd.DataFrame, totals: str, texts: Mapping[str, list[str]]
 ) -> tuple[pd.DataFrame, list[str], int | None]:
     """The rows to keep, notes on them, and the position of a grand total that is still among them.

@@ -3,48 +3,108 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable, Mapping
+from typing import TypedDict, cast
 
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from .._arrays import Floats
+from ..errors import DataError
 from ..wording import on_command_line, option, truncation_option
 
-LEAST_UNSUPPRESSED = 10
 # A spreadsheet may take the rule for a formula, and pandas puts a row's number before it.
-_RULE = re.compile(
-    rb'[\r\n][\d,;\t"\']*(---|#NAME\?|Err:\d+)[,;\t" ]*[\r\n]+'
-    rb'[\d,;\t"]*(Dataset:|Query|Help:|Messages:|Caveats:)'
+RULE = re.compile(
+    r"""[\r\n][\d,;\t"']*(---|#NAME\?|Err:\d+)[,;\t" ]*[\r\n]+"""
+    r"""[\d,;\t"]*(Dataset:|Query|Help:|Messages:|Caveats:)"""
 )
-_LONGEST_FOOTER = 1 << 20
+_ZEROS = r"Show Zero Values: (False|Disabled)|Rows with zero [\w ]+ are hidden"
+_SUPPRESSED = r"Show Suppressed: (False|Disabled)|Rows with suppressed [\w ]+ are hidden"
+_THRESHOLD = re.compile(
+    r"(?:fewer|less) than (?:\w+ \()?(\d+|ten|sixteen)\b"
+    r"|\b(\d+|nine)\)? or (?:fewer|less)\b|\b(?:zero|one|0|1)(?: to |-)(\d+|nine)\b",
+    re.I,
+)
+_COUNTS = ("Deaths", "Count", "Births", "Cases", "Case Count", "Fetal Deaths")
+_CROWD = 10  # rows just over the smallest count, which make a gap just under it no accident
+_WORDS = {"nine": 9, "ten": 10, "sixteen": 16}
+# The vital statistics state their threshold of 10 in their terms of use, not in every footer.
+_VITAL_STATISTICS = r"Dataset: (?!.*Cancer).*(Cause of Death|Mortality|Natality|Birth|Deaths)"
 
 
-def split_footer(data: bytes) -> tuple[bytes, str | None]:
-    """The table, and the footer if it is WONDER's."""
-    tail = max(0, len(data) - _LONGEST_FOOTER)
-    signs = [at for sign in (b"---", b"#NAME?", b"Err:") if (at := data.find(sign, tail)) >= 0]
-    rule = _RULE.search(data, max(0, min(signs) - 1000)) if signs else None
-    return (data[: rule.start() + 1], data[rule.start() :].decode()) if rule else (data, None)
+class HiddenRows(TypedDict):
+    """Which rows an export leaves out. A dict, so that pandas can save it with the table."""
+
+    least: int | None  # the least count that is shown, if the footer tells
+    smallest: int | None  # the smallest positive count in the file
+    zeros: bool
 
 
-def least_shown(footer: str) -> int:
-    """The count below which the export leaves rows out."""
-    if re.search(r"Show Suppressed: False|Rows with suppressed [\w ]+ are hidden", footer, re.I):
-        return LEAST_UNSUPPRESSED
-    return int(_hides_zeros(footer))
+def hidden_rows(footer: str, table: pd.DataFrame) -> HiddenRows | None:
+    text = " ".join(re.sub(r'[",;]', " ", footer).split())
+    zeros = bool(re.search(_ZEROS, text, re.I))
+    if not re.search(_SUPPRESSED, text, re.I):
+        return HiddenRows(least=1, smallest=None, zeros=True) if zeros else None
+    least, smallest = _threshold(text, footer), None
+    if name := next((name for name in _COUNTS if name in table), None):
+        counts = pd.to_numeric(table[name], errors="coerce")
+        smallest = int(counts[counts > 0].min()) if (counts > 0).any() else None
+    if least and smallest and smallest < least:  # as in some national tables
+        least = None
+    return HiddenRows(least=least, smallest=smallest, zeros=zeros)
 
 
-def _hides_zeros(footer: str) -> bool:
-    return bool(
-        re.search(r"Show Zero Values: False|Rows with zero [\w ]+ are hidden", footer, re.I)
-    )
+def _threshold(text: str, footer: str) -> int | None:
+    """The least count that is not suppressed. Other thresholds, as for unreliable rates, differ."""
+    found = set()
+    for sentence in re.split(r"\.\s", text):
+        if re.search("suppress", sentence, re.I) and not re.search("reliab|stable", sentence, re.I):
+            for match in _THRESHOLD.finditer(sentence):
+                if not re.search(r"population\W+(\w+ ){0,3}$", sentence[: match.start()], re.I):
+                    number = match[match.lastindex or 0].lower()
+                    found.add((_WORDS.get(number) or int(number)) + (match.lastindex != 1))
+    if not found and re.search(_VITAL_STATISTICS, footer):
+        return 10
+    return found.pop() if len(found) == 1 else None
 
 
-def hidden_rows_error(footer: str) -> ValueError:
-    least = least_shown(footer)
-    hidden = "a count of 0" if least == 1 else f"counts of {0 if _hides_zeros(footer) else 1} to 9"
-    steps = [] if on_command_line.get() else [f"read it with {option('hidden_rows', 'truncated')}"]
-    if not _hides_zeros(footer):
+def advice(hidden: HiddenRows, *, reading: bool) -> str:
+    """Why a plain fit of such an export is wrong, and what to do."""
+    least, smallest = hidden["least"], hidden["smallest"]
+    rows = f"counts of {0 if hidden['zeros'] else 1} to {least - 1}" if least else "small counts"
+    steps = []
+    if reading and not on_command_line.get():
+        steps.append(f"read it with {option('hidden_rows', 'truncated')}")
+    if not hidden["zeros"]:
         steps.append("leave out the rows of zeros")
-    steps.append(f"fit with {truncation_option(least)}")
-    return ValueError(
-        f"The footer of this CDC WONDER export says that rows with {hidden} are hidden, so a plain "
-        "fit would overstate every rate. Export it again with Show Zero Values and Show Suppressed "
-        f"ticked, or {' and '.join(steps)}."
+    steps.append(f"fit with {truncation_option(least or 'LEAST')}")
+    message = (
+        "The footer of this CDC WONDER export says that rows with "
+        f"{'a count of 0' if least == 1 else rows} are hidden, so a plain fit would overstate "
+        "every rate. Export it again with Show Zero Values and Show Suppressed ticked, or "
+        f"{' and '.join(steps)}."
     )
+    if not least:
+        message += " Take LEAST, the least count that can be shown, from the database's help page."
+    if not least and smallest:
+        message += f" The smallest here is {smallest}, as under {truncation_option(smallest)}."
+    return message
+
+
+def check_truncation(
+    attrs: Mapping[Hashable, object], lower_end: ArrayLike | None, upper: Floats
+) -> None:
+    """Refuse a window that contradicts the footer of the file that `read_table` read."""
+    if (hidden := cast("HiddenRows | None", attrs.get("hidden_rows"))) is None:
+        return
+    start = np.ceil(np.min(-np.inf if lower_end is None else lower_end))
+    least, smallest = hidden["least"], upper.min(initial=np.inf)
+    if least:
+        # A later start is the user's own cut, if the rows below it are gone.
+        wrong = start < least or (least < start and smallest < start)
+    else:
+        crowded = (upper < smallest + min(smallest - start, 6)).sum() >= _CROWD
+        wrong = start < min(2, smallest) or crowded
+    if wrong:
+        raise DataError(advice(hidden, reading=False), option="truncation")
