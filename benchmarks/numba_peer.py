@@ -1,24 +1,28 @@
-"""The fastest loops that we could write in Numba: value and gradient, constants kept.
+"""The plainest fast loops that a user can write in Numba: value and gradient, constants kept.
 
-They use fastmath and the textbook formulas, so they lose the tails; censlik may not.
+Each serves one family and one kind of censoring, and does no spare work: the flags that choose the
+kind are constants when a loop is compiled. They use fastmath and the textbook formulas, so they
+lose the tails; censlik may not.
 """
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numba
 import numpy as np
 from scipy import special
 from workloads import Workload
 
-jit = numba.njit(fastmath=True, error_model="numpy", inline="always")
+jit = numba.njit(fastmath=True)
+inline = numba.njit(fastmath=True, inline="always")
 OPEN = 1e300  # fastmath assumes that nothing is infinite
-LONG = 100  # from here a sum goes down from its top and stops early
+LONG = 100  # a sum of more terms than this stops once they are negligible
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+ROOT_HALF = math.sqrt(0.5)
 
 
-@jit
+@inline
 def digamma(x):
     shift = 0.0
     while x < 6:
@@ -29,144 +33,182 @@ def digamma(x):
     return shift + math.log(x) - 0.5 / x - series
 
 
-@jit
-def ratio_sum(first, last, odds, start, step, scaled):
-    """Sum f(k) / f(anchor), where f(k + 1) / f(k) = odds (start + step k) / (k + 1).
-
-    Returns it with the mean count and, if scaled, the mean change in digamma(k + start).
-    """
-    term = total = 1.0
-    change = changes = 0.0
-    if last - first < LONG:
-        k = weighted = first
-        while k < last:
-            if scaled:
-                change += 1 / (start + k)
-            term *= odds * (start + step * k) / (k + 1)
-            k += 1
-            total += term
-            weighted += k * term
-            changes += change * term
-    else:
-        k = weighted = last
-        while k > first and term > 1e-16 * total:
-            term *= k / (odds * (start + step * (k - 1)))
-            k -= 1
-            if scaled:
-                change -= 1 / (start + k)
-            total += term
-            weighted += k * term
-            changes += change * term
-    return total, weighted / total, changes / total
+@inline
+def complement(value):
+    """log(1 - P) from log P, and the factor that a derivative takes."""
+    head = math.exp(value)
+    return math.log1p(-head), head / (head - 1)
 
 
-def count_loop(family: str, link: str | None):
-    binomial, scaled = family == "binomial", family == "negative_binomial"
+# A count loop takes the mass at the top of a range and sums down from it. If `right`, the
+# censored rows are the complements of their ranges.
+
+
+@cache
+def binomial_loop(link: str | None, right: bool, long: bool) -> Callable:
     probit, cloglog = link == "probit", link == "cloglog"
 
     @jit
-    def loop(firsts, lasts, rights, sizes, constants, etas, log_alpha, out):
-        r = math.exp(-log_alpha)
-        log_gamma_r, digamma_r = math.lgamma(r), digamma(r)
+    def loop(lowers, uppers, sizes, constants, etas, _, values, scores, __):
         for i in range(len(etas)):
-            first, last, size, eta = firsts[i], lasts[i], sizes[i], etas[i]
-            k = first if last - first < LONG else last
-            factor, scale = 1.0, 0.0
-            if probit or cloglog:
-                if probit:
-                    p = 0.5 * math.erfc(-eta / math.sqrt(2))
-                    log_q, slope = math.log1p(-p), math.exp(-0.5 * eta * eta - LOG_ROOT_2PI)
-                else:
-                    log_q = -math.exp(eta)
-                    p = -math.expm1(log_q)
-                    slope = -log_q * (1 - p)
-                odds, start, step, mean = p / (1 - p), size, -1.0, size * p
-                value, factor = k * math.log(p) + (size - k) * log_q, slope / (p * (1 - p))
-            elif binomial:
-                odds, start, step = math.exp(eta), size, -1.0
-                value, mean = k * eta - size * math.log1p(odds), size * odds / (1 + odds)
-            elif scaled:
-                mean = size * math.exp(eta)
-                factor, log_p = r / (r + mean), -math.log1p(mean / r)
-                odds, start, step = 1 - factor, r, 1.0
-                value = math.lgamma(k + r) - log_gamma_r + (k + r) * log_p + k * (eta + log_alpha)
-                scale = digamma(k + r) - digamma_r + log_p
+            a, b, n, eta = lowers[i], uppers[i], sizes[i], etas[i]
+            if probit:
+                p = 0.5 * math.erfc(-eta * ROOT_HALF)
+                x, slope = (1 - p) / p, math.exp(-0.5 * eta * eta - LOG_ROOT_2PI) / (p * (1 - p))
+                top = constants[i] + b * math.log(p) + (n - b) * math.log1p(-p)
+            elif cloglog:
+                rate = math.exp(eta)
+                p = -math.expm1(-rate)
+                x, slope = (1 - p) / p, rate / p
+                top = constants[i] + b * math.log(p) - (n - b) * rate
             else:
-                mean = size * math.exp(eta)
-                odds, start, step, value = mean, 1.0, 0.0, k * eta - mean
-            value += constants[i]
-            if last > first:
-                total, k, change = ratio_sum(first, last, odds, start, step, scaled)
-                value += math.log(total)
-                scale += change
-            score = factor * (k - mean)
-            scale = score - r * scale
-            if rights[i]:
-                head = math.exp(value)
-                value = math.log1p(-head)
-                score, scale = score * head / (head - 1), scale * head / (head - 1)
-            out[0, i], out[1, i] = value, score
-            if scaled:
-                out[2, i] = scale
+                x, slope = math.exp(-eta), 1.0
+                p = 1 / (1 + x)
+                top = constants[i] + b * eta - n * (eta + math.log1p(x))
+            if a == b:
+                values[i], scores[i] = top, slope * (b - n * p)
+                continue
+            term = total = 1.0
+            for k in range(int(b), int(a), -1):
+                term *= x * k / (n - k + 1)
+                total += term
+                if long and term < 1e-16 * total:
+                    break
+            value = top + math.log(total)
+            if right:
+                value, factor = complement(value)
+                slope *= factor
+            values[i], scores[i] = value, slope * (a * term * (1 - p) - (n - b) * p) / total
 
     return loop
 
 
-@jit
-def normal_loop(lowers, uppers, constants, etas, log_sigma, out):
-    precision = math.exp(-log_sigma)
-    for i in range(len(etas)):
-        low, high = (lowers[i] - etas[i]) * precision, (uppers[i] - etas[i]) * precision
-        if lowers[i] == uppers[i]:
-            value, score, scale = -0.5 * low * low - log_sigma - LOG_ROOT_2PI, low, low * low - 1
-            if constants is not None:
-                value += constants[i]
-        elif uppers[i] >= OPEN or lowers[i] <= -OPEN:
-            z, sign = (low, 1.0) if uppers[i] >= OPEN else (-high, -1.0)
-            tail = 0.5 * math.erfc(z / math.sqrt(2))
-            hazard = math.exp(-0.5 * z * z - LOG_ROOT_2PI) / tail
-            value, score, scale = math.log(tail), sign * hazard, z * hazard
-        else:
-            mass = 0.5 * (math.erfc(low / math.sqrt(2)) - math.erfc(high / math.sqrt(2)))
-            a = math.exp(-0.5 * low * low - LOG_ROOT_2PI) / mass
-            b = math.exp(-0.5 * high * high - LOG_ROOT_2PI) / mass
-            value, score, scale = math.log(mass), a - b, low * a - high * b
-        out[0, i], out[1, i], out[2, i] = value, score * precision, scale
+@cache
+def poisson_loop(_: None, right: bool, long: bool) -> Callable:
+    @jit
+    def loop(lowers, uppers, sizes, constants, etas, _, values, scores, __):
+        for i in range(len(etas)):
+            a, b, mean = lowers[i], uppers[i], sizes[i] * math.exp(etas[i])
+            top = constants[i] + b * etas[i] - mean
+            if a == b:
+                values[i], scores[i] = top, b - mean
+                continue
+            term = total = 1.0
+            inverse = 1 / mean
+            for k in range(int(b), int(a), -1):
+                term *= k * inverse
+                total += term
+                if long and term < 1e-16 * total:
+                    break
+            value, factor = top + math.log(total), 1.0
+            if right:
+                value, factor = complement(value)
+            values[i], scores[i] = value, factor * (a * term - mean) / total
+
+    return loop
 
 
-LOOPS: dict[tuple, Callable] = {}
+@cache
+def negative_binomial_loop(_: None, right: bool, long: bool) -> Callable:
+    @jit
+    def loop(lowers, uppers, sizes, constants, etas, log_alpha, values, scores, scales):
+        r = math.exp(-log_alpha)
+        log_gamma_r, digamma_r = math.lgamma(r), digamma(r)
+        for i in range(len(etas)):
+            a, b, mean = lowers[i], uppers[i], sizes[i] * math.exp(etas[i])
+            p, log_p = r / (r + mean), -math.log1p(mean / r)
+            top = constants[i] + math.lgamma(b + r) - log_gamma_r
+            top += (b + r) * log_p + b * (etas[i] + log_alpha)
+            in_r = digamma(b + r) - digamma_r + log_p
+            if a == b:
+                score = p * (b - mean)
+                values[i], scores[i], scales[i] = top, score, score - r * in_r
+                continue
+            term = total = 1.0
+            change = changes = 0.0  # in the digamma, and their sum over the terms
+            inverse = 1 / (1 - p)
+            for k in range(int(b), int(a), -1):
+                step = 1 / (r + k - 1)
+                term *= k * step * inverse
+                change -= step
+                total += term
+                changes += change * term
+                if long and term < 1e-16 * total:
+                    break
+            value, factor = top + math.log(total), 1.0
+            if right:
+                value, factor = complement(value)
+            score = (a * term - (r + b) * (1 - p)) / total
+            values[i], scores[i] = value, factor * score
+            scales[i] = factor * (score - r * (in_r + changes / total))
+
+    return loop
+
+
+@cache
+def normal_loop(right: bool, left: bool, logged: bool) -> Callable:
+    """Censored rows are all open on the right, all open on the left, or all bounded.
+
+    Only d_eta is given, so this loop writes one output fewer than censlik does.
+    """
+
+    @jit
+    def loop(lowers, uppers, etas, log_sigma, values, scores):
+        precision = math.exp(-log_sigma)
+        for i in range(len(etas)):
+            z = ((uppers[i] if left else lowers[i]) - etas[i]) * precision
+            if right and uppers[i] >= OPEN:
+                tail = 0.5 * math.erfc(z * ROOT_HALF)
+                flow = math.exp(-0.5 * z * z)
+            elif left and lowers[i] <= -OPEN:
+                tail = 0.5 * math.erfc(-z * ROOT_HALF)
+                flow = -math.exp(-0.5 * z * z)
+            elif not (right or left) and lowers[i] < uppers[i]:
+                far = (uppers[i] - etas[i]) * precision
+                tail = 0.5 * (math.erfc(z * ROOT_HALF) - math.erfc(far * ROOT_HALF))
+                flow = math.exp(-0.5 * z * z) - math.exp(-0.5 * far * far)
+            else:
+                value = -0.5 * z * z - (log_sigma + LOG_ROOT_2PI)
+                values[i], scores[i] = value - uppers[i] if logged else value, z * precision
+                continue
+            values[i], scores[i] = math.log(tail), precision * math.exp(-LOG_ROOT_2PI) * flow / tail
+
+    return loop
+
+
+COUNT_LOOPS = {
+    "binomial": binomial_loop,
+    "poisson": poisson_loop,
+    "negative_binomial": negative_binomial_loop,
+}
 
 
 def interval_call(work: Workload, lower: np.ndarray, upper: np.ndarray) -> Callable:
-    n = len(lower)
-    out = np.zeros((2 if work.log_scale is None else 3, n))
-    if work.family in ("normal", "lognormal"):
-        constants = None
+    n, right = len(lower), upper == np.inf
+    out = np.zeros((3 if work.family == "negative_binomial" else 2, n))
+    if work.family in COUNT_LOOPS:
+        size = np.ones(n) if work.size is None else work.size
+        lower, upper = np.where(right, 0, lower), np.where(right, lower - 1, upper)
+        if work.family == "binomial":
+            upper = np.minimum(upper, size)
+            constants = special.gammaln(size + 1) - special.gammaln(size - upper + 1)
+        else:
+            constants = upper * np.log(size)
+        constants -= special.gammaln(upper + 1)
+        long = bool(np.max(upper - lower) > LONG)
+        loop = COUNT_LOOPS[work.family](work.link, bool(right.any()), long)
+        arguments = (lower, upper, size, constants, work.eta, work.log_scale, *out[:2], out[-1])
+    else:
         if work.family == "lognormal":
             with np.errstate(divide="ignore"):
                 lower, upper = np.log(lower), np.log(upper)
-            constants = -upper
-        arguments = (np.maximum(lower, -OPEN), np.minimum(upper, OPEN), constants)
-        loop = normal_loop
-    else:
-        size = np.ones(n) if work.size is None else work.size
-        right = upper == np.inf
-        first, last = np.where(right, 0, lower), np.where(right, lower - 1, upper)
-        if work.family == "binomial":
-            last = np.minimum(last, size)
-        k = np.where(last - first < LONG, first, last)
-        constants = -special.gammaln(k + 1)
-        if work.family == "binomial":
-            constants += special.gammaln(size + 1) - special.gammaln(size - k + 1)
-        else:
-            constants += k * np.log(size)
-        arguments = (first, last, right, size, constants)
-        key = (work.family, work.link)
-        loop = LOOPS[key] = LOOPS.get(key) or count_loop(*key)
-    log_scale = work.log_scale or 0.0
+        left = lower == -np.inf
+        loop = normal_loop(bool(right.any()), bool(left.any()), work.family == "lognormal")
+        bounds = np.maximum(lower, -OPEN), np.minimum(upper, OPEN)
+        arguments = (*bounds, work.eta, work.log_scale, *out)
 
     def call() -> np.ndarray:
-        loop(*arguments, work.eta, log_scale, out)
+        loop(*arguments)
         return out
 
     return call

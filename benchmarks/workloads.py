@@ -52,10 +52,12 @@ class Workload:
         return np.column_stack([z, size, left + 2.0 * right]), self.options
 
 
-def counts(family: str, rng: np.random.Generator, size: np.ndarray, rate: float) -> Workload:
-    """Exact counts whose means are near size * rate."""
+def counts(
+    family: str, rng: np.random.Generator, size: np.ndarray, rate: float, spread: float = 0.1
+) -> Workload:
+    """Exact counts whose means are near size * rate. `spread` is the deviation of eta."""
     centre = special.logit(rate) if family == "binomial" else np.log(rate)
-    eta = centre + 0.1 * rng.standard_normal(len(size))
+    eta = centre + spread * rng.standard_normal(len(size))
     log_scale = None
     if family == "binomial":
         y = rng.binomial(size.astype(np.int64), special.expit(eta))
@@ -74,7 +76,7 @@ def around(family: str, mean: float, rng: np.random.Generator, n: int) -> Worklo
     return replace(counts(family, rng, np.ones(n), mean), size=None)
 
 
-def hide(work: Workload, low: float, high: float) -> Workload:
+def hide(work: Workload, low: float | np.ndarray, high: float | np.ndarray) -> Workload:
     hidden = (low <= work.lower) & (work.lower <= high)
     lower, upper = np.where(hidden, low, work.lower), np.where(hidden, high, work.upper)
     return replace(work, lower=lower, upper=upper)
@@ -87,7 +89,7 @@ def rounded(work: Workload, to: int) -> Workload:
 
 def counties(family: str, rng: np.random.Generator, n: int) -> Workload:
     population = np.clip(np.round(np.exp(rng.normal(10.3, 1.5, n))), 1e2, 1e7)
-    return counts(family, rng, population, 3e-4)
+    return counts(family, rng, population, 3e-4, 0.3)
 
 
 def linked(link: str, rng: np.random.Generator, n: int) -> Workload:
@@ -125,7 +127,24 @@ def exponentiated(work: Workload) -> Workload:
 
 
 def small_binomial(rng: np.random.Generator, n: int) -> Workload:
-    return hide(counts("binomial", rng, rng.poisson(20, n).astype(float), 0.3), 0, 5)
+    trials = np.maximum(rng.poisson(20, n), 6.0)
+    return hide(counts("binomial", rng, trials, 0.3, 0.3), 0, 5)
+
+
+def small_poisson(rng: np.random.Generator, n: int) -> Workload:
+    return hide(replace(counts("poisson", rng, np.ones(n), 11, 0.6), size=None), 0, 10)
+
+
+def top_coded(rng: np.random.Generator, n: int) -> Workload:
+    eta = 1 + 0.5 * rng.exponential(5, n)
+    y = eta + 2 * rng.standard_normal(n)
+    return hide(Workload("normal", y, y, eta, log_scale=float(np.log(2))), 5, INF)
+
+
+def several_ranges(family: str, rng: np.random.Generator, n: int) -> Workload:
+    """Rows from publishers with different rules."""
+    low, high = rng.choice([(0, 4), (1, 9), (0, 10), (1, 15), (5, 19)], n).T
+    return hide(counties(family, rng, n), low, high)
 
 
 def hidden(family: str, mean: float, low: float, high: float, rng, n: int) -> Workload:
@@ -136,8 +155,8 @@ Maker = Callable[[np.random.Generator, int], Workload]
 
 HEADLINE: dict[str, Maker] = {
     "binomial, <= 5 hidden": small_binomial,
-    "poisson, <= 10 hidden": partial(hidden, "poisson", 11, 0, 10),
-    "normal, 30% right-censored": partial(tobit, 0.3),
+    "poisson, <= 10 hidden": small_poisson,
+    "normal, 30% right-censored": top_coded,
     "binomial, counties": lambda rng, n: hide(counties("binomial", rng, n), 1, 9),
     "poisson, counties": lambda rng, n: hide(counties("poisson", rng, n), 1, 9),
     "negative_binomial, counties": lambda rng, n: hide(counties("negative_binomial", rng, n), 1, 9),
@@ -153,6 +172,7 @@ for name in ("binomial", "poisson", "negative_binomial"):
         f"{name}, <= 1000 hidden": partial(hidden, name, 1000, 0, 1000),
         f"{name}, >= 20 hidden": partial(hidden, name, 18, 20, INF),
         f"{name}, rounded to 10": lambda rng, n, name=name: rounded(counties(name, rng, n), 10),
+        f"{name}, several ranges": partial(several_ranges, name),
         f"{name}, 5% hidden": partial(hidden, name, 45 if name[0] == "n" else 16.5, 0, 9),
         f"{name}, 95% hidden": partial(hidden, name, 3.9 if name[0] == "n" else 5.3, 0, 9),
         f"{name}, surely hidden": partial(hidden, name, 0.5, 0, 9),
