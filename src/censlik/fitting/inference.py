@@ -1,0 +1,224 @@
+"""What intervals and tests need to know of a fit, as plain arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .._arrays import Flags, Floats, Indices
+
+CovType = Literal["observed", "robust", "cluster", "survey"]
+
+_MATRICES = ("sampling", "adjusted", "blind", "slopes")
+
+
+def check_level(level: float) -> None:
+    if 0 < level < 0.5:
+        raise ValueError(
+            f"level is the interval's coverage, so {level!r} would ask for a {100 * level:g}% "
+            f"interval. For a {100 - 100 * level:g}% interval, give level={1 - level:g}."
+        )
+    if not 0 < level < 1:
+        raise ValueError(f"level must lie between 0.5 and 1, such as 0.95, not {level!r}.")
+
+
+def critical_value(level: float, df: Floats | float = np.inf) -> Floats | float:
+    """Half the width of a t interval, in standard errors."""
+    check_level(level)
+    if np.all(df == np.inf):
+        from statistics import NormalDist
+
+        return -NormalDist().inv_cdf((1 - level) / 2)
+    from scipy.special import stdtrit
+
+    return -stdtrit(df, (1 - level) / 2)
+
+
+class Spread(NamedTuple):
+    """The sampling error of some functions of the coefficients. NaN where there is none."""
+
+    se: Floats  # from the fit's `cov`
+    t_se: Floats  # what intervals and tests use in its place
+    df: Floats
+    shift: Floats | float = 0.0  # of an interval's centre, for the bias of a scale
+
+    def reach(self, level: float) -> Floats:
+        return critical_value(level, self.df) * self.t_se
+
+    def interval(self, estimate: Floats, level: float) -> tuple[Floats, Floats]:
+        centre, reach = estimate + self.shift, self.reach(level)
+        return centre - reach, centre + reach
+
+    def statistic(self, estimate: Floats) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return (estimate + self.shift) / self.t_se
+
+    def p_value(self, estimate: Floats) -> Floats:
+        """Two-sided, against 0."""
+        from scipy.special import stdtr
+
+        return np.asarray(2 * stdtr(self.df, -np.abs(self.statistic(estimate))))
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """The covariances and degrees of freedom of one fit, or with a leading axis of a batch.
+
+    Matrices are (P, P), with zeros for a coefficient that is not `estimated`. They are in the
+    users' coefficients, unless a badly conditioned design would cost x'Vx its digits there.
+    Then a step t in their coordinates is ``t @ basis`` in the users'.
+    """
+
+    cov_type: CovType
+    sampling: Floats  # the inverse information, or the sandwich
+    estimated: Flags  # False throughout a failed fit, and for the scale at the Poisson limit
+    inflation: Floats  # intervals use this multiple of `adjusted`, or else of `sampling`
+    df: Floats  # the most that any function has
+    shift: Floats  # as in `Spread`, for each of the users' coefficients
+    adjusted: Floats | None = None  # the jackknife's covariance, or the restricted likelihood's
+    blind: Floats | None = None  # g'Bg > 0 if a gradient g is known from one cluster alone
+    slopes: Floats | None = None  # (K, P, P): g'Vg has the variance 2 sum((g'Sg)^2)
+    basis: Floats | None = None
+    clusters: Indices | None = None
+
+    @classmethod
+    def asymptotic(cls, cov: Floats, cov_type: CovType, df: float = np.inf) -> Inference:
+        """From a covariance alone, which has NaN for what was not estimated."""
+        estimated, ones = ~np.isnan(_diagonal(cov)), np.ones(cov.shape[:-2])
+        sampling = np.where(np.isnan(cov), 0, cov)
+        return cls(cov_type, sampling, estimated, ones, df * ones, np.zeros(estimated.shape))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Inference]) -> Inference:
+        """Batches of one model, end to end."""
+        if any(part.basis is not None for part in parts):
+            parts = [replace(part, basis=part._basis_or_identity()) for part in parts]
+        names = parts[0]._arrays()
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return replace(parts[0], **arrays)
+
+    def __getitem__(self, fits: int | slice | Indices | Flags) -> Inference:
+        return replace(self, **{name: array[fits, ...] for name, array in self._arrays().items()})
+
+    def state(self) -> dict[str, object]:
+        """The constructor's arguments."""
+        return {"cov_type": self.cov_type, **self._arrays()}
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
+        return {name: np.asarray(value) for name, value in values.items() if value is not None}
+
+    def mapped(self, function: Callable[[Floats], Floats]) -> Inference:
+        """In other coordinates, to which `function` takes the last axis of a batch's array."""
+
+        def both_sides(matrices: Floats) -> Floats:
+            for _ in range(2):
+                rows = function(matrices.reshape(len(matrices), -1, matrices.shape[-1]))
+                matrices = rows.reshape(matrices.shape).swapaxes(-1, -2)
+            return 0.5 * (matrices + matrices.swapaxes(-1, -2))
+
+        present = (name for name in _MATRICES if getattr(self, name) is not None)
+        return replace(self, **{name: both_sides(getattr(self, name)) for name in present})
+
+    @cached_property
+    def cov(self) -> Floats:
+        """In the users' coefficients, with NaN for any that has no error."""
+        cov, known = self._for_users(self.sampling), self.estimated
+        if self.blind is not None and self.cov_type != "robust":  # HC0 is reported as defined
+            known = known & (_diagonal(self._for_users(self.blind)) <= 0)
+        return cov if known.all() else np.where(known[..., None] & known[..., None, :], cov, np.nan)
+
+    @property
+    def se(self) -> Floats:
+        return np.sqrt(np.maximum(_diagonal(self.cov), 0))
+
+    @cached_property
+    def t_cov(self) -> Floats:
+        """The covariance for intervals and tests, in the coordinates of the other matrices."""
+        base = self.sampling if self.adjusted is None else self.adjusted
+        return self.inflation[..., None, None] * base
+
+    @cached_property
+    def root(self) -> Floats:
+        """R with R'R = `t_cov` in the users' coefficients. It is singular with few clusters."""
+        se = np.sqrt(np.maximum(_diagonal(self.t_cov), 1e-300))
+        values, vectors = np.linalg.eigh(self.t_cov / se[..., None] / se[..., None, :])
+        root = (se[..., None] * vectors * np.sqrt(np.maximum(values, 0))[..., None, :]).swapaxes(
+            -1, -2
+        )
+        root *= self.estimated[..., None, :]
+        return root if self.basis is None else root @ self.basis
+
+    @cached_property
+    def coefficients(self) -> Spread:
+        """Of each of the users' coefficients."""
+        spread = self.spread_by(lambda matrix: _diagonal(self._for_users(matrix)), self.estimated)
+        return spread._replace(se=self.se, shift=self.shift)
+
+    def spread(self, gradients: Floats) -> Spread:
+        """Of k functions, whose gradients in the users' coefficients are (..., k, P)."""
+        known = ~((gradients != 0) & ~self.estimated[..., None, :]).any(axis=-1)
+        own = self._own(gradients)
+        spread = self.spread_by(lambda matrix: ((own @ matrix) * own).sum(axis=-1), known)
+        return spread._replace(shift=(gradients @ self.shift[..., None])[..., 0])
+
+    def spread_by(self, form: Callable[[Floats], Floats], known: Flags | bool = True) -> Spread:
+        """Of functions whose variances under a matrix V are ``form(V)``, with no shift."""
+        if self.blind is not None:
+            known = known & (form(self.blind) <= 0)
+        variance = np.where(known, np.maximum(form(self.sampling), 0), np.nan)
+        adjusted = variance
+        if self.adjusted is not None:
+            adjusted = np.where(known, np.maximum(form(self.adjusted), 0), np.nan)
+        adjusted = adjusted * self.inflation[..., None]
+        df = self.df[..., None]
+        if self.slopes is not None:  # Satterthwaite's, less what the mean has used up
+            wobble = sum(form(slope) ** 2 for slope in np.moveaxis(self.slopes, -3, 0))
+            with np.errstate(divide="ignore", invalid="ignore"):
+                df = np.fmin(df, np.maximum(variance**3 / (wobble * adjusted), 1))
+        return Spread(np.sqrt(variance), np.sqrt(adjusted), df)
+
+    def joint_test(self, gradients: Floats, estimates: Floats) -> tuple[Floats, Floats]:
+        """F, and its denominator's degrees of freedom, that k independent functions are all 0.
+
+        NaN if they cannot be tested together, as when there are no more than k clusters.
+        """
+        k, spread, own = gradients.shape[-2], self.spread(gradients), self._own(gradients)
+        usable = (spread.t_se > 0).all(axis=-1)
+        own = own / np.where(usable[..., None], spread.t_se, 1)[..., None]
+        correlation = own @ self.t_cov @ own.swapaxes(-1, -2)
+        correlation = np.where(usable[..., None, None], correlation, np.eye(k))
+        values, vectors = np.linalg.eigh(correlation)
+        usable &= values[..., 0] > 1e-13
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores = (spread.statistic(estimates)[..., None, :] @ vectors)[..., 0, :]
+            statistic = (scores**2 / values).mean(axis=-1)
+            df = self.df
+            if self.slopes is not None:  # the harmonic mean, over uncorrelated combinations
+                axes = vectors.swapaxes(-1, -2) @ (gradients / spread.t_se[..., None])
+                df = 1 / (1 / self.spread(axes).df).mean(axis=-1)
+            if self.cov_type != "observed":  # Hotelling's, since the whole matrix is estimated
+                statistic, df = statistic * (df - k + 1) / df, df - k + 1
+        usable &= df > 0
+        return np.where(usable, statistic, np.nan), np.where(usable, df, np.nan)
+
+    def _own(self, gradients: Floats) -> Floats:
+        return gradients if self.basis is None else gradients @ self.basis.swapaxes(-1, -2)
+
+    def _for_users(self, matrix: Floats) -> Floats:
+        if self.basis is None:
+            return matrix
+        mapped = self.basis.swapaxes(-1, -2) @ matrix @ self.basis
+        return 0.5 * (mapped + mapped.swapaxes(-1, -2))
+
+    def _basis_or_identity(self) -> Floats:
+        identity = np.broadcast_to(np.eye(self.sampling.shape[-1]), self.sampling.shape)
+        return identity if self.basis is None else self.basis
+
+
+def _diagonal(matrices: Floats) -> Floats:
+    return matrices.diagonal(axis1=-2, axis2=-1)
