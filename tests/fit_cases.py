@@ -41,7 +41,8 @@ def of_rows(options, rows):
 def assert_same_fit(found, expected, at=..., tolerance=1e-7):
     """`at` picks one fit of a batch."""
     params, se = np.asarray(found.params)[at], np.asarray(found.se)[at]
-    assert_allclose(params, expected.params, rtol=1e-12, atol=tolerance * np.nanmin(expected.se))
+    least = np.nanmin([*expected.se, 1])  # two clusters give no errors
+    assert_allclose(params, expected.params, rtol=1e-12, atol=tolerance * least)
     assert_allclose(se, expected.se, rtol=10 * tolerance)
     assert_allclose(np.asarray(found.loglik)[at], expected.loglik, rtol=1e-11)
 

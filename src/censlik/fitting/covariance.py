@@ -8,41 +8,36 @@ import numpy as np
 
 from .._arrays import Floats, Indices
 from .coordinates import Coordinates
-from .inference import CovType, Inference
-from .objective import Objective
-from .rows import Rows
+from .inference import Inference
+from .objective import Regression
+from .partition import Partition
 from .sandwich import by_clusters, by_rows
-from .sums import Kind
 
 # A column this many spreads from zero costs x'Vx six of its digits.
 _FAR_CENTRE = 1e3
 _ONE_SIDED = 0.25  # what a row with an open end says of the scale, beside a row with none
 _MOST_SLOPES = 1 << 24  # numbers, for one fit
 _STEP = 1e-5
-_MOST_CANCELLATION = 1e8
 
 
-def assess(objective: Objective, theta: Floats, cov: Floats, cov_type: CovType) -> Inference:
+def assess(objective: Regression, theta: Floats, cov: Floats, robust: bool) -> Inference:
     """`theta` and the inverse information `cov` are in the objective's coordinates, or NaN."""
-    data, coordinates = objective.data, objective.coordinates
-    inference = Inference.asymptotic(cov, cov_type)
-    with np.errstate(all="ignore"):
-        if cov_type == "robust":
-            rows, informative = sum(data.map(_count_rows))
-            found = by_rows(data, coordinates, theta, inference.sampling)
-            df = np.maximum(informative * _residual_share(rows, data.shape[0]), 1)
-            inference = replace(inference, df=df, **found._asdict())
-        elif cov_type != "observed":
-            found, clusters, df = by_clusters(data, coordinates, theta, inference.sampling)
-            inference = replace(inference, df=1.0 * df, clusters=clusters, **found._asdict())
-        elif data.shape[1]:
-            inference = _with_estimated_scale(objective, theta, inference)
-        return _for_users(inference, coordinates)
+    data, coordinates = objective.problems, objective.coordinates
+    inference = Inference.asymptotic(cov, "robust" if robust else "observed")
+    if robust and data.clusters:
+        inference = by_clusters(data, coordinates, theta, inference)
+    elif robust:
+        rows, informative = sum(data.map(_count_rows))
+        df = np.maximum(informative * _residual_share(rows, data.shape[0]), 1)
+        inference = replace(by_rows(data, coordinates, theta, inference), df=df)
+    elif data.shape[1]:
+        inference = _with_estimated_scale(objective, theta, inference)
+    return _for_users(inference, coordinates)
 
 
-def _with_estimated_scale(objective: Objective, theta: Floats, inference: Inference) -> Inference:
+def _with_estimated_scale(objective: Regression, theta: Floats, inference: Inference) -> Inference:
     """Least squares' corrections, with the exact rows that would say as much of the scale."""
-    data, cov = objective.data, inference.sampling
+    data, cov = objective.problems, inference.sampling
     (p, q), counts = data.shape, data.family.counts
     rows = informative = data.counts
     if counts or data.weighted or data.modelled_scale:
@@ -85,8 +80,8 @@ def _root(cov: Floats) -> Floats:
     return Inference.asymptotic(cov, "observed").root
 
 
-def _information_slopes(objective: Objective, theta: Floats) -> Floats:
-    (p, q), which = objective.data.shape, np.flatnonzero(~np.isnan(theta[:, 0]))
+def _information_slopes(objective: Regression, theta: Floats) -> Floats:
+    (p, q), which = objective.problems.shape, np.flatnonzero(~np.isnan(theta[:, 0]))
     slopes = np.zeros((len(theta), q, p, p))
     if len(which):
         here = objective(which, theta[which]).information[:, :p, :p]
@@ -101,7 +96,7 @@ def _residual_share(rows: Floats | Indices, p: int) -> Floats:
     return np.maximum(rows - p, np.minimum(rows, 1)) / rows
 
 
-def _count_rows(rows: Rows) -> Floats:
+def _count_rows(rows: Partition) -> Floats:
     """For each problem: its observations, and as many as they are worth in exact ones."""
     model, (first, _, count) = rows.model, rows.spans.T
     here, likelihood = slice(first[0], first[-1] + count[-1]), model.likelihood
@@ -127,41 +122,12 @@ def _for_users(inference: Inference, coordinates: Coordinates) -> Inference:
     return inference.mapped(lambda rows: coordinates.to_user(everyone, rows))
 
 
-def sandwich(objective: Objective, which: Indices, theta: Floats, bread: Floats) -> Floats:
-    """HC0, or with clusters its G / (G - 1) form, which is NaN for a single cluster."""
-    data = objective.data
-    if not data.clusters:
-        return _unclustered(objective, which, theta, bread)
-    parts = data.map(Rows.cluster_scores, objective.coordinates, which, theta, data.clusters)
-    keys, scores = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    if len(parts) > 1:
-        keys, codes = np.unique(keys, return_inverse=True)
-        scores = np.column_stack([np.bincount(codes, column) for column in scores.T])
-    problems = keys // data.clusters
-    starts = np.searchsorted(problems, which)
-    counts = np.searchsorted(problems, which, side="right") - starts
-    cov = np.empty_like(bread)
-    for count in np.unique(counts):
-        alike = np.flatnonzero(counts == count)
-        influence = scores[starts[alike, None] + np.arange(count)] @ bread[alike]
-        factor = count / (count - 1) if count > 1 else np.nan
-        cov[alike] = factor * (influence.swapaxes(1, 2) @ influence)
-    return cov
-
-
-def _unclustered(objective: Objective, which: Indices, theta: Floats, bread: Floats) -> Floats:
-    """The meat squares the scores, so large counts can drown what small ones add to it.
-
-    The variances that suffer are summed again, with the bread applied to each row first.
-    """
-    data, coordinates = objective.data, objective.coordinates
-    meat = data.sums(Kind.SCORES, coordinates, which, theta).information
-    cov = bread @ meat @ bread
-    uncancelled = np.einsum("bjk,bjk,bkk->bj", bread, bread, meat)
-    drowned = uncancelled > _MOST_CANCELLATION * np.einsum("bjj->bj", cov)
-    for i in np.flatnonzero(drowned.any(axis=1)):
-        columns = np.flatnonzero(drowned[i])
-        parts = data.map(Rows.meat_times, coordinates, which[i], theta[i], bread[i][:, columns])
-        cov[i][:, columns] = again = bread[i] @ sum(parts)
-        cov[i][columns] = again.T
-    return cov
+def sandwich(objective: Regression, which: Indices, theta: Floats, bread: Floats) -> Floats:
+    """For results/predictors.py, until it reads the `Inference`."""
+    more = (0, objective.coordinates.size - theta.shape[1])
+    theta = np.pad(theta, ((0, 0), more), constant_values=np.nan)
+    padded = np.pad(bread, ((0, 0), more, more), constant_values=np.nan)
+    with np.errstate(all="ignore"):
+        return assess(objective, theta, padded, True).sampling[
+            :, : bread.shape[1], : bread.shape[1]
+        ]

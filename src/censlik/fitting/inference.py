@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from .._arrays import Flags, Floats, Indices
+from .._cached import cached_property
 
 CovType = Literal["observed", "robust", "cluster", "survey"]
 
@@ -83,7 +83,7 @@ class Inference:
     blind: Floats | None = None  # g'Bg > 0 if a gradient g is known from one cluster alone
     slopes: Floats | None = None  # (K, P, P): g'Vg has the variance 2 sum((g'Sg)^2)
     basis: Floats | None = None
-    clusters: Indices | None = None
+    clusters: Indices | None = None  # 1 if any stratum has only one
 
     @classmethod
     def asymptotic(cls, cov: Floats, cov_type: CovType, df: float = np.inf) -> Inference:

@@ -10,6 +10,7 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Indices
 from .coordinates import Coordinates
+from .inference import Inference
 from .status import succeeded
 
 
@@ -45,7 +46,7 @@ class Optimum:
     coordinates: Coordinates
     params: Floats  # (k, P)
     theta: Floats  # params in the coordinates
-    cov: Floats  # (k, P, P), of params; NaN for a parameter at its boundary
+    inference: Inference
     loglik: Floats
     status: Indices  # of Status
     iterations: Indices
@@ -60,13 +61,19 @@ class Optimum:
     def ok(self) -> Flags:
         return succeeded(self.status)
 
+    @property
+    def cov(self) -> Floats:
+        """(k, P, P), of params; NaN for a parameter at its boundary."""
+        return self.inference.cov
+
     def _arrays(self) -> dict[str, np.ndarray]:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     def take(self, fits: Indices | slice) -> Optimum:
         arrays = {name: values[fits] for name, values in self._arrays().items()}
-        return replace(self, coordinates=self.coordinates.take(fits), **arrays)  # type: ignore[arg-type]
+        coordinates, inference = self.coordinates.take(fits), self.inference[fits]
+        return replace(self, coordinates=coordinates, inference=inference, **arrays)  # type: ignore[arg-type]
 
     @staticmethod
     def joined(parts: Sequence[Optimum]) -> Optimum:
@@ -77,4 +84,5 @@ class Optimum:
             for name in parts[0]._arrays()
         }
         coordinates = Coordinates.joined([part.coordinates for part in parts])
-        return replace(parts[0], coordinates=coordinates, **arrays)
+        inference = Inference.joined([part.inference for part in parts])
+        return replace(parts[0], coordinates=coordinates, inference=inference, **arrays)

@@ -8,6 +8,7 @@ A direction in which no other unit has any curvature is blind: nothing measures 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,21 +16,14 @@ import numpy as np
 from .._arrays import Design, Flags, Floats, Indices, dense
 from ..data import ModelData
 from .coordinates import Coordinates
-from .data import Data
-from .rows import Rows
+from .inference import Inference
+from .partition import Partition
+from .passes import Problems
 
 _BLOCK_NUMBERS = 1 << 17
 _MOST_CANCELLATION = 1e8
 _ALONE = 1e-8  # a share of the curvature that counts as none
 _MOST_STEPS = 100
-
-
-class Sandwich(NamedTuple):
-    """For each problem of a batch, as in `Inference`."""
-
-    sampling: Floats
-    adjusted: Floats
-    blind: Floats
 
 
 class _Point(NamedTuple):
@@ -52,17 +46,20 @@ class _Block(NamedTuple):
     curvatures: list[Floats]
 
 
-def by_rows(data: Data, coordinates: Coordinates, theta: Floats, bread: Floats) -> Sandwich:
-    """HC0, and HC3."""
+def by_rows(data: Problems, coordinates: Coordinates, theta: Floats, model: Inference) -> Inference:
+    """HC0, and HC3 for intervals. `model` has the inverse information."""
+    bread = model.sampling
     point = _point(data, coordinates, theta, bread)
     sampling, adjusted, blind = sum(data.map(_row_sums, point, bread))
-    return Sandwich(sampling, adjusted, blind - _ALONE * point.inverse)
+    blind -= _ALONE * point.inverse
+    return replace(model, sampling=sampling, adjusted=adjusted, blind=blind)
 
 
 def by_clusters(
-    data: Data, coordinates: Coordinates, theta: Floats, bread: Floats
-) -> tuple[Sandwich, Indices, Indices]:
-    """With each problem's number of clusters, which is 1 if a stratum has only one, and its df."""
+    data: Problems, coordinates: Coordinates, theta: Floats, model: Inference
+) -> Inference:
+    """As `by_rows`. Strata give the survey's linearised covariance, for intervals too."""
+    bread = model.sampling
     point, count = _point(data, coordinates, theta, bread), len(theta)
     keys, totals = _merged(data.map(_cluster_sums, point))
     rows, stratum, weight, leverage = totals[:, -4:].T
@@ -85,17 +82,18 @@ def by_clusters(
 
     if stratified:
         centred = scores - (_add_up(group, len(sizes), scores) / sizes[:, None])[group]
-        sampling = adjusted = _crossed(factor * centred, problem, bread)
+        sampling, adjusted = _crossed(factor * centred, problem, bread), None
     else:
         sampling = _crossed(factor * scores, problem, bread)
         _, pushed = _step_without(data, point, keys, scores, 1e-6)
         adjusted = _crossed((scores + pushed) / factor, problem, bread)
     blind = _blind_directions(data, point, keys[leverage > 0.99]) - _ALONE * point.inverse
     blind[df < 2] = point.inverse[df < 2]  # two clusters are one difference, whatever is asked
-    return Sandwich(sampling, adjusted, blind), clusters, df
+    found = replace(model, sampling=sampling, adjusted=adjusted, blind=blind, clusters=clusters)
+    return replace(found, cov_type="survey" if stratified else "cluster", df=1.0 * df)
 
 
-def _point(data: Data, coordinates: Coordinates, theta: Floats, bread: Floats) -> _Point:
+def _point(data: Problems, coordinates: Coordinates, theta: Floats, bread: Floats) -> _Point:
     estimated, p = ~np.isnan(theta), data.shape[0]
     point = _Point(coordinates, np.where(estimated, theta, 0), estimated, bread, data.clusters)
     if p == theta.shape[1]:
@@ -112,7 +110,7 @@ def _point(data: Data, coordinates: Coordinates, theta: Floats, bread: Floats) -
 
 
 def _step_without(
-    data: Data, point: _Point, keys: Indices, scores: Floats, tolerance: float
+    data: Problems, point: _Point, keys: Indices, scores: Floats, tolerance: float
 ) -> tuple[Floats, Floats]:
     """For each cluster, the d with (H - H_g) d = its score, and H_g d.
 
@@ -145,7 +143,7 @@ def _step_without(
     return steps, pushed
 
 
-def _blind_directions(data: Data, point: _Point, keys: Indices) -> Floats:
+def _blind_directions(data: Problems, point: _Point, keys: Indices) -> Floats:
     """What the other clusters cannot recover of an arbitrary step is known from this one alone."""
     if not len(keys):
         return np.zeros_like(point.inverse)
@@ -161,7 +159,7 @@ def _blind_directions(data: Data, point: _Point, keys: Indices) -> Floats:
     return _crossed(unit[:, None] * lost, problem, point.inverse)
 
 
-def _scale_gram(rows: Rows, point: _Point) -> Floats:
+def _scale_gram(rows: Partition, point: _Point) -> Floats:
     size = rows.model.shape[1]
     identity, total = np.broadcast_to(np.eye(size), (len(point.theta), size, size)), 0.0
     for here, problem, designs in _designs(rows, point.coordinates):
@@ -170,7 +168,7 @@ def _scale_gram(rows: Rows, point: _Point) -> Floats:
     return np.asarray(total)
 
 
-def _row_sums(rows: Rows, point: _Point, bread: Floats) -> Floats:
+def _row_sums(rows: Partition, point: _Point, bread: Floats) -> Floats:
     model, total = rows.model, np.zeros((3, *bread.shape))
     for block in _blocks(rows, point):
         # A row stands for its frequency of units, each with its sampling weight.
@@ -191,13 +189,13 @@ def _row_sums(rows: Rows, point: _Point, bread: Floats) -> Floats:
     return total
 
 
-def _cluster_sums(rows: Rows, point: _Point) -> list[tuple[Indices, Floats]]:
+def _cluster_sums(rows: Partition, point: _Point) -> list[tuple[Indices, Floats]]:
     """By cluster: the score, then the totals of 1, the stratum, the weight and the leverage."""
     model, sums = rows.model, []
     for block in _blocks(rows, point):
         keys, codes = np.unique(_keys(model, block, point), return_inverse=True)
         weight, ones = _weights(model.weights, block.rows), np.ones(len(codes))
-        stratum = -ones if model.strata is None else model.strata[block.rows]
+        stratum = -ones if getattr(model, "strata", None) is None else model.strata[block.rows]
         columns = [
             _add_up(codes, len(keys), design, weight * slope)
             for design, slope in zip(block.designs, block.slopes, strict=True)
@@ -208,7 +206,7 @@ def _cluster_sums(rows: Rows, point: _Point) -> list[tuple[Indices, Floats]]:
 
 
 def _cluster_products(
-    rows: Rows, point: _Point, wanted: Indices, vectors: Floats
+    rows: Partition, point: _Point, wanted: Indices, vectors: Floats
 ) -> list[tuple[Indices, Floats]]:
     """For the `wanted` clusters, their own curvature times their vector."""
     model, sums = rows.model, []
@@ -237,7 +235,7 @@ def _merged(partitions: list[list[tuple[Indices, Floats]]]) -> tuple[Indices, Fl
     return keys, _add_up(codes, len(keys), sums)
 
 
-def _blocks(rows: Rows, point: _Point) -> Iterator[_Block]:
+def _blocks(rows: Partition, point: _Point) -> Iterator[_Block]:
     model, p = rows.model, point.coordinates.p
     for here, problem, designs in _designs(rows, point.coordinates):
         eta, log_scale = _dot_picked(designs[0], point.theta[:, :p], problem), None
@@ -256,7 +254,9 @@ def _blocks(rows: Rows, point: _Point) -> Iterator[_Block]:
         yield _Block(here, problem, designs, slopes, curvatures)
 
 
-def _designs(rows: Rows, coordinates: Coordinates) -> Iterator[tuple[slice, Indices, list[Design]]]:
+def _designs(
+    rows: Partition, coordinates: Coordinates
+) -> Iterator[tuple[slice, Indices, list[Design]]]:
     """By block: which rows, the problem of each, and their designs in its coordinates."""
     model, (first, design_row, count) = rows.model, rows.spans.T
     start, stop = first[0], first[-1] + count[-1]

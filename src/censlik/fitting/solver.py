@@ -10,7 +10,7 @@ from .._arrays import Flags, Floats
 from .._blas import one_blas_thread
 from .conditioning import all_levels, straighten
 from .coordinates import Coordinates
-from .covariance import sandwich
+from .covariance import assess
 from .diagnosis import diagnose
 from .identification import on_ridge
 from .newton import Ascent
@@ -50,25 +50,24 @@ def _optimum(search: Search, robust: bool) -> Optimum:
     at_boundary = np.zeros(search.theta.shape, bool)
     if objective.may_be_poisson:
         at_boundary[search.status == Status.POISSON_LIMIT.value, blocks.scale] = True
-    theta, inverse = search.theta, search.inverse
-    if robust:
-        for status, size in (Status.CONVERGED, blocks.size), (Status.POISSON_LIMIT, search.p):
-            if len(some := np.flatnonzero(search.status == status)):
-                bread = inverse[some, :size, :size]
-                inverse[some, :size, :size] = sandwich(objective, some, theta[some, :size], bread)
-                search.fail(some[np.isnan(inverse[some, 0, 0])], Status.ONE_CLUSTER, False)
+    inference = assess(objective, search.theta, search.inverse, robust)
+    if inference.clusters is not None:
+        lone = np.flatnonzero(inference.clusters == 1)
+        lone = lone[inference.estimated[lone, 0]]
+        search.fail(lone, Status.ONE_CLUSTER, False)
+        inference.estimated[lone], at_boundary[lone] = False, False
+    theta = search.theta
     if bounded := np.count_nonzero(at_boundary):  # NaNs would spread through the map
-        unknown = at_boundary[:, :, None] | at_boundary[:, None, :]
-        theta, inverse[unknown] = np.where(at_boundary, 0, theta), 0
-    params, cov = coordinates.to_user(everyone, theta), coordinates.covariance(everyone, inverse)
+        theta = np.where(at_boundary, 0, theta)
+    params = coordinates.to_user(everyone, theta)
     loglik = np.where(np.isnan(theta[:, 0]), np.nan, search.value)
     if objective.prior is not None:
         loglik -= objective.log_prior(everyone, theta)[0]
     if bounded:
         constant = coordinates.constant[at_boundary]
-        params[at_boundary], cov[unknown] = np.where(constant != 0, -np.inf * constant, 0), np.nan
+        params[at_boundary] = np.where(constant != 0, -np.inf * constant, 0)
     return Optimum(
-        *(blocks, coordinates, params, search.theta, cov, loglik, search.status),
+        *(blocks, coordinates, params, search.theta, inference, loglik, search.status),
         *(search.iterations, objective.problems.observations(), at_boundary, search.at_fault),
     )
 
