@@ -2,54 +2,47 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._arrays import Floats, as_floats
 from ._kernels import Rows
+from ._labels import check_alignment
+from .errors import ROWS, DataError
 from .families import Family
-from .response import Censored, unordered_message
+from .response import Censored, Truncation, unordered_message
+
+SIZE_KEYWORDS = ("trials", "exposure", "replicates")
 
 # censlik_status in censlik.h
 BAD_CODE, BAD_SIZE, NAN_BOUND, REVERSED, IMPOSSIBLE, TOO_LARGE, BAD_WINDOW, OUTSIDE = range(2, 10)
 
 
-class RowError(ValueError):
-    """A row that has no likelihood. `row` is its position."""
-
-    def __init__(self, message: str, row: int = -1) -> None:
-        super().__init__(message)
-        self.row = row
-
-
 def rows_of(
-    family: Family, y: Any, trials: Any, exposure: Any, replicates: Any, truncation: Any
+    family: Family, y: Censored | ArrayLike, trials: ArrayLike | None, exposure: ArrayLike | None, replicates: ArrayLike | None, truncation: Truncation | None
 ) -> Rows:
     size = None
     if trials is not None or exposure is not None or replicates is not None:
-        sizes = {"trials": trials, "exposure": exposure, "replicates": replicates}
-        size = sizes.pop(str(family.size_keyword), None)
-        for keyword, given in sizes.items():
-            if given is not None:
-                instead = f" Its N is {family.size_keyword}=." if family.size_keyword else ""
-                raise ValueError(f"The {family.name} family takes no {keyword}.{instead}")
+        size = size_of(family, {"trials": trials, "exposure": exposure, "replicates": replicates})
 
     upper = code = None
     if isinstance(y, Censored):
+        check_support(family, y)
         lower, upper = as_floats(y.lower, "y"), as_floats(y.upper, "y")  # a pickle may misalign
         if lower.ndim != 1:
-            raise ValueError(f"y has bounds of shape {lower.shape}. Only fit_many takes a batch.")
+            raise DataError(f"y has bounds of shape {lower.shape}. Only fit_many takes a batch.")
     else:
         lower = as_floats(y, "y")
         if lower.ndim == 2 and lower.shape[1] == 3:
             if size is not None:
-                raise ValueError(
+                raise DataError(
                     f"N is given twice: as the second column of y and as {family.size_keyword}=."
                 )
             lower, size, code = lower[:, 0], lower[:, 1], lower[:, 2]
         elif lower.ndim != 1:
-            raise ValueError(
+            raise DataError(
                 f"y has shape {lower.shape}. Give a 1-D array of exact values, an (n, 3) matrix "
                 "of (Z, N, censored), or Censored(lower, upper)."
             )
@@ -57,30 +50,54 @@ def rows_of(
     if code is None and size is not None:
         size = _per_row(size, str(family.size_keyword), n)
     if size is None and family.size_keyword == "trials":
-        raise ValueError("The binomial needs its numbers of trials: give trials=.")
-    start, stop = (None, None) if truncation is None else _window(truncation, n)
+        raise DataError("The binomial needs its numbers of trials: give trials=.")
+    start = stop = None
+    if truncation is not None:
+        start, stop = (
+            None if end is None else _per_row(end, "truncation", n) for end in ends_of(truncation)
+        )
     return Rows(family, n, (lower, upper, code, size, start, stop), row_error)
 
 
-def _per_row(values: Any, name: str, n: int) -> Floats:
+def size_of(family: Family, options: Mapping[str, object]) -> object:
+    """N, under the keyword that the family has for it."""
+    for keyword in SIZE_KEYWORDS:
+        if keyword != family.size_keyword and options.get(keyword) is not None:
+            instead = f" Its N is {family.size_keyword}=." if family.size_keyword else ""
+            raise DataError(f"The {family.name} family takes no {keyword}.{instead}", option=keyword)
+    return options.get(str(family.size_keyword))
+
+
+def ends_of(truncation: object) -> Truncation:
+    if not isinstance(truncation, (tuple, list)) or len(truncation) != 2:
+        raise DataError(
+            "truncation must be a pair (lower, upper), such as (1, np.inf).", option="truncation"
+        )
+    return truncation[0], truncation[1]
+
+
+def check_support(family: Family, y: Censored) -> None:
+    if y._counts_only and not family.counts:
+        raise DataError(
+            f"The response was read as counts, for which '<5' is at most 4, but the {family.name} "
+            "family is for measurements. Pass counts=False to Censored.parse.",
+            option="counts",
+        )
+
+
+def _per_row(values: object, name: str, n: int) -> Floats:
     array = as_floats(values, name)
     if array.shape not in ((), (n,)):
-        raise ValueError(
+        raise DataError(
             f"{name} has shape {array.shape}. Give one number, or one for each of the {n} rows."
         )
     return array
 
 
-def _window(truncation: Any, n: int) -> tuple[Floats | None, ...]:
-    if not isinstance(truncation, (tuple, list)) or len(truncation) != 2:
-        raise ValueError("truncation must be a pair (lower, upper), such as (1, np.inf).")
-    return tuple(None if end is None else _per_row(end, "truncation", n) for end in truncation)
-
-
-def row_error(rows: Rows, row: int, status: int) -> RowError:
+def row_error(rows: Rows, row: int, status: int) -> DataError:
     """What is wrong with the row, and how to put it right."""
     family = rows.family
-    absent: tuple[Any, ...] = (np.nan, None, 0, 1, -np.inf, np.inf)
+    absent: tuple[float | None, ...] = (np.nan, None, 0, 1, -np.inf, np.inf)
     lower, upper, code, size, start, stop = (
         default if column is None else np.broadcast_to(column, rows.n)[row]
         for column, default in zip(rows.columns, absent, strict=True)
@@ -92,7 +109,7 @@ def row_error(rows: Rows, row: int, status: int) -> RowError:
 
     if status == BAD_CODE:
         message = (
-            f"The censoring code in row {row} is {code:g}. In a (Z, N, censored) matrix, write "
+            f"The censoring code in {ROWS} is {code:g}. In a (Z, N, censored) matrix, write "
             "0 for Y = Z, 1 for Y <= Z and 2 for Y >= Z."
         )
     elif status == BAD_SIZE:
@@ -100,28 +117,28 @@ def row_error(rows: Rows, row: int, status: int) -> RowError:
             "trials": "It must be a whole number from 0 to 1e15.",
             None: "The lognormal has no N: fill that column with 1.",
         }.get(family.size_keyword, "It must be positive and finite: correct or remove the row.")
-        message = f"{family.size_keyword or 'N'} is {size:.15g} in row {row}. {rule}"
+        message = f"{family.size_keyword or 'N'} is {size:.15g} in {ROWS}. {rule}"
     elif status in (NAN_BOUND, REVERSED):
-        message = unordered_message(f"row {row}", lower, upper)
+        message = unordered_message(lower, upper)
     elif status == IMPOSSIBLE:
-        message = f"Y = {value} in row {row} is impossible. {_support(family, size)}"
+        message = f"Y = {value} in {ROWS} is impossible. {_support(family, size)}"
     elif status == TOO_LARGE:
-        message = f"Y = {value} in row {row} is past the limit of 1e15. Write inf for an open end."
+        message = f"Y = {value} in {ROWS} is past the limit of 1e15. Write inf for an open end."
     elif status == BAD_WINDOW:
         message = (
-            f"The truncation window {window} in row {row} has no probability, or a count past "
+            f"The truncation window {window} in {ROWS} has no probability, or a count past "
             f"1e15. Give (lower, upper), with inf for an open end. {_support(family, size)}"
         )
     else:
         message = (
-            f"Y = {value} in row {row} lies outside the truncation window {window}, or is a range "
+            f"Y = {value} in {ROWS} lies outside the truncation window {window}, or is a range "
             "that only touches it. Such a row could not have been recorded: widen the window or "
             "remove the row."
         )
-    return RowError(message, row)
+    return DataError(message, row)
 
 
-def _support(family: Family, size: Any) -> str:
+def _support(family: Family, size: float) -> str:
     if family.name == "lognormal":
         return "The lognormal is positive: write a non-detect as the range from 0 to its limit."
     if not family.counts:

@@ -1,31 +1,108 @@
-"""Everything that defines a fit."""
+"""The first stage of a fit: checked rows, with their designs and labels."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
 import numpy as np
 
 from . import _kernels
-from ._arrays import Design, Floats, Indices
+from ._arguments import (
+    as_column,
+    as_design,
+    as_response,
+    check_design,
+    check_finite,
+    column_names,
+    response_shape,
+)
+from ._arrays import Design, Flags, Floats, Indices
 from ._cached import cached_property
-from .likelihood import Likelihood
+from ._labels import axis_labels, check_alignment, label_codes
+from ._rows import check_support, ends_of, size_of
+from ._threads import over_slices
+from .errors import DataError, RowLabels
+from .families import Family
+from .likelihood import Likelihood, likelihood_of
+from .response import Censored
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from scipy.sparse import csr_array
+
+A = TypeVar("A", bound="np.ndarray | csr_array")
+
+ALL_MISSING = "Every row has a missing value, so there is nothing to fit."
+_WEIGHTS = ("freq_weights", "sampling_weights")
+_NUMBERS = ("size", "offset", *_WEIGHTS)
+_CODES = ("cluster", "strata", "by")
+_COPIED_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class RandomTerm:
+    """One term of random effects, such as ``(1 + x | g)``, on some rows."""
+
+    name: str  # "g", "a:b", "walk(t)" or "spatial(area)"
+    kind: Literal["groups", "walk", "spatial"]
+    codes: Indices  # each row's level, or -1 for one that the fit did not have
+    levels: pd.Index  # for a walk the sorted times, and for a spatial term every area of the graph
+    design: Floats | None = None  # (n, k), or None for an intercept alone
+    columns: tuple[str, ...] = ("Intercept",)
+    correlated: bool = True
+    neighbours: csr_array | None = None  # symmetric, over the levels
 
 
 @dataclass
 class ModelData:
-    """Checked rows and their designs. `scale` is None if log_scale is one constant, or absent."""
+    """Rows to fit, rows to predict, or a partition of either.
 
-    likelihood: Likelihood
+    For a batch of responses, `y` and the numeric options may have a first axis for the fits.
+    """
+
+    family: Family
+    y: Censored | Floats  # new rows have (-inf, inf)
     X: Design
-    scale: Design | None = None
+    scale: Design | None = None  # None if log_scale is one constant, or absent
+    size: Floats | None = None  # trials, exposure or replicates
+    truncation: tuple[Floats, Floats] | None = None
     offset: Floats | None = None
     freq_weights: Floats | None = None
     sampling_weights: Floats | None = None
-    cluster: Indices | None = None
+    cluster: Indices | None = None  # not always consecutive; distinct across strata
+    strata: Indices | None = None
+    by: Indices | None = None  # each row's position in `keys`
+    keys: pd.Index | None = None  # the labels of a batch's fits
+    random: tuple[RandomTerm, ...] = ()
+    labels: RowLabels = field(default_factory=RowLabels)
+    mean_names: list[str] | None = None  # None unless the user named the columns
+    scale_names: list[str] | None = None
+    notes: tuple[str, ...] = ()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    @classmethod
+    def read(cls, family: Family, arguments: Mapping[str, object]) -> ModelData:
+        """Check a call's arguments. Without a response, the rows are new ones."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        data = _read(family, given)
+        with data.labels.locating():
+            _read_labels(data, given)
+        if given.get("missing") == "drop":
+            data = data._without_gaps()
+        with data.labels.locating():
+            for name in ("offset", *_WEIGHTS):
+                if (values := getattr(data, name)) is not None:
+                    check_finite(values, name, signed=name == "offset")
+        return data
+
+    def __len__(self) -> int:
+        return self.X.shape[0]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
         """Align what an out-of-band pickle did not, or every pass would have to."""
         for name, value in state.items():
             vars(self)[name] = np.require(value, None, "A") if type(value) is np.ndarray else value
@@ -33,12 +110,29 @@ class ModelData:
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of coefficients for the mean and for log_scale."""
-        constant = int(self.likelihood.family.scale_name is not None)
+        constant = int(self.family.scale_name is not None)
         return self.X.shape[1], constant if self.scale is None else self.scale.shape[1]
 
     @property
+    def responses(self) -> int | None:
+        """How many fits share the designs, if the response or any option is a batch."""
+        columns = (*(getattr(self, name) for name in _NUMBERS), *(self.truncation or ()))
+        shapes = {response_shape(self.y), *(c.shape for c in columns if c is not None)}
+        batches = sorted(shape for shape in shapes if len(shape) == 2)
+        if len(batches) > 1:
+            raise DataError(f"The response and options differ in shape: {batches}.")
+        return batches[0][0] if batches else None
+
+    @property
+    def matrix(self) -> Floats | None:
+        """The response, if it is a (Z, N, censored) matrix or a stack of them."""
+        return None if isinstance(self.y, Censored) or self.y.ndim == 1 else self.y
+
+    @property
     def nobs(self) -> float:
-        return self.likelihood.n if self.freq_weights is None else float(self.freq_weights.sum())
+        if self.freq_weights is None:
+            return response_shape(self.y)[-1]
+        return float(self.freq_weights.sum())
 
     @cached_property
     def sparse(self) -> bool:
@@ -54,46 +148,315 @@ class ModelData:
         """What the square of a row's score is multiplied by: copies add, but weights square."""
         return _product(self.weights, self.sampling_weights)
 
-    def take(self, rows: Indices) -> ModelData:
-        rows = np.asarray(rows)
-        parts = (self.X, self.scale, self.offset, self.freq_weights, self.sampling_weights)
-        taken = [None if part is None else take_rows(part, rows) for part in (*parts, self.cluster)]
-        return ModelData(self.likelihood.take(rows), *taken)
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        return self._likelihood(None)
+
+    def _likelihood(self, threads: int | None) -> Likelihood:
+        with self.labels.locating():
+            try:
+                return likelihood_of(self.family, self.y, self.size, self.truncation, threads)
+            except DataError as error:
+                if len(error.rows) and response_shape(self.y)[-1] != len(self):  # end to end
+                    error.response, error.rows[0] = divmod(int(error.rows[0]), len(self))
+                raise
+
+    def prepared(self, threads: int | None = None) -> ModelData:
+        """The rows as they are fitted: `y` is a Censored, cut to the support and the window."""
+        likelihood = self._likelihood(threads)
+        bounds, window = (likelihood.lower, likelihood.upper), likelihood.window
+        if self.family.logged:  # the exponential of a log would not be the value given
+            bounds, window = self._positive_bounds()
+        y = Censored._unchecked(*bounds)
+        data = replace(self, y=y, size=likelihood.size, truncation=window)
+        vars(data)["likelihood"] = likelihood
+        return data
+
+    def _positive_bounds(self) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats] | None]:
+        if isinstance(y := self.y, Censored):
+            lower, upper = y.lower, y.upper
+        elif y.ndim == 1:
+            lower = upper = y
+        else:
+            lower, upper = np.where(y[:, 2] == 1, 0, y[:, 0]), np.where(y[:, 2] == 2, np.inf, y[:, 0])
+        if self.truncation is None:
+            return (np.maximum(lower, 0), upper.copy()), None
+        start, stop = np.maximum(self.truncation[0], 0), self.truncation[1].copy()
+        return (np.maximum(lower, start), np.minimum(upper, stop)), (start, stop)
+
+    def map_columns(self, change: Callable[[np.ndarray, int], np.ndarray]) -> ModelData:
+        """With ``change(array, axis of its rows)`` in place of the response and each option."""
+        if isinstance(y := self.y, Censored):
+            y = Censored._unchecked(change(y.lower, -1), change(y.upper, -1))
+        else:
+            y = change(y, -1 if y.ndim == 1 else -2)
+        window = self.truncation and (change(self.truncation[0], -1), change(self.truncation[1], -1))
+        changed = replace(self, y=y, truncation=window)
+        for name in (*_NUMBERS, *_CODES):
+            if (values := getattr(self, name)) is not None:
+                setattr(changed, name, change(values, -1))
+        return changed
+
+    def take(self, rows: slice | Indices) -> ModelData:
+        if not isinstance(rows, slice):
+            rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows)
+        taken = self.map_columns(lambda values, axis: take_rows(values, rows, axis))
+        taken.X, taken.labels = take_rows(self.X, rows), self.labels.take(rows, len(self))
+        taken.scale = None if self.scale is None else take_rows(self.scale, rows)
+        taken.random = tuple(
+            replace(
+                term,
+                codes=term.codes[rows],
+                design=None if term.design is None else term.design[rows],
+            )
+            for term in self.random
+        )
+        return taken
+
+    @staticmethod
+    def joined(parts: Sequence[ModelData]) -> ModelData:
+        """The rows of several partitions, end to end."""
+        first = parts[0]
+        names = ("y", "X", "scale", "truncation", *_NUMBERS, *_CODES)
+        whole = replace(first, **{name: _join([getattr(p, name) for p in parts]) for name in names})
+        whole.labels = first.labels._replace(positions=_join([p.labels.positions for p in parts]))
+        whole.random = tuple(
+            replace(t[0], codes=_join([u.codes for u in t]), design=_join([u.design for u in t]))
+            for t in zip(*(part.random for part in parts), strict=True)
+        )
+        return whole
+
+    def _without_gaps(self) -> ModelData:
+        """Leave out rows with a NaN or no label. One in the response may be a hidden value."""
+        gaps = np.zeros(len(self), bool)
+        for design in (self.X, self.scale):
+            if design is not None:
+                gaps |= np.isnan(abs(design) @ np.ones(design.shape[1]))
+        for values in (*(getattr(self, name) for name in _NUMBERS), *(self.truncation or ())):
+            if values is not None and values.ndim == 1:
+                gaps |= np.isnan(values)
+        for codes in (self.cluster, self.strata, self.by, *(term.codes for term in self.random)):
+            if codes is not None:
+                gaps |= codes < 0
+        data = self
+        if gaps.any():
+            data = self.take(np.flatnonzero(~gaps))
+            data.notes += (dropped_note(int(gaps.sum())),)
+        return data if data.responses is None else data._without_own_gaps()
+
+    def _without_own_gaps(self) -> ModelData:
+        """In a batch, take the weight off each row where a fit's own options have a NaN."""
+        gaps = np.zeros((self.responses or 0, len(self)), bool)
+
+        def filled(values: Floats, harmless: float) -> Floats:
+            gaps[...] |= (gap := np.isnan(values))
+            return np.where(gap, harmless, values) if gap.any() else values
+
+        data = replace(self)
+        for name in _NUMBERS:  # values that any response agrees with
+            if (values := getattr(self, name)) is not None:
+                most = name == "size" and self.family.bounded
+                setattr(data, name, filled(values, 1e15 if most else 1))
+        if self.truncation is not None:
+            data.truncation = filled(self.truncation[0], -np.inf), filled(self.truncation[1], np.inf)
+        if gaps.any():
+            data.freq_weights = np.where(gaps, 0, 1.0 if data.freq_weights is None else data.freq_weights)
+            data.notes += (f"Rows dropped from single fits for missing values: {gaps.sum():,}.",)
+        return data
+
+    def check_designs(self, names: Sequence[str]) -> None:
+        """Raise for the first entry that is too large or no number. It takes a pass of its own."""
+        with self.labels.locating():
+            check_design(self.X, names)
+            if self.scale is not None:
+                check_design(self.scale, names[self.X.shape[1] :])
+
+    def columns_of_ones(self) -> list[bool]:
+        """For each coefficient, whether its column is an intercept."""
+        return _ones(self.X) + ([True] * self.shape[1] if self.scale is None else _ones(self.scale))
+
+    def coefficient_names(self, ones: Sequence[bool]) -> list[str]:
+        """`ones` marks the intercepts of both designs. Other unnamed columns are x0, x1, ..."""
+        p, scale = self.shape[0], self.family.scale_name
+        names = list(self.mean_names or _default_names(ones[:p]))
+        for label in self.scale_names or _default_names(ones[p:]):
+            plain = label == "Intercept" or (len(ones) == p + 1 and ones[p])
+            names.append(f"{scale}" if plain else f"{scale}:{label}")
+        return names
 
     def censoring(self) -> dict[str, float]:
         """How many observations are exact, and how many are censored in each way."""
         likelihood = self.likelihood
-        least: Any = 0 if likelihood.family.counts else -np.inf
-        most: Any = likelihood.size if likelihood.family.name == "binomial" else np.inf
-        if likelihood.window is not None:
-            least, most = likelihood.window
-        exact = likelihood.lower == likelihood.upper
-        below, above = likelihood.lower <= least, likelihood.upper >= most
-        hidden = ~exact
-        kinds = (
-            exact,
-            hidden & (below > above),
-            hidden & (above > below),
-            hidden & (below == above),
-        )
+        least = 0 if self.family.counts else -np.inf
+        most = likelihood.size if self.family.bounded else np.inf
+        start, stop = likelihood.window or (least, most)
+        hidden = likelihood.lower != likelihood.upper
+        below, above = likelihood.lower <= start, likelihood.upper >= stop
+        kinds = {
+            "exact": ~hidden,
+            "left": hidden & (below > above),
+            "right": hidden & (above > below),
+            "interval": hidden & (below == above),
+        }
         weights = self.freq_weights
-        totals = (
-            np.count_nonzero(kind) if weights is None else (weights * kind).sum() for kind in kinds
+        return {
+            kind: float(np.count_nonzero(rows) if weights is None else (weights * rows).sum())
+            for kind, rows in kinds.items()
+        }
+
+    def retained(self, threads: int | None = None) -> ModelData:
+        """For a result to keep: with copies of the caller's small arrays, and watching the rest."""
+        own = "likelihood" in vars(self)  # then the response, N and the window are copies already
+        data = replace(self)
+        checksums = vars(data)["_checksums"] = {}
+        for name in ("X", "scale", "offset", *_WEIGHTS, *(() if own else ("y", "size", "truncation"))):
+            if (value := getattr(self, name)) is None:
+                continue
+            if sum(array.nbytes for array in _arrays_in(value)) > _COPIED_BYTES:
+                checksums[name] = _checksums(value, threads)
+            else:
+                setattr(data, name, _copy(value))
+        if own:
+            vars(data)["likelihood"] = self.likelihood
+        return data
+
+    def require_unchanged(self, designs: bool = True, threads: int | None = None) -> None:
+        """Raise if the caller has since written to the large arrays that were retained."""
+        for name, checksums in vars(self).get("_checksums", {}).items():
+            watched = designs or name not in ("X", "scale")
+            if watched and _checksums(getattr(self, name), threads) != checksums:
+                raise DataError(
+                    f"{name} has been changed since the fit, which refers to large arrays without "
+                    "copying them. The estimates and errors stand, but this needs the fitted rows. "
+                    "Restore the values, or fit a copy that you leave alone.",
+                    option=name,
+                )
+
+
+def dropped_note(count: int) -> str:
+    return f"Rows dropped for missing values: {count:,}."
+
+
+def _read(family: Family, given: dict[str, object]) -> ModelData:
+    ends = ends_of(given["truncation"]) if "truncation" in given else (None, None)
+    y = as_response(given["y"]) if "y" in given else None
+    named = {"truncation's lower end": ends[0], "truncation's upper end": ends[1]}
+    keys = check_alignment(given | named | ({"y": y} if isinstance(y, Censored) else {}))
+    n = None if y is None else response_shape(y)[-1]
+    if n == 0:
+        raise DataError("y has no rows, so there is nothing to fit.")
+    X = as_design(given["X"], "X", n) if "X" in given else np.broadcast_to(1.0, (n or 0, 1))
+    n = X.shape[0]
+    if y is None:
+        y = Censored._unchecked(np.broadcast_to(-np.inf, n), np.broadcast_to(np.inf, n))
+    data = ModelData(family, y, X, keys=keys, notes=tuple(cast(Sequence[str], given.get("notes", ()))))
+    if isinstance(y, Censored):
+        check_support(family, y)
+        data.notes += tuple(note for note in y.notes if note not in data.notes)
+
+    if "scale" in given:
+        if family.scale_name is None:
+            message = f"The {family.name} family has no scale to model: remove scale=."
+            raise DataError(message, option="scale")
+        data.scale = as_design(given["scale"], "scale", n)
+    if (size := size_of(family, given)) is not None:
+        data.size = as_column(size, str(family.size_keyword), n)
+    for name in ("offset", *_WEIGHTS):
+        if name in given:
+            setattr(data, name, as_column(given[name], name, n))
+    if ends[0] is not None or ends[1] is not None:
+        start, stop = (
+            as_column(open_end if end is None else end, name, n)
+            for (name, end), open_end in zip(named.items(), (-np.inf, np.inf), strict=True)
         )
-        return dict(zip(("exact", "left", "right", "interval"), map(float, totals), strict=True))
+        data.truncation = start, stop
+
+    index = (*axis_labels(given.get("X")), None)[0]
+    data.labels = cast(RowLabels, given.get("labels") or RowLabels(index))
+    data.mean_names = cast(list[str] | None, given.get("mean_names")) or column_names(given.get("X"))
+    data.scale_names = cast(list[str] | None, given.get("scale_names")) or column_names(given.get("scale"))
+    data.random = cast(tuple[RandomTerm, ...], given.get("random", ()))
+    return data
 
 
-def take_rows(values: Any, rows: slice | Indices, axis: int = 0) -> Any:
+def _read_labels(data: ModelData, given: dict[str, object]) -> None:
+    def coded(name: str) -> tuple[pd.Index, Indices]:
+        return label_codes(given[name], name, len(data), gaps=given.get("missing") == "drop")
+
+    if "by" in given:
+        data.keys, data.by = coded("by")
+    if "strata" in given:
+        data.strata = coded("strata")[1]
+    if "cluster" in given:
+        units, data.cluster = coded("cluster")
+        if data.strata is not None:  # surveys number their units within each stratum
+            data.cluster = np.where(data.cluster < 0, -1, data.strata * len(units) + data.cluster)
+    if "groups" in given:
+        levels, codes = coded("groups")
+        name = (column_names(given["groups"]) or ["groups"])[0]
+        data.random += (RandomTerm(name, "groups", codes, levels),)
+
+
+def take_rows(values: A, rows: slice | Indices, axis: int = 0) -> A:
     """These rows of an array or a sparse design."""
     if not isinstance(values, np.ndarray):
         return values[rows]
-    axis %= values.ndim
-    if isinstance(rows, slice) or axis or values.dtype != np.float64 or rows.dtype != np.int64:
-        return values[(slice(None),) * axis + (rows,)]
-    taken = np.empty((len(rows), values[0].size))
-    _kernels.gather_rows(values.reshape(len(values), -1), np.ascontiguousarray(rows), taken)
-    return taken.reshape(len(rows), *values.shape[1:])
+    if isinstance(rows, slice) or not values.flags.c_contiguous:  # take would copy it whole
+        return values[(slice(None),) * (axis % values.ndim) + (rows,)]
+    return values.take(rows, axis)
+
+
+def _join(parts: list[A]) -> A:
+    """Arrays, designs, responses or windows end to end; None if they are None."""
+    first = parts[0]
+    if isinstance(first, Censored):
+        return Censored._unchecked(*_join([(y.lower, y.upper) for y in parts]))
+    if isinstance(first, tuple):
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
+    if hasattr(first, "tocsr"):
+        from scipy import sparse
+
+        return sparse.vstack(parts, format="csr")
+    return None if first is None else np.concatenate(parts)
 
 
 def _product(a: Floats | None, b: Floats | None) -> Floats | None:
     return b if a is None else a if b is None else a * b
+
+
+def _ones(design: Design) -> list[bool]:
+    if not isinstance(design, np.ndarray):
+        counts = np.bincount(design.indices[design.data == 1], minlength=design.shape[1])
+        return list(counts == design.shape[0])
+    likely: Flags = (design[:64] == 1).all(axis=0)
+    return [bool(one and (design[:, j] == 1).all()) for j, one in enumerate(likely)]
+
+
+def _default_names(ones: Sequence[bool]) -> list[str]:
+    first = next((j for j, one in enumerate(ones) if one), None)
+    return ["Intercept" if j == first else f"x{j}" for j in range(len(ones))]
+
+
+def _arrays_in(value: Design | Censored | tuple[Floats, ...]) -> tuple[np.ndarray, ...]:
+    if isinstance(value, np.ndarray):
+        return (value,)
+    if isinstance(value, Censored):
+        return value.lower, value.upper
+    return value if isinstance(value, tuple) else (value.data, value.indices, value.indptr)
+
+
+def _copy(value: Design | Censored | tuple[Floats, ...]) -> object:
+    if isinstance(value, Censored):
+        return Censored._unchecked(value.lower.copy(), value.upper.copy())
+    return tuple(end.copy() for end in value) if isinstance(value, tuple) else value.copy()
+
+
+def _checksums(value: Design | Censored | tuple[Floats, ...], threads: int | None) -> list[int]:
+    def checksum(values: np.ndarray) -> int:
+        matrix = values.astype(np.float64, copy=False).reshape(len(values), -1)
+        parts = over_slices(
+            lambda rows: _kernels.checksum(matrix, rows.start, rows.stop), len(matrix), threads
+        )
+        return sum(parts) % 2**64
+
+    return [checksum(values) for values in _arrays_in(value)]

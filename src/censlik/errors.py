@@ -62,6 +62,11 @@ class DataError(ValueError):
         return str(self.args[0]).replace(ROWS, place)
 
 
+def error_at(message: str, at: tuple[np.intp, ...], option: str | None = None) -> DataError:
+    """For an index into the rows, or into a batch of shape (fits, n)."""
+    return DataError(message, at[-1], option=option, response=int(at[0]) if len(at) > 1 else None)
+
+
 class FitError(ValueError):
     """The likelihood has no strict maximum, or none could be found.
 
@@ -92,14 +97,15 @@ class RowLabels(NamedTuple):
 
     given: pd.Index | None = None  # the labels of all the rows given
     positions: NDArray[np.int64] | None = None  # of the rows at hand, unless they are all
+    first_response: int = 0  # of those at hand, in a batch
 
     def take(self, rows: slice | NDArray[np.int64], n: int) -> RowLabels:
         """The labels of some of the n rows at hand."""
         if self.positions is not None:
-            return RowLabels(self.given, self.positions[rows])
-        return RowLabels(
-            self.given, np.arange(*rows.indices(n)) if isinstance(rows, slice) else rows
-        )
+            rows = self.positions[rows]
+        elif isinstance(rows, slice):
+            rows = np.arange(*rows.indices(n))
+        return self._replace(positions=rows)
 
     def of_rows(self) -> pd.Index | NDArray[np.int64] | None:
         """A result's index: the user's labels, or else positions if some rows were dropped."""
@@ -126,6 +132,8 @@ class RowLabels(NamedTuple):
         except DataError as error:
             if error._place is None and len(error.rows):
                 error._place, error.rows = self.describe(error.rows), self._as_given(error.rows)
+                if error.response is not None:
+                    error.response += self.first_response
             raise
 
     def _as_given(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:

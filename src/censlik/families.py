@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
+
+FamilyName = Literal["binomial", "poisson", "negative_binomial", "normal", "lognormal"]
+Link = Literal["logit", "probit", "cloglog", "log", "identity"]
 
 
 class Family(NamedTuple):
@@ -12,6 +15,16 @@ class Family(NamedTuple):
     counts: bool
     size_keyword: str | None
     scale_name: str | None
+
+    @property
+    def logged(self) -> bool:
+        """Whether the kernels work on log Y."""
+        return self.name == "lognormal"
+
+    @property
+    def bounded(self) -> bool:
+        """Whether Y is at most N."""
+        return self.size_keyword == "trials"
 
     def log_scale_error(self) -> ValueError:
         """For a call that gave a log_scale which this family lacks, or left out one it has."""

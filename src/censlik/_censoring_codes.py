@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._arrays import Floats
+from ._arrays import Floats
+from .errors import DataError
 
 _FIRST_LOOK = 512
 
@@ -50,7 +51,7 @@ def check_ranges(ranges: Floats) -> None:
             f"Code 2 hides values from {-minus_lower_limit:g} up, yet no exact value is "
             "below that, so those rows look left-censored, which is code 1."
         )
-    raise ValueError(
+    raise DataError(
         f"{finding} In a (Z, N, censored) matrix, code 1 is Y <= Z and code 2 is Y >= Z. Change "
         "the codes, or say which you mean with Censored.left(z, flag) or Censored.right(z, flag)."
     )

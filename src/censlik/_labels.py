@@ -1,0 +1,90 @@
+"""The labels that pandas objects carry, and those that put rows in groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ._arrays import Indices, is_masked
+from .errors import ROWS, DataError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FILL_OR_DROP = 'Fill it in, or pass missing="drop" to leave out such rows.'
+
+
+def axis_labels(values: object) -> tuple[pd.Index | None, ...]:
+    """The labels along each axis of a Series, DataFrame or Censored, and () for an array."""
+    if values is None or type(values) is np.ndarray or hasattr(values, "__dask_graph__"):
+        return ()
+    return tuple(getattr(values, "axes", ()))
+
+
+def common_labels(named: Iterable[tuple[str, pd.Index | None]], what: str = "row") -> pd.Index | None:
+    """The first labels given. Matching by position is wrong if others are in another order."""
+    labelled = [(name, index) for name, index in named if index is not None]
+    for i, (name, index) in enumerate(labelled):
+        for earlier, other in labelled[:i]:
+            if len(index) == len(other) and not index.equals(other) and index.isin(other).all():
+                raise DataError(
+                    f"{earlier} and {name} have the same {what} labels in different orders. "
+                    f"Sort them alike, or pass arrays to match {what}s by position."
+                )
+    return labelled[0][1] if labelled else None
+
+
+def check_alignment(arguments: Mapping[str, object]) -> pd.Index | None:
+    """Check the order of rows, and of any batch's fits, whose labels are returned.
+
+    Designs and (Z, N, censored) matrices have their rows first, and all else has them last.
+    """
+    rows, fits = [], []
+    for name, values in arguments.items():
+        if axes := axis_labels(values):
+            rows_first = name in ("X", "scale") or (name == "y" and hasattr(values, "columns"))
+            rows.append((name, axes[0 if rows_first else -1]))
+            if len(axes) == 2 and not rows_first:
+                fits.append((name, axes[0]))
+    common_labels(rows)
+    return common_labels(fits, "response")
+
+
+def label_codes(labels: object, name: str, n: int, gaps: bool = False) -> tuple[pd.Index, Indices]:
+    """The distinct labels in sorted order, and each row's position among them.
+
+    A Categorical keeps its categories and their order. With `gaps`, a missing label is no error,
+    and has position -1.
+    """
+    import pandas as pd
+
+    if isinstance(labels, str):
+        raise DataError(
+            f"{name} can name a column only if the model is a formula. Give labels.", option=name
+        )
+    if isinstance(labels, (list, tuple)) or (is_masked(labels) and np.ndim(labels) == 1):
+        labels = pd.Series(labels)
+    elif not isinstance(labels, (np.ndarray, pd.Series, pd.Index, pd.Categorical)):
+        labels = _foreign_labels(labels)
+    if labels.shape != (n,):
+        raise DataError(
+            f"{name} has shape {labels.shape}. Give a label for each of the {n} rows.", option=name
+        )
+    if isinstance(labels.dtype, pd.CategoricalDtype):
+        codes, keys = pd.Categorical(labels).codes, labels.dtype.categories
+    else:
+        codes, keys = pd.factorize(labels, sort=True)
+    if not gaps and codes.min() < 0:
+        raise DataError(f"{name} is missing in {ROWS}. {FILL_OR_DROP}", codes.argmin(), option=name)
+    return pd.Index(keys, tupleize_cols=False), codes.astype(np.int64, copy=False)
+
+
+def _foreign_labels(labels: object) -> np.ndarray | pd.Series:
+    """As an array, polars' and Arrow's whole numbers turn into floats if one is null."""
+    import pandas as pd
+
+    array = np.asarray(labels)
+    listed = getattr(labels, "to_list", None) or getattr(labels, "to_pylist", None)
+    return pd.Series(listed(), dtype=object) if listed and array.dtype.kind == "f" else array
