@@ -13,7 +13,8 @@ ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXTRAS = {
     "dask", "distributed", "jax", "lightgbm", "matplotlib", "numba", "parquet", "plot", "polars",
-    "pyarrow", "pymc", "pytensor", "sklearn", "torch", "xgboost",
+    "pyarrow", "pymc", "pytensor", "sklearn", "torch", "xgboost", "numpyro", "arviz", "geo",
+    "geopandas", "libpysal",
 }  # fmt: skip
 
 

@@ -1,36 +1,26 @@
 """Censored likelihoods, their derivatives and their fits."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+import importlib as _importlib
+import typing as _typing
 
 from ._isa import available_isas, isa, use_isa
+from ._outputs import Derivatives
 from ._paths import get_include, inla_library
-from .likelihood import Derivatives, Likelihood, derivatives, loglik
+from .errors import DataError, FitError
+from .likelihood import Likelihood, derivatives, loglik
 from .response import Censored
-
-if TYPE_CHECKING:
-    from . import priors
-    from .api import fit, fit_many
-    from .errors import FitError
-    from .results.nested import lr_test
-    from .tables.read import read_table
 
 __version__ = "0.2.0"
 
-# Names whose modules load on first use, so that importing the kernels stays quick.
-_LAZY = {
-    "fit": ".api",
-    "fit_many": ".api",
-    "lr_test": ".results.nested",
-    "FitError": ".errors",
-    "read_table": ".tables.read",
-}
-
 __all__ = [
     "Censored",
+    "DataError",
     "Derivatives",
+    "Fit",
     "FitError",
     "Likelihood",
+    "ManyFits",
+    "Posterior",
     "available_isas",
     "derivatives",
     "fit",
@@ -45,15 +35,35 @@ __all__ = [
     "use_isa",
 ]
 
+if _typing.TYPE_CHECKING:
+    from . import priors
+    from .api import fit, fit_many
+    from .posterior import Posterior
+    from .results.fit import Fit
+    from .results.many import ManyFits
+    from .results.nested import lr_test
+    from .tables.read import read_table
+else:
+    # These load on first use, so that importing the kernels stays quick. A type checker that saw
+    # __getattr__ would accept any name.
+    _MODULES = {
+        "Fit": ".results.fit",
+        "ManyFits": ".results.many",
+        "Posterior": ".posterior",
+        "fit": ".api",
+        "fit_many": ".api",
+        "lr_test": ".results.nested",
+        "read_table": ".tables.read",
+    }
 
-def __getattr__(name: str) -> Any:
-    if name == "priors":
-        return import_module(".priors", __name__)
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(_LAZY[name], __name__), name)
-    return value
+    def __getattr__(name: str) -> object:
+        if name == "priors":
+            return _importlib.import_module(".priors", __name__)
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(_importlib.import_module(_MODULES[name], __name__), name)
+        return value
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return [*__all__, "__version__"]

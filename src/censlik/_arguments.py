@@ -13,6 +13,7 @@ from .errors import ROWS, DataError, error_at
 from .response import Censored
 
 LARGEST_ENTRY = 1e140  # of a design; the variance of its coefficient would soon underflow
+_SUMMARY_LIMITS = np.array([[LARGEST_ENTRY], [LARGEST_ENTRY], [sys.float_info.max]])
 _WIDEST_DENSIFIED = 16
 
 
@@ -43,7 +44,7 @@ def _stacked(responses: Sequence[Censored]) -> Censored:
             "For different lengths, join them end to end and give by=."
         )
     stack = Censored([y.lower for y in responses], [y.upper for y in responses])
-    stack._counts_only = any(y._counts_only for y in responses)
+    stack._needs_counts = any(y._needs_counts for y in responses)
     first = next((y.axes[0] for y in responses if y.axes[0] is not None), None)
     for i, y in enumerate(responses):
         common_labels([("an earlier response", first), (f"response {i}", y.axes[0])])
@@ -71,6 +72,12 @@ def as_design(X: object, name: str, n: int | None) -> Design:
             "and at least one column."
         )
     return design
+
+
+def in_range(summary: Floats) -> bool:
+    """Whether designs with these least, greatest and total entries pass `check_design`."""
+    within = np.abs(summary) <= _SUMMARY_LIMITS
+    return np.count_nonzero(within) == within.size
 
 
 def check_design(design: Design, names: Sequence[str]) -> None:

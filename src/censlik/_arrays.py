@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,3 +46,8 @@ def is_masked(values: object) -> bool:
 def dense(matrix: Design) -> Floats:
     """An array as it is, or a sparse matrix as an array."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+
+
+def is_lazy(values: object) -> bool:
+    """Whether this is a Dask collection."""
+    return hasattr(values, "__dask_graph__")

@@ -10,11 +10,13 @@ from .errors import DataError
 _FIRST_LOOK = 512
 
 
-def code_ranges(matrix: Floats) -> Floats:
+def code_ranges(matrix: Floats | None) -> Floats:
     """The least exact value, the least upper limit, and minus the greatest of each other kind.
 
     The ranges of several partitions combine by their minimum.
     """
+    if matrix is None:
+        return np.full(4, np.inf)
     z, code = matrix[..., 0], matrix[..., 2]
     exact = z[code == 0]
     groups = (exact, z[code == 1], -exact, -z[code == 2])
@@ -26,7 +28,9 @@ def _suspect(ranges: Floats) -> bool:
     return bool(-minus_lower_limit <= least and -minus_greatest <= upper_limit)
 
 
-def check_codes(matrix: Floats) -> None:
+def check_codes(matrix: Floats | None) -> None:
+    if matrix is None:
+        return
     # More rows can only widen the exact values and narrow the shared range.
     first_rows = matrix[:_FIRST_LOOK] if matrix.ndim == 2 else matrix[:8]
     if _suspect(code_ranges(first_rows)) and matrix[..., 2].any():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ._arrays import Indices, is_masked
+from ._arrays import Indices, is_lazy, is_masked
 from .errors import ROWS, DataError
 
 if TYPE_CHECKING:
@@ -18,12 +18,14 @@ FILL_OR_DROP = 'Fill it in, or pass missing="drop" to leave out such rows.'
 
 def axis_labels(values: object) -> tuple[pd.Index | None, ...]:
     """The labels along each axis of a Series, DataFrame or Censored, and () for an array."""
-    if values is None or type(values) is np.ndarray or hasattr(values, "__dask_graph__"):
+    if values is None or type(values) is np.ndarray or is_lazy(values):
         return ()
     return tuple(getattr(values, "axes", ()))
 
 
-def common_labels(named: Iterable[tuple[str, pd.Index | None]], what: str = "row") -> pd.Index | None:
+def common_labels(
+    named: Iterable[tuple[str, pd.Index | None]], what: str = "row"
+) -> pd.Index | None:
     """The first labels given. Matching by position is wrong if others are in another order."""
     labelled = [(name, index) for name, index in named if index is not None]
     for i, (name, index) in enumerate(labelled):

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from ._arrays import Floats, as_floats
 from ._kernels import Rows
-from ._labels import check_alignment
 from .errors import ROWS, DataError
 from .families import Family
 from .response import Censored, Truncation, unordered_message
@@ -21,7 +20,12 @@ BAD_CODE, BAD_SIZE, NAN_BOUND, REVERSED, IMPOSSIBLE, TOO_LARGE, BAD_WINDOW, OUTS
 
 
 def rows_of(
-    family: Family, y: Censored | ArrayLike, trials: ArrayLike | None, exposure: ArrayLike | None, replicates: ArrayLike | None, truncation: Truncation | None
+    family: Family,
+    y: Censored | ArrayLike,
+    trials: ArrayLike | None,
+    exposure: ArrayLike | None,
+    replicates: ArrayLike | None,
+    truncation: Truncation | None,
 ) -> Rows:
     size = None
     if trials is not None or exposure is not None or replicates is not None:
@@ -64,7 +68,9 @@ def size_of(family: Family, options: Mapping[str, object]) -> object:
     for keyword in SIZE_KEYWORDS:
         if keyword != family.size_keyword and options.get(keyword) is not None:
             instead = f" Its N is {family.size_keyword}=." if family.size_keyword else ""
-            raise DataError(f"The {family.name} family takes no {keyword}.{instead}", option=keyword)
+            raise DataError(
+                f"The {family.name} family takes no {keyword}.{instead}", option=keyword
+            )
     return options.get(str(family.size_keyword))
 
 
@@ -77,7 +83,7 @@ def ends_of(truncation: object) -> Truncation:
 
 
 def check_support(family: Family, y: Censored) -> None:
-    if y._counts_only and not family.counts:
+    if y._needs_counts and not family.counts:
         raise DataError(
             f"The response was read as counts, for which '<5' is at most 4, but the {family.name} "
             "family is for measurements. Pass counts=False to Censored.parse.",

@@ -38,6 +38,7 @@ ALL_MISSING = "Every row has a missing value, so there is nothing to fit."
 _WEIGHTS = ("freq_weights", "sampling_weights")
 _NUMBERS = ("size", "offset", *_WEIGHTS)
 _CODES = ("cluster", "strata", "by")
+_MOST_COEFFICIENTS = 12_000
 _COPIED_BYTES = 1 << 20
 
 
@@ -157,7 +158,7 @@ class ModelData:
             try:
                 return likelihood_of(self.family, self.y, self.size, self.truncation, threads)
             except DataError as error:
-                if len(error.rows) and response_shape(self.y)[-1] != len(self):  # end to end
+                if len(error.rows) and self.labels.first_response is not None:  # laid end to end
                     error.response, error.rows[0] = divmod(int(error.rows[0]), len(self))
                 raise
 
@@ -178,7 +179,10 @@ class ModelData:
         elif y.ndim == 1:
             lower = upper = y
         else:
-            lower, upper = np.where(y[:, 2] == 1, 0, y[:, 0]), np.where(y[:, 2] == 2, np.inf, y[:, 0])
+            lower, upper = (
+                np.where(y[:, 2] == 1, 0, y[:, 0]),
+                np.where(y[:, 2] == 2, np.inf, y[:, 0]),
+            )
         if self.truncation is None:
             return (np.maximum(lower, 0), upper.copy()), None
         start, stop = np.maximum(self.truncation[0], 0), self.truncation[1].copy()
@@ -190,7 +194,10 @@ class ModelData:
             y = Censored._unchecked(change(y.lower, -1), change(y.upper, -1))
         else:
             y = change(y, -1 if y.ndim == 1 else -2)
-        window = self.truncation and (change(self.truncation[0], -1), change(self.truncation[1], -1))
+        window = self.truncation and (
+            change(self.truncation[0], -1),
+            change(self.truncation[1], -1),
+        )
         changed = replace(self, y=y, truncation=window)
         for name in (*_NUMBERS, *_CODES):
             if (values := getattr(self, name)) is not None:
@@ -258,9 +265,14 @@ class ModelData:
                 most = name == "size" and self.family.bounded
                 setattr(data, name, filled(values, 1e15 if most else 1))
         if self.truncation is not None:
-            data.truncation = filled(self.truncation[0], -np.inf), filled(self.truncation[1], np.inf)
+            data.truncation = (
+                filled(self.truncation[0], -np.inf),
+                filled(self.truncation[1], np.inf),
+            )
         if gaps.any():
-            data.freq_weights = np.where(gaps, 0, 1.0 if data.freq_weights is None else data.freq_weights)
+            data.freq_weights = np.where(
+                gaps, 0, 1.0 if data.freq_weights is None else data.freq_weights
+            )
             data.notes += (f"Rows dropped from single fits for missing values: {gaps.sum():,}.",)
         return data
 
@@ -287,9 +299,7 @@ class ModelData:
     def censoring(self) -> dict[str, float]:
         """How many observations are exact, and how many are censored in each way."""
         likelihood = self.likelihood
-        least = 0 if self.family.counts else -np.inf
-        most = likelihood.size if self.family.bounded else np.inf
-        start, stop = likelihood.window or (least, most)
+        start, stop = likelihood.window or self.family.support(likelihood.size, None)
         hidden = likelihood.lower != likelihood.upper
         below, above = likelihood.lower <= start, likelihood.upper >= stop
         kinds = {
@@ -309,7 +319,13 @@ class ModelData:
         own = "likelihood" in vars(self)  # then the response, N and the window are copies already
         data = replace(self)
         checksums = vars(data)["_checksums"] = {}
-        for name in ("X", "scale", "offset", *_WEIGHTS, *(() if own else ("y", "size", "truncation"))):
+        for name in (
+            "X",
+            "scale",
+            "offset",
+            *_WEIGHTS,
+            *(() if own else ("y", "size", "truncation")),
+        ):
             if (value := getattr(self, name)) is None:
                 continue
             if sum(array.nbytes for array in _arrays_in(value)) > _COPIED_BYTES:
@@ -349,7 +365,9 @@ def _read(family: Family, given: dict[str, object]) -> ModelData:
     n = X.shape[0]
     if y is None:
         y = Censored._unchecked(np.broadcast_to(-np.inf, n), np.broadcast_to(np.inf, n))
-    data = ModelData(family, y, X, keys=keys, notes=tuple(cast(Sequence[str], given.get("notes", ()))))
+    data = ModelData(
+        family, y, X, keys=keys, notes=tuple(cast(Sequence[str], given.get("notes", ())))
+    )
     if isinstance(y, Censored):
         check_support(family, y)
         data.notes += tuple(note for note in y.notes if note not in data.notes)
@@ -359,6 +377,12 @@ def _read(family: Family, given: dict[str, object]) -> ModelData:
             message = f"The {family.name} family has no scale to model: remove scale=."
             raise DataError(message, option="scale")
         data.scale = as_design(given["scale"], "scale", n)
+    if (count := sum(data.shape)) > _MOST_COEFFICIENTS:
+        raise DataError(
+            f"The designs have {count:,} columns, past the limit of {_MOST_COEFFICIENTS:,}: the "
+            "covariance is a dense matrix. Merge levels, use random effects, or fit each group "
+            "with fit_many."
+        )
     if (size := size_of(family, given)) is not None:
         data.size = as_column(size, str(family.size_keyword), n)
     for name in ("offset", *_WEIGHTS):
@@ -373,8 +397,12 @@ def _read(family: Family, given: dict[str, object]) -> ModelData:
 
     index = (*axis_labels(given.get("X")), None)[0]
     data.labels = cast(RowLabels, given.get("labels") or RowLabels(index))
-    data.mean_names = cast(list[str] | None, given.get("mean_names")) or column_names(given.get("X"))
-    data.scale_names = cast(list[str] | None, given.get("scale_names")) or column_names(given.get("scale"))
+    data.mean_names = cast(list[str] | None, given.get("mean_names")) or column_names(
+        given.get("X")
+    )
+    data.scale_names = cast(list[str] | None, given.get("scale_names")) or column_names(
+        given.get("scale")
+    )
     data.random = cast(tuple[RandomTerm, ...], given.get("random", ()))
     return data
 
@@ -391,6 +419,14 @@ def _read_labels(data: ModelData, given: dict[str, object]) -> None:
         units, data.cluster = coded("cluster")
         if data.strata is not None:  # surveys number their units within each stratum
             data.cluster = np.where(data.cluster < 0, -1, data.strata * len(units) + data.cluster)
+    elif data.strata is not None:  # each row was sampled by itself
+        if data.freq_weights is not None:
+            message = (
+                "With strata and freq_weights, say which rows were sampled together: cluster=."
+            )
+            raise DataError(message, option="cluster")
+        positions = data.labels.positions
+        data.cluster = np.arange(len(data)) if positions is None else positions
     if "groups" in given:
         levels, codes = coded("groups")
         name = (column_names(given["groups"]) or ["groups"])[0]

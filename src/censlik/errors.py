@@ -97,7 +97,7 @@ class RowLabels(NamedTuple):
 
     given: pd.Index | None = None  # the labels of all the rows given
     positions: NDArray[np.int64] | None = None  # of the rows at hand, unless they are all
-    first_response: int = 0  # of those at hand, in a batch
+    first_response: int | None = None  # of those at hand, in a batch
 
     def take(self, rows: slice | NDArray[np.int64], n: int) -> RowLabels:
         """The labels of some of the n rows at hand."""
@@ -133,7 +133,7 @@ class RowLabels(NamedTuple):
             if error._place is None and len(error.rows):
                 error._place, error.rows = self.describe(error.rows), self._as_given(error.rows)
                 if error.response is not None:
-                    error.response += self.first_response
+                    error.response += self.first_response or 0
             raise
 
     def _as_given(self, rows: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+import numpy as np
+
+from ._arrays import Floats
+
 FamilyName = Literal["binomial", "poisson", "negative_binomial", "normal", "lognormal"]
 Link = Literal["logit", "probit", "cloglog", "log", "identity"]
 
@@ -25,6 +29,33 @@ class Family(NamedTuple):
     def bounded(self) -> bool:
         """Whether Y is at most N."""
         return self.size_keyword == "trials"
+
+    @property
+    def kinds(self) -> tuple[str, ...]:
+        """The kinds of prediction that are this family's own."""
+        unit = "probability" if self.bounded else "rate" if self.counts else None
+        scale = self.scale_name and self.scale_name.removeprefix("log_")
+        return tuple(filter(None, ("median" if self.logged else unit, scale)))
+
+    def to_kernel_scale(self, y: Floats) -> Floats:
+        """Values of Y as a `Likelihood` keeps them."""
+        if not self.logged:
+            return y
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(y, 0))
+
+    def from_kernel_scale(self, y: Floats) -> Floats:
+        return np.exp(y) if self.logged else y
+
+    def support(
+        self, size: Floats | None, window: tuple[Floats, Floats] | None
+    ) -> tuple[Floats | float, Floats | float]:
+        """The least and greatest values that could be recorded, on the kernels' scale."""
+        least = 0.0 if self.counts else -np.inf
+        most = size if self.bounded and size is not None else np.inf
+        if window is None:
+            return least, most
+        return np.maximum(least, window[0]), np.minimum(most, window[1])
 
     def log_scale_error(self) -> ValueError:
         """For a call that gave a log_scale which this family lacks, or left out one it has."""

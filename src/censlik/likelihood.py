@@ -174,7 +174,12 @@ def _restored(
 
 
 def _check_labels(
-    y: object, trials: object, exposure: object, replicates: object, truncation: object, *eta: object
+    y: object,
+    trials: object,
+    exposure: object,
+    replicates: object,
+    truncation: object,
+    *eta: object,
 ) -> None:
     options = {"y": y, "trials": trials, "exposure": exposure, "replicates": replicates}
     if truncation is not None:

@@ -52,12 +52,12 @@ class Censored:
     Censored(lower=[ 0. 12. 20.], upper=[ 9. 12. inf])
     """
 
-    __slots__ = ("_counts_only", "axes", "lower", "notes", "upper")
+    __slots__ = ("_needs_counts", "axes", "lower", "notes", "upper")
 
     def __init__(self, lower: ArrayLike, upper: ArrayLike, *, notes: tuple[str, ...] = ()) -> None:
         self.lower, self.upper, self.axes = _paired(lower, "lower", upper, "upper")
         self.notes = notes
-        self._counts_only = False  # whether a marker's range would differ for measurements
+        self._needs_counts = False  # whether a marker's range would differ for measurements
         ordered = self.lower <= self.upper
         if not ordered.all():
             at = np.unravel_index(ordered.argmin(), ordered.shape)
@@ -175,7 +175,7 @@ class Censored:
 
         read = parse_cells(cells, markers, counts=counts, rounded_to=rounded_to, decimal=decimal)
         parsed = cls(read.lower, read.upper, notes=read.notes)._labelled(axis_labels(cells))
-        parsed._counts_only = getattr(read, "counts_only", False)
+        parsed._needs_counts = getattr(read, "needs_counts", False)
         return parsed
 
     @classmethod
@@ -183,7 +183,7 @@ class Censored:
         """For bounds that come from a checked response."""
         made = cls.__new__(cls)
         made.lower, made.upper, made.axes = lower, upper, (None,) * lower.ndim
-        made.notes, made._counts_only = (), False
+        made.notes, made._needs_counts = (), False
         return made
 
     def _labelled(self, axes: Axes) -> Censored:
@@ -201,7 +201,7 @@ class Censored:
     def __getitem__(self, index: ArrayLike | slice | tuple[object, ...]) -> Censored:
         """By position, as for an array. The labels follow."""
         picked = Censored(self.lower[index], self.upper[index], notes=self.notes)  # type: ignore[index]
-        picked._counts_only = self._counts_only
+        picked._needs_counts = self._needs_counts
         if any(labels is not None for labels in self.axes):
             picked.axes = _picked_axes(self.axes, index, picked.lower.ndim)
         return picked
@@ -315,7 +315,9 @@ def _picked_axes(axes: Axes, index: object, ndim: int) -> Axes:
             if np.ndim(key) == 0:
                 continue
             if np.asarray(key).dtype == bool:
-                common_labels([("the response", labels), *(("the mask", a) for a in axis_labels(key))])
+                common_labels(
+                    [("the response", labels), *(("the mask", a) for a in axis_labels(key))]
+                )
             key = np.asarray(key) if np.size(key) else slice(0)
         picked.append(None if labels is None else labels[key])
     return tuple(picked) if len(picked) == ndim else (None,) * ndim

@@ -115,9 +115,9 @@ def test_many_fits_on_a_cluster(client):
 
 
 def test_a_worker_killed_in_mid_fit(client, monkeypatch):
-    from censlik.distributed.arrays import DaskData
+    from censlik.distributed.fits import DaskProblem
 
-    passes, sums = [], DaskData.sums
+    passes, sums = [], DaskProblem.sums
 
     def sums_with_a_death(data, *arguments):
         passes.append(None)
@@ -129,7 +129,7 @@ def test_a_worker_killed_in_mid_fit(client, monkeypatch):
 
     matrix, X = left_censored()
     undisturbed = cl.fit(split(matrix), split(X), family="poisson")
-    monkeypatch.setattr(DaskData, "sums", sums_with_a_death)
+    monkeypatch.setattr(DaskProblem, "sums", sums_with_a_death)
     fit = cl.fit(split(matrix), split(X), family="poisson")
     assert len(passes) > 3
     assert_array_equal(fit.params, undisturbed.params)

@@ -11,12 +11,13 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import censlik as cl
-from censlik.fitting import batch as many
+from censlik import _calls
+from censlik.fitting import batch
 
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(many, "_CHUNK_ROWS", 500)
+    monkeypatch.setattr(batch, "_CHUNK_ROWS", 500)
 
 
 def assert_as_alone(fits, at, y, X, options):
@@ -178,7 +179,7 @@ def test_the_bar_shows_only_when_wanted(capsys, progress):
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_stops_the_run(monkeypatch, threads):
-    chunks, solve = [], many.solve
+    chunks, solve = [], _calls.solve
 
     def interrupted(*arguments):
         chunks.append(None)
@@ -186,7 +187,7 @@ def test_ctrl_c_stops_the_run(monkeypatch, threads):
             signal.raise_signal(signal.SIGINT)
         return solve(*arguments)
 
-    monkeypatch.setattr(many, "solve", interrupted)
+    monkeypatch.setattr(_calls, "solve", interrupted)
     with pytest.raises(KeyboardInterrupt):
         cl.fit_many(np.ones(10**5), family="poisson", by=np.arange(10**5) // 20, threads=threads)
     assert len(chunks) < 50

@@ -5,144 +5,131 @@ from __future__ import annotations
 import sys
 import threading
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, NoReturn, Protocol, TypeVar
 
 import numpy as np
 
-from .._arrays import Flags, Floats, Indices
+from .._arguments import in_range
+from .._arrays import Indices
 from .._threads import run_tasks, thread_count
-from .data import LocalData
-from .inputs import Inputs, in_range
-from .objective import LogPrior
-from .positions import renumbered
-from .solver import solve
+from ..data import ModelData
+from ..errors import DataError
+from .optimum import Optimum as Estimates  # noqa: F401
+from .passes import LocalProblems
 from .sums import Sums
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from tqdm import tqdm
+
+T = TypeVar("T")
 
 _CHUNK_ROWS = 1 << 18
 _CHUNK_SUMS = 1 << 18
 _QUIET_SECONDS = 1.0
 
 
-@dataclass
-class Estimates:
-    """One row a fit; see `Solution`."""
+class Batch(Protocol):
+    """The rows of fits that have the same coefficients, in memory or on a cluster."""
 
-    params: Floats
-    cov: Floats
-    loglik: Floats
-    status: Indices
-    iterations: Indices
-    at_fault: Flags
-    nobs: Floats
+    keys: pd.Index | Indices
+    template: ModelData  # for the family, shape and names; it need not hold the rows
+    ones: list[bool]  # for each coefficient, whether its column is an intercept
 
-    @classmethod
-    def empty(cls, count: int, size: int) -> Estimates:
-        whole, real = np.empty((2, count), np.int64), np.empty((2, count))
-        params, cov = np.empty((count, size)), np.empty((count, size, size))
-        return cls(params, cov, real[0], whole[0], whole[1], np.empty((count, size), bool), real[1])
+    def map_chunks(
+        self, function: Callable[[LocalProblems, slice], T], progress: bool | None = False
+    ) -> list[T]:
+        """``function(problems, their place among the keys)`` for each chunk of fits, in order."""
 
-    @classmethod
-    def joined(cls, parts: Sequence[Estimates]) -> Estimates:
-        return cls(
-            *(np.concatenate([getattr(p, field.name) for p in parts]) for field in fields(cls))
+    def rows_of(self, fit: int) -> ModelData:
+        """The prepared rows of the fit at this position."""
+
+
+class LocalBatch:
+    """Groups of rows, or responses that share the designs."""
+
+    def __init__(self, data: ModelData, threads: int | None = 1) -> None:
+        responses = data.responses
+        if (data.by is None) == (responses is None):
+            raise DataError(
+                "fit_many needs either by=groups, or a batch of responses such as a Censored of "
+                "shape (fits, n), and not both. For a single response, use fit."
+            )
+        if responses == 0:
+            raise DataError("The batch has no responses, so there is nothing to fit.")
+        self.template = self.data = data.retained(threads)
+        self.threads, self.ones = threads, data.columns_of_ones()
+        self.order: Indices | None = None  # lists the rows group by group, unless they are so
+        self.keys: pd.Index | Indices
+        if data.by is None or data.keys is None:
+            self.counts = np.full(responses or 0, len(data))
+            self.keys = np.arange(len(self.counts)) if data.keys is None else data.keys
+        else:
+            counts = np.bincount(data.by)
+            self.counts, self.keys = counts[counts > 0], data.keys[np.flatnonzero(counts)]
+            if (data.by[1:] < data.by[:-1]).any():
+                # NumPy sorts 16-bit keys by radix, several times as fast.
+                self.order = data.by.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
+        self.starts = np.concatenate([[0], self.counts.cumsum()])
+        self._mapped = False
+
+    def map_chunks(
+        self, function: Callable[[LocalProblems, slice], T], progress: bool | None = False
+    ) -> list[T]:
+        if self._mapped:
+            self.data.require_unchanged(threads=self.threads)
+        self._mapped = True
+        cuts = _chunk_cuts(self.counts, len(self.ones))
+        outer = min(thread_count(self.threads), len(cuts) - 1)
+
+        def run(i: int) -> T:
+            fits = slice(int(cuts[i]), int(cuts[i + 1]))
+            result = function(self._problems(fits, self.threads if outer == 1 else 1), fits)
+            bar.update(fits.stop - fits.start)
+            return result
+
+        bar = _Progress(len(self.counts), progress)
+        try:
+            return run_tasks(run, len(cuts) - 1, outer)
+        finally:
+            bar.close()
+
+    def rows_of(self, fit: int) -> ModelData:
+        self.data.require_unchanged(threads=self.threads)
+        rows = self._rows(slice(fit, fit + 1)).prepared(self.threads)
+        return replace(rows, by=None, keys=None).retained(self.threads)
+
+    def _problems(self, fits: slice, threads: int | None) -> LocalProblems:
+        data, starts = (
+            self._rows(fits).prepared(threads),
+            self.starts[fits] - self.starts[fits.start],
         )
+        design_rows = starts if self.data.by is not None else np.zeros_like(starts)
+        spans = np.column_stack([starts, design_rows, self.counts[fits]])
+        problems = LocalProblems(data, spans, threads)
+        if not in_range(problems.summary):
+            self.data.check_designs(self.data.coefficient_names(self.ones))
+        return problems
 
-    def put(self, fits: slice, source: Any) -> None:
-        for field in fields(self):
-            if hasattr(source, field.name):
-                getattr(self, field.name)[fits] = getattr(source, field.name)
-
-
-class Batch(ABC):
-    """How the rows of `inputs` divide among fits."""
-
-    inputs: Inputs
-    counts: Indices
-
-    @abstractmethod
-    def chunk(self, fits: slice) -> tuple[Inputs, Indices]:
-        """These fits' rows end to end, and the first row of each in the chunk's designs."""
-
-    @abstractmethod
-    def locate(self, fits: slice, row: int) -> tuple[int, int | None]:
-        """A chunk's row as the user counts it, with its response if there are several."""
-
-
-class SharedDesign(Batch):
-    def __init__(self, inputs: Inputs) -> None:
-        self.inputs = inputs
-        count, self.n = inputs.shape
-        self.counts = np.full(count, self.n)
-
-    def chunk(self, fits: slice) -> tuple[Inputs, Indices]:
-        count = fits.stop - fits.start
+    def _rows(self, fits: slice) -> ModelData:
+        """These fits' rows end to end. Shared designs are not repeated."""
+        data, count = self.data, fits.stop - fits.start
+        if data.by is not None:
+            span = slice(self.starts[fits.start], self.starts[fits.stop])
+            return data.take(span if self.order is None else self.order[span])
 
         def flat(values: np.ndarray, axis: int) -> np.ndarray:
             own = values[fits] if values.ndim + axis else values
             shape = values.shape[axis:]
             return np.broadcast_to(own, (count, *shape)).reshape(-1, *shape[1:])
 
-        return self.inputs.map_rows(flat), np.zeros(count, np.int64)
-
-    def locate(self, fits: slice, row: int) -> tuple[int, int | None]:
-        return row % self.n, fits.start + row // self.n
-
-
-class Groups(Batch):
-    """`order` lists the rows group by group, or is None if they are in that order already."""
-
-    def __init__(self, inputs: Inputs, counts: Indices, order: Indices | None) -> None:
-        self.inputs, self.counts, self.order = inputs, counts, order
-        self.starts = np.concatenate([[0], counts.cumsum()])
-
-    def chunk(self, fits: slice) -> tuple[Inputs, Indices]:
-        span = slice(self.starts[fits.start], self.starts[fits.stop])
-        rows = span if self.order is None else self.order[span]
-        whole = self.order is None and fits == slice(0, len(self.counts))
-        return self.inputs if whole else self.inputs.take(rows), self.starts[fits] - span.start
-
-    def locate(self, fits: slice, row: int) -> tuple[int, int | None]:
-        row += self.starts[fits.start]
-        return row if self.order is None else self.order[row], None
-
-
-def fit_batch(
-    batch: Batch,
-    names: list[str],
-    prior: LogPrior | None,
-    robust: bool,
-    threads: int | None,
-    progress: bool | None = False,
-) -> Estimates:
-    cuts = _chunk_cuts(batch.counts, len(names))
-    estimates = Estimates.empty(len(batch.counts), len(names))
-    outer = min(thread_count(threads), len(cuts) - 1)
-    inner = threads if outer == 1 else 1
-
-    def fit_chunk(i: int) -> None:
-        fits = slice(int(cuts[i]), int(cuts[i + 1]))
-        inputs, design_rows = batch.chunk(fits)
-        with renumbered(lambda row, _: batch.locate(fits, row)):
-            model = inputs.model(inner)
-        counts = batch.counts[fits]
-        starts = counts.cumsum() - counts
-        data = LocalData(model, np.column_stack([starts, design_rows, counts]), inner)
-        if not in_range(data.summary):
-            batch.inputs.check_designs(names)
-        estimates.put(fits, solve(data, prior, robust))
-        weights = model.freq_weights
-        estimates.nobs[fits] = counts if weights is None else np.add.reduceat(weights, starts)
-        bar.update(len(counts))
-
-    bar = _Progress(len(batch.counts), progress)
-    try:
-        run_tasks(fit_chunk, len(cuts) - 1, outer)
-    finally:
-        bar.close()
-    return estimates
+        rows = data.map_columns(flat)
+        rows.labels = data.labels._replace(
+            first_response=(data.labels.first_response or 0) + fits.start
+        )
+        return rows
 
 
 def _chunk_cuts(counts: Indices, size: int) -> Indices:
@@ -165,7 +152,7 @@ class _Progress:
         self.wanted = on_terminal if wanted is None else wanted
         self.due = time.monotonic() + (_QUIET_SECONDS if wanted is None else 0)
         self.total, self.done, self.lock = total, 0, threading.Lock()
-        self.bar: Any = None
+        self.bar: tqdm[NoReturn] | None = None
 
     def update(self, count: int) -> None:
         with self.lock:

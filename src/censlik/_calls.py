@@ -1,0 +1,213 @@
+"""From a call's arguments to a result, by way of data, objective and optimum."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from ._arguments import in_range
+from ._arrays import is_lazy
+from ._censoring_codes import check_codes
+from ._threads import checked_threads
+from ._wide import matched_sheet, of_samples, split_batched
+from .data import ALL_MISSING, ModelData
+from .errors import DataError, RowLabels
+from .families import Family, find_family
+from .fitting.batch import Batch, LocalBatch
+from .fitting.objective import LogPrior
+from .fitting.optimum import Optimum
+from .fitting.passes import LocalProblems, Problems
+from .fitting.solver import solve
+from .fitting.status import Status, fit_error
+from .results.fit import Fit
+from .results.many import ManyFits
+from .results.record import Record
+
+if TYPE_CHECKING:
+    from .formula.encoder import Encoder as Formula
+
+Arguments = dict[str, object]
+
+_FORMULA_ONLY = ("markers", "marker_column", "rounded_to", "totals")
+_NOT_OF_ROWS = ("family", "link", "cov", "prior", "threads", "progress", "graph", "unmatched")
+
+
+def fit_one(given: Arguments) -> Fit:
+    family, cov_type, threads = _settings(given)
+    ((arguments, formula),) = _as_arrays(family, given)
+    problems: Problems
+    if _distributed(arguments):
+        from .distributed.fits import DaskProblem
+
+        problems = lazy = DaskProblem(family, arguments)
+        data = lazy.template
+    else:
+        data = _read(family, arguments)
+        if (responses := data.responses) is not None:
+            shape = responses, len(data)
+            raise DataError(f"The data have shape {shape}. Only fit_many takes a batch.")
+        data = data.prepared(threads).retained(threads)
+        problems = LocalProblems(data, threads=threads)
+    names = data.coefficient_names(problems.ones)
+    if not in_range(problems.summary):
+        problems.map(lambda part: part.model.check_designs(names))
+    prior = _log_prior(given["prior"], data, names, problems.ones)
+    optimum = solve(problems, prior, cov_type != "observed")
+    if not optimum.ok[0]:
+        at_fault = [names[j] for j in np.flatnonzero(optimum.at_fault[0])]
+        raise fit_error(Status(optimum.status[0]), at_fault, family, data.scale is not None)
+    record = Record.of(
+        problems,
+        optimum,
+        names=names,
+        labelled=data.mean_names is not None,
+        prior=prior,
+        cov_type=cov_type,
+        notes=list(data.notes),
+        formula=formula,
+    )
+    local = isinstance(problems, LocalProblems)
+    return Fit(record, data.y if local else None, data.labels.of_rows() if local else None)
+
+
+def fit_batch(given: Arguments) -> ManyFits:
+    family, cov_type, threads = _settings(given)
+    ((arguments, _),) = _as_arrays(family, given)
+    batch: Batch
+    if _distributed(arguments):
+        from .distributed.fits import DaskBatch
+
+        batch = DaskBatch(family, arguments)
+    else:
+        batch = LocalBatch(_read(family, arguments), threads)
+    data = batch.template
+    names = data.coefficient_names(batch.ones)
+    prior = _log_prior(given["prior"], data, names, batch.ones)
+    optimum = Optimum.joined(
+        batch.map_chunks(
+            lambda problems, _: solve(problems, prior, cov_type != "observed"),
+            cast(bool | None, given["progress"]),
+        )
+    )
+    return ManyFits(family, np.asarray(batch.keys), optimum, names, data.shape[0], list(data.notes))
+
+
+def _settings(given: Arguments) -> tuple[Family, str, int | None]:
+    """The family, the kind of covariance and the threads."""
+    family = find_family(cast(str, given["family"]), cast(str | None, given["link"]))
+    for name, choices in (
+        ("missing", ("raise", "drop")),
+        ("cov", ("observed", "robust", None)),
+        ("unmatched", ("raise", "island")),
+    ):
+        if given[name] not in choices:
+            raise ValueError(
+                f'{name} must be "{choices[0]}" or "{choices[1]}", not {given[name]!r}.'
+            )
+    cov_type = cast(str, given["cov"] or "observed")
+    for name, implied in (
+        ("sampling_weights", "robust"),
+        ("cluster", "cluster"),
+        ("strata", "survey"),
+    ):
+        if given[name] is not None:
+            if given["cov"] == "observed":
+                raise ValueError(f'{name} needs a robust covariance: remove cov="observed".')
+            cov_type = implied
+    return family, cov_type, checked_threads(cast(int | None, given["threads"]))
+
+
+def _as_arrays(family: Family, given: Arguments) -> list[tuple[Arguments, Formula | None]]:
+    """The arguments with any formula turned into arrays: one set for each distinct design."""
+    options = {k: v for k, v in given.items() if v is not None and k not in _NOT_OF_ROWS}
+    y, X, table = options.pop("y", None), options.pop("X", None), options.pop("data", None)
+    if isinstance(y, str):
+        if X is not None and table is not None:
+            raise TypeError("The table is given twice: as the second argument and as data=.")
+        return _built(family, y, X if table is None else table, options)
+    if isinstance(X, str):
+        return _on_sheet(family, y, X, table, options)
+    if table is not None:
+        raise TypeError("data needs a formula. Give one, or give a design as the second argument.")
+    if isinstance(options.get("scale"), str):
+        raise ValueError("scale can be a formula only if the model is one. Give a design.")
+    if options.get("totals") == "raise":
+        del options["totals"]
+    for name in _FORMULA_ONLY:
+        if name in options:
+            raise TypeError(f"{name} needs a formula. For arrays, use Censored.parse.")
+    return [({"y": np.nan if y is None else y, "X": X, **options}, None)]
+
+
+def _built(
+    family: Family, text: str, table: object, options: Arguments
+) -> list[tuple[Arguments, Formula | None]]:
+    from .formula.build import build
+
+    options.pop("totals")
+    b = build(text, table, family=family.name, **options)
+    y = (b.y[:, 0], b.y[:, 1]) if is_lazy(b.y) else b.y
+    n, gone = b.X.shape[0], b.rows.dropped
+    labels = RowLabels(
+        b.rows.index, None if gone is None else np.delete(np.arange(n + len(gone)), gone)
+    )
+    named = {
+        "mean_names": b.names,
+        "scale_names": b.scale_names,
+        "notes": b.notes,
+        "labels": labels,
+    }
+    return [({"y": y, "X": b.X, **b.options, **named}, b.encoder)]
+
+
+def _on_sheet(
+    family: Family, y: object, text: str, table: object, options: Arguments
+) -> list[tuple[Arguments, Formula | None]]:
+    """A response of its own, with a formula such as "~ condition" on a sheet of samples."""
+    if text.partition("~")[0].strip() and "~" in text:
+        raise ValueError("The response is given twice. Leave the formula's left side out: '~ x'.")
+    if options.get("by") is not None:
+        raise ValueError("by needs the response in the table, and on the formula's left side.")
+    sheet = matched_sheet(y, table)
+    options, own = split_batched(y, options, reordered=sheet is not table)
+    ((arguments, formula),) = _built(family, text if "~" in text else f"~ {text}", sheet, options)
+    labels = cast(RowLabels, arguments["labels"])
+    n = np.shape(arguments["X"])[0] if labels.given is None else len(labels.given)  # type: ignore[arg-type]
+    return [(arguments | of_samples(own, n, labels.positions), formula)]
+
+
+def _distributed(arguments: Arguments) -> bool:
+    if "dask" not in sys.modules:
+        return False
+    return any(
+        is_lazy(array)
+        for value in arguments.values()
+        for array in (value if isinstance(value, tuple) and len(value) == 2 else (value,))
+    )
+
+
+def _read(family: Family, arguments: Arguments) -> ModelData:
+    data = ModelData.read(family, arguments)
+    if not len(data):
+        raise DataError(ALL_MISSING)
+    if (
+        (scale := data.scale) is not None
+        and scale.shape[1] == 1
+        and scale.min() == scale.max() == 1
+    ):
+        data = replace(data, scale=None)
+    check_codes(data.matrix)
+    return data
+
+
+def _log_prior(
+    prior: object, data: ModelData, names: list[str], ones: list[bool]
+) -> LogPrior | None:
+    if prior is None:
+        return None
+    from .priors import resolve
+
+    return resolve(prior, names, data.shape[0], data.family, ones)

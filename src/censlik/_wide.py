@@ -1,0 +1,79 @@
+"""A wide table of features by samples, matched to its sheet of samples."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ._arguments import as_response, response_shape
+from ._arrays import Indices, is_lazy
+from ._labels import axis_labels
+from ._rows import SIZE_KEYWORDS
+from .errors import DataError
+from .response import Censored
+from .wording import listing, quoted
+
+_BATCHED = (*SIZE_KEYWORDS, "offset", "freq_weights", "sampling_weights")
+
+
+def matched_sheet(y: object, sheet: object) -> object:
+    """The sheet's rows in the order of the response's samples."""
+    samples, index = (None, *axis_labels(y))[-1], (*axis_labels(sheet), None)[0]
+    if not isinstance(y, Censored) and hasattr(y, "columns"):
+        raise DataError(
+            "A wide table needs its limits. Give Censored.below(table, limit), or "
+            "Censored(table, table) if every value is exact."
+        )
+    if samples is None or index is None or samples.equals(index):
+        return sheet
+    for labels, where in (samples, "response"), (index, "data"):
+        if not labels.is_unique:
+            twice = quoted(labels[labels.duplicated()][0])
+            raise DataError(f"The sample {twice} is in the {where} twice, so it cannot be matched.")
+    positions = index.get_indexer(samples)
+    if (positions < 0).any():
+        raise DataError(
+            f"The index of data lacks the samples {listing(map(quoted, samples[positions < 0]))}. "
+            f"It holds {listing(map(quoted, index), 3)}. Make the samples' names its index."
+        )
+    return sheet.take(positions)  # type: ignore[attr-defined]
+
+
+def split_batched(
+    y: object, options: Mapping[str, object], reordered: bool
+) -> tuple[dict[str, object], dict[str, object]]:
+    """The options that a formula reads, and the response with any that are batched like it."""
+    own: dict[str, object] = {"y": y if is_lazy(y) else as_response(y)}
+    rest = dict(options)
+    for name, value in options.items():
+        ends = value if name == "truncation" and isinstance(value, (tuple, list)) else (value,)
+        if name in (*_BATCHED, "truncation") and any(np.ndim(end) == 2 for end in ends):
+            own[name] = rest.pop(name)
+        elif reordered and isinstance(value, np.ndarray) and value.ndim:
+            raise DataError(
+                f"The samples are in one order in the response and in another in data, so it is "
+                f"ambiguous which {name} follows. Make it a column of data.",
+                option=name,
+            )
+    return rest, own
+
+
+def of_samples(own: Mapping[str, object], n: int, kept: Indices | None) -> dict[str, object]:
+    """What `split_batched` held back, for those of the sheet's n rows that the formula kept."""
+    y = own["y"]
+    if not is_lazy(y) and (samples := response_shape(y)[-1]) != n:  # type: ignore[arg-type]
+        raise DataError(f"The response has {samples:,} samples, but data has {n:,} rows.")
+
+    def cut(value: object) -> object:
+        if isinstance(value, (tuple, list)):
+            return tuple(map(cut, value))
+        if np.ndim(value) == 0:
+            return value
+        return value.iloc[:, kept] if hasattr(value, "iloc") else np.asarray(value)[..., kept]
+
+    if kept is None:
+        return dict(own)
+    rows_last = isinstance(y, Censored) or np.ndim(y) == 1
+    options = {name: cut(value) for name, value in own.items() if name != "y"}
+    return options | {"y": y[..., kept] if rows_last else y[..., kept, :]}  # type: ignore[index]

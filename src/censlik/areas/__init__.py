@@ -1,0 +1,1 @@
+"""Rates of areas: neighbours, standard populations and maps."""

@@ -1,0 +1,138 @@
+"""One fit, or a batch, on partitions. Only coefficients and sums travel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import replace
+from typing import TypeVar
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+
+from .._arrays import Indices
+from .._cached import cached_property
+from ..data import ALL_MISSING, ModelData, dropped_note
+from ..errors import DataError
+from ..families import Family
+from ..fitting.batch import LocalBatch
+from ..fitting.partition import Partition
+from ..fitting.passes import LocalProblems, Problems
+from .arrays import by_responses, by_rows, on_each, opaque
+
+T = TypeVar("T")
+
+
+class DaskProblem(Problems):
+    """One problem whose rows are partitioned."""
+
+    def __init__(self, family: Family, arguments: Mapping[str, object]) -> None:
+        parts, self.template, rows = _rows(family, arguments)
+        prepare = dask.delayed(lambda data: Partition(data.prepared(1)))
+        self.parts = dask.persist(*map(prepare, parts))
+        nobs, clusters, self._censoring = zip(*self.map(_totals), strict=True)
+        data = self.template
+        self.family, self.shape, self.sparse = family, data.shape, data.sparse
+        self.counts, self.nobs, self.clusters = np.array([rows]), sum(nobs), max(clusters)
+        self.truncated, self.modelled_scale = data.truncation is not None, data.scale is not None
+        self.weighted, self.sampled = data.weights is not None, data.sampling_weights is not None
+
+    def map(self, function: Callable[..., T], *args: object) -> list[T]:
+        def quietly(part: Partition, *args: object) -> T:
+            with np.errstate(all="ignore"):
+                return function(part, *args)
+
+        # What has travelled may be read-only or misaligned, and sums are added to in place.
+        return deepcopy(on_each(self.parts, quietly, *args))
+
+    def censoring(self) -> dict[str, float]:
+        return {kind: sum(part[kind] for part in self._censoring) for kind in self._censoring[0]}
+
+    @cached_property
+    def model(self) -> ModelData:
+        whole = ModelData.joined(on_each(self.parts, lambda part: part.model))
+        labels = whole.labels
+        if (
+            labels.positions is not None
+            and labels.positions[-1] == len(whole) - 1
+            and not self.template.notes
+        ):
+            labels = labels._replace(positions=None)
+        return replace(whole, labels=labels, notes=self.template.notes).prepared()
+
+
+def _totals(part: Partition) -> tuple[float, int, dict[str, float]]:
+    data = part.model
+    return data.nobs, 0 if data.cluster is None else int(data.cluster.max()) + 1, data.censoring()
+
+
+def _rows(family: Family, arguments: Mapping[str, object]) -> tuple[list[Delayed], ModelData, int]:
+    """The partitions that have rows, a ModelData like theirs with none, and how many they have."""
+    parts, given = by_rows(family, arguments)
+    lengths = on_each(parts, len)
+    if not sum(lengths):
+        raise DataError(ALL_MISSING)
+    parts = [part for part, length in zip(parts, lengths, strict=True) if length]
+    template = on_each(parts[:1], ModelData.take, np.zeros(0, np.int64))[0]
+    dropped = (dropped_note(given - sum(lengths)),) * (given > sum(lengths))
+    template.notes = (*arguments.get("notes", ()), *dropped)  # type: ignore[misc]
+    return parts, template, sum(lengths)
+
+
+class DaskBatch:
+    """Many fits, each wholly on one worker. It is a `Batch`."""
+
+    def __init__(self, family: Family, arguments: Mapping[str, object]) -> None:
+        if arguments.get("by") is None:
+            parts = by_responses(family, arguments)
+            self.template = on_each(parts[:1], ModelData.take, np.zeros(0, np.int64))[0]
+        else:
+            parts, self.template, _ = _rows(family, arguments)
+            parts = _whole_groups(parts, len(self.template.keys))  # type: ignore[arg-type]
+        self.parts = dask.persist(*map(dask.delayed(LocalBatch), parts))
+        keys, ones = zip(*on_each(self.parts, lambda batch: (batch.keys, batch.ones)), strict=True)
+        self.starts = np.cumsum([0, *map(len, keys)])
+        self.ones = np.all(ones, axis=0).tolist()
+        by = arguments.get("by")
+        self.keys = np.arange(self.starts[-1]) if by is None else keys[0].append(list(keys[1:]))
+
+    def map_chunks(
+        self, function: Callable[[LocalProblems, slice], T], progress: bool | None = False
+    ) -> list[T]:
+        def run(batch: LocalBatch, first: int) -> list[T]:
+            return batch.map_chunks(
+                lambda problems, fits: function(
+                    problems, slice(first + fits.start, first + fits.stop)
+                )
+            )
+
+        tasks = map(dask.delayed(run), self.parts, self.starts.tolist())
+        return [result for results in dask.compute(*tasks) for result in results]
+
+    def rows_of(self, fit: int) -> ModelData:
+        i = int(np.searchsorted(self.starts, fit, "right")) - 1
+        return on_each(self.parts[i : i + 1], LocalBatch.rows_of, int(fit - self.starts[i]))[0]
+
+
+def _whole_groups(parts: list[Delayed], groups: int) -> list[Delayed]:
+    """Deal the groups, in order, into buckets of about a partition's size."""
+    present = on_each(parts, lambda data: np.unique(data.by, return_counts=True))
+    counts = np.zeros(groups, np.int64)
+    for codes, rows in present:
+        counts[codes] += rows
+    buckets = (counts.cumsum() - counts) * len(parts) // counts.sum()
+
+    def within(data: ModelData, members: Indices) -> ModelData:
+        return data.take(np.flatnonzero(np.isin(data.by, members)))  # type: ignore[arg-type]
+
+    joined = []
+    for bucket in np.unique(buckets[counts > 0]):
+        members = opaque(np.flatnonzero(buckets == bucket))
+        pieces = [
+            dask.delayed(within)(part, members)
+            for part, (codes, _) in zip(parts, present, strict=True)
+            if (buckets[codes] == bucket).any()
+        ]
+        joined.append(dask.delayed(ModelData.joined)(pieces))
+    return joined

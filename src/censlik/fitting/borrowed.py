@@ -1,0 +1,3 @@
+class Borrowed:
+    def __init__(self, data):
+        self.check = data.model.require_unchanged
