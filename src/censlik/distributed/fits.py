@@ -88,8 +88,9 @@ class DaskBatch:
             parts = by_responses(family, arguments)
             self.template = on_each(parts[:1], ModelData.take, np.zeros(0, np.int64))[0]
         else:
-            parts, self.template, _ = _rows(family, arguments)
-            parts = _whole_groups(parts, len(self.template.keys))  # type: ignore[arg-type]
+            # The cluster keeps these partitions only for as long as we refer to them.
+            self._rows, self.template, _ = _rows(family, arguments)
+            parts = _whole_groups(self._rows, len(self.template.keys))  # type: ignore[arg-type]
         self.parts = dask.persist(*map(dask.delayed(LocalBatch), parts))
         keys, ones = zip(*on_each(self.parts, lambda batch: (batch.keys, batch.ones)), strict=True)
         self.starts = np.cumsum([0, *map(len, keys)])
