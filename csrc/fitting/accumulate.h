@@ -12,9 +12,10 @@ typedef enum {
     SUM_START,      /* least squares on a guess at each eta; extra: the fourth powers of
                      * censored rows' counts, or replicates */
     SUM_GRAM,       /* the designs' cross-products over informative rows */
-    SUM_DIRECTION   /* with eta a direction: how far rows move against their open side (value)
+    SUM_DIRECTION,  /* with eta a direction: how far rows move against their open side (value)
                      * and along it (extra), those sides (gradient), and the cross-product of
                      * the rows that have none (information) */
+    SUM_UNSATURATED /* as SUM_GRAM, without the open rows whose probability has all but reached 1 */
 } sum_kind;
 
 /* One row's part in each sum, before the designs multiply it. */

@@ -169,6 +169,23 @@ static void likelihood_terms(const fit_model *model, sum_kind kind, size_t first
     }
 }
 
+/* A climb to a supremum leaves the rows that run off within 1e-8 of a log-likelihood of 0. */
+#define SATURATED 1e-5
+
+static void unsaturated_terms(const fit_model *model, size_t first, size_t n, const double *eta,
+                              censlik_column log_scale, block_column *terms)
+{
+    likelihood_terms(model, SUM_VALUE, first, n, eta, log_scale, terms);
+    for (size_t i = 0; i < n; i += LANES) {
+        const row_shape row = load_shape(model, first, i, n);
+        const mask saturated = (row.open_below | row.open_above) &
+                               v_gt(v_load(terms[VALUE] + i), -SATURATED * row.weight);
+        const vec used = v_keep(row.informative & ~saturated, 1.0);
+        UNROLLED for (int term = D_ETA; term < TERMS; term++)
+            v_store(terms[term] + i, term == ETA_ETA || term == SCALE_SCALE ? -used : v_set(0.0));
+    }
+}
+
 /* Adds the offset to eta. eta and the terms run on to a whole vector, where the terms are 0.
  * Terms that do not apply are left as they were. */
 static void block_terms(const fit_model *model, sum_kind kind, size_t first, size_t n, double *eta,
@@ -183,6 +200,8 @@ static void block_terms(const fit_model *model, sum_kind kind, size_t first, siz
             v_store(eta + i, v_load(eta + i) + load_column(model->offset, first, i, n));
     if (kind == SUM_START)
         start_terms(model, first, n, eta, terms);
+    else if (kind == SUM_UNSATURATED)
+        unsaturated_terms(model, first, n, eta, log_scale, terms);
     else
         likelihood_terms(model, kind, first, n, eta, log_scale, terms);
 }

@@ -37,6 +37,7 @@ class Ascent:
     sums: Sums
     converged: Flags
     pivot: Floats
+    decrement: Floats  # twice the gain that the last Newton step promised
     iterations: Indices
     heading: Floats  # the last step taken from a positive definite information
 
@@ -120,7 +121,7 @@ def _in_order(ends: list[tuple[Indices, Ascent]]) -> Ascent:
 
     theta = joined("theta")
     sums = Sums(joined("sums.data"), theta.shape[1])
-    rest = map(joined, ("converged", "pivot", "iterations", "heading"))
+    rest = map(joined, ("converged", "pivot", "decrement", "iterations", "heading"))
     return Ascent(joined("which"), theta, sums, *rest)
 
 
@@ -171,7 +172,16 @@ class _Climb:
     def ascent(self, iteration: int) -> Ascent:
         converged = self.state[:, _VERDICT] == _CONVERGED
         steps = converged.astype(np.int64) + iteration
-        return Ascent(self.which, self.next, self.sums, converged, self.pivot, steps, self.heading)
+        return Ascent(
+            self.which,
+            self.next,
+            self.sums,
+            converged,
+            self.pivot,
+            self.state[:, _DECREMENT],
+            steps,
+            self.heading,
+        )
 
     def advance(self) -> None:
         """The line search. It leaves a radius of 0 where no step gains."""

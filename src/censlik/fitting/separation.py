@@ -44,10 +44,10 @@ def separated_coefficients(
     if objective.prior is not None:
         shape.information[:] += objective.pinned_gram(which, p)
     left = np.flatnonzero(unsettled & shape.gradient.any(axis=1))
-    left = left[~_held(shape[left])]
+    left = left[shape[left].singular()]  # or the rows with no open side fix everything
     if len(left) and p <= _WIDEST_PROJECTED:
         free = np.zeros((len(which), p, p))
-        free[left] = _onto_null_space(shape.information[left])
+        free[left] = shape[left].onto_null_space()
         for guess in (heading[:, :p], theta[:, :p], shape.gradient):
             left = left[attempt(left, np.einsum("bjk,bk->bj", free[left], guess[left]))[0]]
     for i in left:
@@ -69,18 +69,6 @@ def _test(objective: Regression, which: Indices, direction: Floats) -> tuple[Fla
         )
         rounding = np.maximum(least, _ROUNDING * sums.weight * sizes.max(axis=1))
     return (sums.value <= rounding) & (sums.extra > 1e3 * np.maximum(least, sums.value)), sums
-
-
-def _held(shape: Sums) -> Flags:
-    """Whether the rows with no open side, and the priors, leave no direction free."""
-    present = (shape.diagonal > 1e-18).all(axis=1)
-    return present & (shape.solve()[1] > 1e-9)
-
-
-def _onto_null_space(gram: Floats) -> Floats:
-    values, vectors = np.linalg.eigh(gram)
-    vectors = vectors * (values <= 1e-12 * values[:, -1:])[:, None, :]
-    return vectors @ vectors.swapaxes(1, 2)
 
 
 def _tidied(objective: Regression, which: Indices, guess: Floats) -> Floats:

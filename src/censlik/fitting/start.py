@@ -33,7 +33,7 @@ def starting_point(objective: Regression) -> tuple[Floats, Flags, Flags]:
         if refinable:
             theta = _refined(objective, theta[0], sampled.sums.inverse()[0] / THINNING)
         return theta, np.ones(1, bool), collinear
-    theta, pivot, informed, sums = _least_squares(objective, everyone)
+    theta, pivot, informed, sums = least_squares(objective, everyone)
     weak = (informed & ~(pivot > _WEAK_PIVOT)).nonzero()[0]
     if len(weak) and not can_rebase(objective.problems):
         # Only a singular design merits the search. Rounding can inflate its pivot, but the
@@ -43,7 +43,7 @@ def starting_point(objective: Regression) -> tuple[Floats, Flags, Flags]:
     if len(weak):
         collinear[weak] = collinear_columns(objective, weak)
         if len(weak := weak[~collinear[weak].any(axis=1)]):
-            theta[weak] = _least_squares(objective, weak)[0]
+            theta[weak] = least_squares(objective, weak)[0]
     elif refinable and informed[0]:
         # Without a scale, the weights of the least squares are close to the curvatures.
         sums = objective(everyone, theta) if size > objective.blocks.n_mean else sums
@@ -61,7 +61,7 @@ def _fit_sample(objective: Regression) -> Ascent | None:
     if (sampled := _fit_sample(smaller)) is not None:
         theta = sampled.theta
     else:
-        theta, pivot, informed, _ = _least_squares(smaller, only)
+        theta, pivot, informed, _ = least_squares(smaller, only)
         if not (informed[0] and pivot[0] > _WEAK_PIVOT):
             return None
     ascent = maximise(smaller, only, theta)
@@ -97,7 +97,7 @@ def _refined(objective: Regression, point: Floats, inverse: Floats) -> Floats:
     return point[None]
 
 
-def _least_squares(objective: Regression, which: Indices) -> tuple[Floats, Floats, Flags, Sums]:
+def least_squares(objective: Regression, which: Indices) -> tuple[Floats, Floats, Flags, Sums]:
     """The start, the least pivot of its equations, whether there is anything to fit, the sums."""
     p, size = objective.blocks.n_mean, objective.coordinates.size
     theta, pivot, sums, squares = _regress(objective, which, np.zeros((len(which), size)))

@@ -24,6 +24,9 @@ class Status(IntEnum):
     NOT_CONVERGED = 8
     ONE_CLUSTER = 9
     ZERO_VARIANCE = 10
+    ONE_GROUP = 11
+    ONE_ROW_A_GROUP = 12
+    VARIANCE_TO_INFINITY = 13
 
     @property
     def label(self) -> str:
@@ -73,7 +76,18 @@ _MESSAGES = {
         "extreme values, and that any offset is on the scale of the linear predictor (for counts, "
         "a logarithm). Or use a simpler model, or give a proper prior."
     ),
-    Status.ONE_CLUSTER: "A cluster-robust covariance needs at least two clusters, not one.",
+    Status.ONE_CLUSTER: (
+        "A cluster-robust covariance needs at least two clusters, and two in each stratum."
+    ),
+    Status.ONE_GROUP: "A variance needs at least two groups or levels, but {names} has only one.",
+    Status.ONE_ROW_A_GROUP: (
+        "Each group has one row, so {names} cannot be told from the rows' own spread. Remove the "
+        "random term."
+    ),
+    Status.VARIANCE_TO_INFINITY: (
+        "The likelihood has no maximum: it keeps rising as {names} runs to infinity, because each "
+        "group is wholly censored on one side, or at one end of its range."
+    ),
 }
 
 

@@ -25,6 +25,7 @@ class Kind(IntEnum):
     START = 3
     GRAM = 4
     DIRECTION = 5
+    UNSATURATED = 6
 
 
 class Sums:
@@ -105,6 +106,16 @@ class Sums:
             for i in range(count):
                 step[i], pivot[i] = solve(self.information[i], self.gradient[i])
         return step, pivot
+
+    def singular(self) -> Flags:
+        """Of cross-products of a design: whether some direction moves none of its rows."""
+        return ~((self.diagonal > 1e-18).all(axis=1) & (self.solve()[1] > 1e-9))
+
+    def onto_null_space(self) -> Floats:
+        """The projections on those directions."""
+        values, vectors = np.linalg.eigh(self.information)
+        vectors = vectors * (values <= 1e-12 * values[:, -1:])[:, None, :]
+        return vectors @ vectors.swapaxes(1, 2)
 
     def inverse(self) -> Floats:
         inverse = np.empty((len(self.data), self.size, self.size))

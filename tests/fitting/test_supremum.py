@@ -1,0 +1,81 @@
+"""The limit of a separated fit, refits under constraints, and profile bounds."""
+
+import numpy as np
+import pytest
+from fit_cases import FAMILIES, design, of_rows, simulate
+from numpy.testing import assert_allclose
+
+import censlik as cl
+from censlik.families import find_family
+from censlik.fitting.passes import LocalProblems
+from censlik.fitting.solver import solve
+from censlik.fitting.supremum import supremum
+
+GROUP = np.arange(48) % 4
+
+
+def limit_of(y, X, family, **options):
+    from censlik.fitting.inputs import Inputs
+
+    problems = LocalProblems(Inputs.read(find_family(family), y, X, options).model(1))
+    return supremum(problems, solve(problems))
+
+
+def hiding(groups, family, seed):
+    """Columns: an intercept, a covariate, and groups 1 to 3. `groups` are wholly "at most 4"."""
+    rng = np.random.default_rng(seed)
+    X = np.column_stack([design(rng, 48, 2), np.eye(4)[GROUP, 1:]])
+    y, options = simulate(rng, family, X)
+    hidden = np.isin(GROUP, groups)
+    return cl.Censored(np.where(hidden, -np.inf, y.lower), np.where(hidden, 4, y.upper)), X, options
+
+
+def contrast(limit, *weights):
+    return np.pad(weights, (0, limit.theta.shape[1] - len(weights))).astype(float)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_finite_part_is_the_fit_of_the_other_groups(family, seed):
+    y, X, options = hiding([0], family, seed)
+    limit, rest = limit_of(y, X, **options), GROUP > 0
+    fit = cl.fit(y[rest], X[rest][:, [0, 1, 3, 4]], **of_rows(options, rest))
+    assert_allclose(limit.value, fit.loglik, atol=1e-7)
+    contrasts = np.array([contrast(limit, 0, 1), contrast(limit, 0, 0, -1, 1)])
+    assert limit.determines(contrasts).all()
+    assert not limit.determines(np.eye(len(contrasts.T))[[0, 2, 3]]).any()
+    assert_allclose(contrasts @ limit.params[0], fit.params[1:3], atol=1e-6)
+    assert_allclose(contrasts @ limit.cov[0] @ contrasts.T, fit.cov[1:3, 1:3], rtol=1e-4, atol=1e-8)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("groups", [[], [0], [1, 2]])
+def test_a_restricted_supremum_is_that_of_the_smaller_model(family, groups):
+    y, X, options = hiding(groups, family, 0)
+    limit = limit_of(y, X, **options)
+    terms = np.eye(limit.theta.shape[1])
+    assert_allclose(limit.restricted(terms[2:5]).value, cl.fit(y, X[:, :2], **options).loglik)
+    smaller = limit_of(y, X[:, [0, 2, 3, 4]], offset=0.5 * X[:, 1], **options)
+    assert_allclose(limit.restricted(terms[1:2], 0.5).value, smaller.value, atol=1e-6)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_infinite_contrast_has_one_bound(family):
+    y, X, options = hiding([1, 2], family, 1)
+    limit = limit_of(y, X, **options)
+    ((lower, upper),) = limit.bounds(contrast(limit, 0, 0, 1), 1.92)
+    assert lower == -np.inf
+    held = limit_of(y, X[:, [0, 1, 3, 4]], offset=upper * X[:, 2], **options)
+    assert_allclose(limit.value - held.value, 1.92, atol=1e-4)
+    assert limit.bounds(contrast(limit, 0, 0, 1, -1), 1.92).tolist() == [[-np.inf, np.inf]]
+    for end in limit.bounds(contrast(limit, 0, 1), 1.92)[0]:
+        held = limit_of(y, X[:, [0, 2, 3, 4]], offset=end * X[:, 1], **options)
+        assert_allclose(limit.value - held.value, 1.92, atol=1e-4)
+
+
+@pytest.mark.parametrize("values", [[], [5], [5, 5]])
+def test_no_supremum_is_reported_without_a_spread(values):
+    upper = np.array([*values, 4, 4, 4, 4][:4] + [4] * 2, float)
+    X = np.column_stack([np.ones(6), np.arange(6) >= max(len(values), 1)])
+    limit = limit_of(cl.Censored(np.where(upper > 4, upper, -np.inf), upper), X, "normal")
+    assert not limit.found[0] and np.isnan(limit.value[0])
