@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._arrays import Floats, as_floats
 from .._kernels import Prepared, evaluate_batch
 from .._outputs import OUTPUTS
 from .._parameters import shape_error
 from ..likelihood import Likelihood
+
+T = TypeVar("T")
 
 # SLOPES[parameter][output] is the output that is its derivative, by position in `Derivatives`.
 SLOPES = ({0: 1, 1: 2, 3: 4}, {0: 3, 1: 4, 3: 5})
@@ -38,13 +41,18 @@ Header = tuple[int, int, int, int]  # all but the columns
 
 
 def pack(likelihood: Likelihood) -> Packed:
-    """`likelihood` as plain numbers and an array, which compiled code can take. Copies nothing."""
+    """Turn a likelihood into numbers and an array, which compiled code can take. Copies nothing.
+
+    Examples
+    --------
+    >>> rows = pack(cl.Likelihood("poisson", [3, 0, 7]))
+    """
     prepared = checked(likelihood)._prepared
     sized, truncated = int(prepared.sized), int(prepared.truncated)
     return likelihood.family.code, sized, truncated, _threads(likelihood), prepared.columns
 
 
-def checked(likelihood: Any) -> Likelihood:
+def checked(likelihood: object) -> Likelihood:
     if not isinstance(likelihood, Likelihood):
         raise TypeError(
             f"Expected a censlik.Likelihood, not {type(likelihood).__name__}. "
@@ -58,7 +66,7 @@ def outputs_of(order: int, parameters: int) -> tuple[int, ...]:
     return OUTPUTS[order, parameters == 2]
 
 
-def parameters_of(likelihood: Likelihood, eta: Any, log_scale: Any) -> tuple[Any, ...]:
+def parameters_of(likelihood: Likelihood, eta: T, log_scale: T | None) -> tuple[T, ...]:
     """``(eta,)`` or ``(eta, log_scale)``, whichever the family takes."""
     family = checked(likelihood).family
     if (family.scale_name is None) != (log_scale is None):
@@ -68,7 +76,7 @@ def parameters_of(likelihood: Likelihood, eta: Any, log_scale: Any) -> tuple[Any
     return (eta,) if log_scale is None else (eta, log_scale)
 
 
-def as_array(values: Any) -> np.ndarray:
+def as_array(values: ArrayLike) -> np.ndarray:
     """A parameter that is not one of the host's own arrays, as float32 if it is, else float64."""
     if type(values) is np.ndarray and values.dtype == np.float32 and values.flags.aligned:
         return values
@@ -91,7 +99,7 @@ def result_shape(n: int, *shapes: tuple[int, ...]) -> tuple[int, ...]:
         raise ValueError(f"eta {eta} and log_scale {log_scale} differ in shape.") from None
 
 
-def weighted_mean(values: Floats, weights: Any) -> float:
+def weighted_mean(values: Floats, weights: np.ndarray | None) -> float:
     """A row of no weight counts for nothing, even if it is impossible."""
     if weights is not None:
         values = np.where(weights == 0, 0, values)
@@ -99,7 +107,10 @@ def weighted_mean(values: Floats, weights: Any) -> float:
 
 
 def evaluate(
-    rows: Likelihood | Packed, parameters: list[np.ndarray], wanted: tuple[int, ...], dtype: Any
+    rows: Likelihood | Packed,
+    parameters: Sequence[np.ndarray],
+    wanted: tuple[int, ...],
+    dtype: DTypeLike,
 ) -> list[np.ndarray]:
     """The wanted outputs as `dtype`. The parameters are all float32 or all float64."""
     if isinstance(rows, Likelihood):
@@ -113,12 +124,10 @@ def evaluate(
         shape = np.broadcast_shapes(shape, *(p.shape for p in parameters))
     if len(shape) > 2 and n:
         parameters = [np.broadcast_to(p, shape).reshape(-1, n) for p in parameters]
-    out: list[Any] = [None] * 6
-    for j in wanted:
-        out[j] = np.empty(shape, dtype)
+    out = {j: np.empty(shape, dtype) for j in wanted}
     log_scale = parameters[1] if len(parameters) == 2 else None
-    evaluate_batch(prepared, parameters[0], log_scale, tuple(out), threads)
-    return [out[j] for j in wanted]
+    evaluate_batch(prepared, parameters[0], log_scale, tuple(map(out.get, range(6))), threads)
+    return [*out.values()]
 
 
 def _threads(likelihood: Likelihood) -> int:

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakKeyDictionary
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from .._arrays import as_floats
 from ..likelihood import Likelihood
 from ._shared import as_array, evaluate, needs_extra, pack, parameters_of, weighted_mean
+
+if TYPE_CHECKING:
+    from lightgbm import Dataset
+    from xgboost import DMatrix
+
+__all__ = ["LightGBMLoss", "XGBoostLoss"]
+
+Data: TypeAlias = "DMatrix | Dataset"
 
 METRIC_NAME = "censored-nll"
 
@@ -24,7 +32,7 @@ _LONGEST_STEP = 2.0  # in a count's eta, for a row that is alone in its leaf
 _TINY = 1e-16
 
 # For each of the hosts' data sets in use: whose rows it holds, their positions and likelihood.
-_subsets: WeakKeyDictionary[Any, tuple[Any, np.ndarray, Likelihood]] = WeakKeyDictionary()
+_subsets: WeakKeyDictionary[Data, tuple[object, np.ndarray, Likelihood]] = WeakKeyDictionary()
 
 
 class _Loss:
@@ -47,7 +55,7 @@ class _Loss:
                 self._unit = float(np.exp(2 * scale.mean()))
         self._first_label = _FIRST_LABEL + crc32(pack(likelihood)[4].data) % _MOST_ROWS
 
-    def objective(self, eta: np.ndarray, data: Any) -> tuple[np.ndarray, np.ndarray]:
+    def objective(self, eta: np.ndarray, data: Data) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and a positive curvature of the weighted negative log-likelihood."""
         gradient, curvature = self._evaluate(eta, data, (1, 2))
         # Where the loss is concave or flat, a Newton step would stop the trees or fly off.
@@ -63,12 +71,12 @@ class _Loss:
             curvature *= weights
         return gradient, curvature
 
-    def _mean_loss(self, eta: np.ndarray, data: Any) -> float:
+    def _mean_loss(self, eta: np.ndarray, data: Data) -> float:
         (values,) = self._evaluate(eta, data, (0,), np.float64)
         return -weighted_mean(values, _weights(data))
 
     def _evaluate(
-        self, eta: np.ndarray, data: Any, wanted: tuple[int, ...], dtype: Any = np.float32
+        self, eta: np.ndarray, data: Data, wanted: tuple[int, ...], dtype: DTypeLike = np.float32
     ) -> list[np.ndarray]:
         rows, likelihood = self._subset(data)
         eta = as_array(eta)
@@ -78,7 +86,7 @@ class _Loss:
         parameters = [eta.reshape(-1), *(scale.astype(eta.dtype, copy=False) for scale in scales)]
         return evaluate(likelihood, parameters, wanted, dtype)
 
-    def _labels(self, X: Any, rows: Any) -> np.ndarray:
+    def _labels(self, X: object, rows: ArrayLike | slice) -> np.ndarray:
         positions = np.ravel(np.arange(self.likelihood.n, dtype=np.uint32)[rows])
         # XGBoost would take a multiple of its rows for several targets.
         if hasattr(X, "shape") and X.shape[0] != len(positions):
@@ -88,7 +96,7 @@ class _Loss:
             )
         return (positions + np.uint32(self._first_label)).view(np.float32)
 
-    def _subset(self, data: Any) -> tuple[np.ndarray, Likelihood]:
+    def _subset(self, data: Data) -> tuple[np.ndarray, Likelihood]:
         """The rows that the labels name. The hosts slice their data, as in cross-validation."""
         if not hasattr(data, "get_label"):
             raise TypeError(
@@ -111,16 +119,21 @@ class _Loss:
 class XGBoostLoss(_Loss):
     """A likelihood at a fixed `log_scale`, for ``xgboost.train`` and ``xgboost.cv``.
 
-    Pass ``obj=loss.objective`` and ``custom_metric=loss.metric``.
+    Examples
+    --------
+    >>> import xgboost
+    >>> loss = XGBoostLoss(cl.Likelihood("poisson", cl.Censored([1, 12], [9, 12])))
+    >>> data = loss.data(np.eye(2))
+    >>> booster = xgboost.train({}, data, obj=loss.objective, custom_metric=loss.metric)
     """
 
-    def data(self, X: Any, rows: Any = slice(None), **options: Any) -> Any:
-        """A DMatrix whose features `X` belong to those `rows` of the likelihood."""
+    def data(self, X: object, rows: ArrayLike | slice = slice(None), **options: Any) -> DMatrix:
+        """A DMatrix, with its `options`, whose features belong to `rows` of the likelihood."""
         with needs_extra("xgboost"):
             import xgboost
         return xgboost.DMatrix(X, label=self._labels(X, rows), **options)
 
-    def metric(self, eta: np.ndarray, data: Any) -> tuple[str, float]:
+    def metric(self, eta: np.ndarray, data: Data) -> tuple[str, float]:
         """The mean negative log-likelihood."""
         return METRIC_NAME, self._mean_loss(eta, data)
 
@@ -128,16 +141,22 @@ class XGBoostLoss(_Loss):
 class LightGBMLoss(_Loss):
     """A likelihood at a fixed `log_scale`, for ``lightgbm.train`` and ``lightgbm.cv``.
 
-    Pass ``{"objective": loss.objective}`` and ``feval=loss.metric``.
+    Examples
+    --------
+    >>> import lightgbm
+    >>> loss = LightGBMLoss(cl.Likelihood("poisson", np.arange(99) // 10))
+    >>> data = loss.data(np.arange(99.0)[:, None])
+    >>> settings = {"objective": loss.objective, "verbose": -1}
+    >>> booster = lightgbm.train(settings, data, feval=loss.metric)
     """
 
-    def data(self, X: Any, rows: Any = slice(None), **options: Any) -> Any:
-        """A Dataset whose features `X` belong to those `rows` of the likelihood."""
+    def data(self, X: object, rows: ArrayLike | slice = slice(None), **options: Any) -> Dataset:
+        """A Dataset, with its `options`, whose features belong to `rows` of the likelihood."""
         with needs_extra("lightgbm"):
             import lightgbm
         return lightgbm.Dataset(X, label=self._labels(X, rows), **options)
 
-    def metric(self, eta: np.ndarray, data: Any) -> tuple[str, float, bool]:
+    def metric(self, eta: np.ndarray, data: Data) -> tuple[str, float, bool]:
         """The mean negative log-likelihood, and that lower is better."""
         return METRIC_NAME, self._mean_loss(eta, data), False
 
@@ -153,6 +172,6 @@ def _least_curvature(gradient: np.ndarray) -> np.ndarray:
     return least
 
 
-def _weights(data: Any) -> np.ndarray | None:
+def _weights(data: Data) -> np.ndarray | None:
     weights = data.get_weight()
     return weights if weights is not None and len(weights) else None

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import NoReturn
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._kernels import xla_handler
-from ..likelihood import Likelihood
+from .._kernels import Prepared, xla_handler
+from ..likelihood import Likelihood, _around
 from ._shared import (
     NO_THIRD_DERIVATIVE,
     SLOPES,
+    Header,
     as_array,
     needs_extra,
     outputs_of,
@@ -28,34 +30,105 @@ with needs_extra("jax"):
     from jax.extend.core import Primitive
     from jax.interpreters import ad, batching, mlir
 
+__all__ = ["loglik"]
+
 _TARGET = "censlik_evaluate"
 jax.ffi.register_ffi_target(_TARGET, xla_handler(), platform="cpu")
 
-_on_device: WeakKeyDictionary[Likelihood, jax.Array] = WeakKeyDictionary()
+_Arrays = Sequence[jax.Array]
+_Layout = tuple[Header, int, int]  # with the numbers of columns and rows
+_on_device: WeakKeyDictionary[Likelihood, tuple[tuple[jax.Array], _Layout]] = WeakKeyDictionary()
 
 
 def loglik(
-    likelihood: Likelihood, eta: Any, log_scale: Any = None, *, rows: Any = None
+    likelihood: Likelihood,
+    eta: ArrayLike,
+    log_scale: ArrayLike | None = None,
+    *,
+    rows: ArrayLike | slice | None = None,
 ) -> jax.Array:
     """Each row's log-likelihood, twice differentiable, and open to `jit` and `vmap`.
 
-    `eta` and `log_scale` are scalars or have last axis n. The result has their floating type,
-    but the data and the arithmetic are float64 even where JAX's 64-bit mode is off.
-    `rows` picks a minibatch by positions, which may be traced; n is then their number.
+    Parameters
+    ----------
+    likelihood : Likelihood
+        The rows. It may be an argument of a jitted function.
+    eta, log_scale : array_like
+        Scalars, or with last axis n. The result has their floating type, but the data and the
+        arithmetic are float64 even where JAX's 64-bit mode is off.
+    rows : array_like of int, optional
+        A minibatch, whose length is then n. A position out of range raises IndexError or, if it
+        is traced, gives NaN.
+
+    Examples
+    --------
+    >>> likelihood = cl.Likelihood("poisson", cl.Censored([0], [1]))
+    >>> slope = jax.jit(jax.grad(lambda eta, rows: loglik(rows, eta).sum()))
+    >>> print(slope(0.0, likelihood))
+    -0.5
     """
     parameters = [_as_jax(p) for p in parameters_of(likelihood, eta, log_scale)]
-    packed = pack(likelihood)
-    if likelihood not in _on_device:
-        with jax.ensure_compile_time_eval():
-            _on_device[likelihood] = _as_words(packed[4])
-    words = _on_device[likelihood]
+    (words,), (header, _, n) = _flatten(likelihood)
     if rows is not None:
-        words = words.reshape(len(words), -1, 2)[:, rows].reshape(len(words), -1)
+        rows = jnp.asarray(rows).ravel() if _is_traced(rows) else _checked_positions(rows, n)
+        words = words.reshape(len(words), n, 2)[:, rows].reshape(len(words), -1)
     result_shape(words.shape[1] // 2, *(p.shape for p in parameters))
-    return _derivatives(packed[:4], 0, words, *parameters)[0]
+    (values,) = _derivatives(header, 0, words, *parameters)
+    if isinstance(rows, jax.Array):  # JAX clamps positions. A product spoils the gradient too.
+        inside = jnp.ones(n, values.dtype).at[rows].get(mode="fill", fill_value=np.nan)
+        values *= jnp.broadcast_to(inside, values.shape)
+    return values
 
 
-def _as_jax(values: Any) -> jax.Array:
+def _is_traced(values: object) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values))
+
+
+def _checked_positions(rows: ArrayLike | slice, n: int) -> np.ndarray | slice:
+    picks = rows if isinstance(rows, slice) else np.ravel(rows)
+    np.broadcast_to(0, n)[picks]  # raises IndexError
+    return picks
+
+
+class _Traced(Prepared):
+    """Stands in for the prepared rows of a Likelihood that is an argument of a traced function."""
+
+    n: int = 0
+
+    def _refuse(self) -> NoReturn:
+        raise TypeError("A traced Likelihood has no values. Use censlik.interop.jax.loglik on it.")
+
+    columns = property(_refuse)
+    __index__ = _refuse  # it is also the number of threads, which the kernels ask for first
+
+
+def _flatten(likelihood: Likelihood) -> tuple[tuple[jax.Array], _Layout]:
+    if likelihood not in _on_device:
+        packed = pack(likelihood)
+        with jax.ensure_compile_time_eval():
+            _on_device[likelihood] = (_as_words(packed[4]),), (packed[:4], *packed[4].shape)
+    return _on_device[likelihood]
+
+
+def _unflatten(layout: _Layout, leaves: tuple[jax.Array]) -> Likelihood:
+    ((family, sized, truncated, threads), count, n), (words,) = layout, leaves
+    kind = family, bool(sized), bool(truncated)
+    known = isinstance(words, jax.Array | np.ndarray) and not _is_traced(words)
+    if known and words.shape == (count, 2 * n) and words.dtype == np.uint32:
+        columns = np.ascontiguousarray(words).view(np.float64)
+        likelihood = _around(Prepared(*kind, columns), threads or None)
+    else:
+        traced = _Traced(*kind, np.empty((count, 0)))
+        traced.n = n
+        likelihood = _around(traced, traced)
+    _on_device[likelihood] = (words,), layout
+    return likelihood
+
+
+jax.tree_util.register_pytree_node(Likelihood, _flatten, _unflatten)
+
+
+def _as_jax(values: ArrayLike) -> jax.Array:
     if isinstance(values, jax.Array):
         return values
     # JAX lets a Python number take the other parameter's type, and a list may hold tracers.
@@ -71,7 +144,7 @@ def _as_words(columns: np.ndarray) -> jax.Array:
 
 @partial(jax.jit, static_argnums=(0, 1))
 def _derivatives(
-    header: tuple[int, ...], order: int, words: jax.Array, *parameters: jax.Array
+    header: Header, order: int, words: jax.Array, *parameters: jax.Array
 ) -> tuple[jax.Array, ...]:
     dtype = jnp.result_type(float, *parameters)
     if not jnp.issubdtype(dtype, jnp.floating):
@@ -83,21 +156,23 @@ def _derivatives(
     return tuple(value.astype(dtype) for value in values)
 
 
-def _call(words: Any, *parameters: Any, header: tuple[int, ...], order: int) -> Sequence[jax.Array]:
+def _call(words: jax.Array, *parameters: jax.Array, header: Header, order: int) -> _Arrays:
     """The parameters have one type and one rank."""
     wanted = outputs_of(order, len(parameters))
     # Never computed: it gives the results their shape, and their mesh axes under shard_map.
-    like = jax.typeof(sum(parameters, jnp.zeros(words.shape[-1] // 2, parameters[0].dtype)))
+    shape = *[1] * (parameters[0].ndim - 1), words.shape[-1] // 2
+    like = jax.typeof(sum(parameters, jnp.zeros(shape, parameters[0].dtype)))
     request = np.array([*header, sum(1 << j for j in wanted)], np.int32)
-    target: Callable[..., Any] = jax.ffi.ffi_call(_TARGET, [like] * len(wanted))
-    return target(words, *parameters, request=request)
+    return jax.ffi.ffi_call(_TARGET, [like] * len(wanted))(words, *parameters, request=request)
 
 
-def _types(*operands: Any, **settings: Any) -> Any:
-    return jax.make_jaxpr(partial(_call, **settings))(*operands).out_avals
+def _types(*operands: object, header: Header, order: int) -> Sequence[object]:
+    return jax.make_jaxpr(partial(_call, header=header, order=order))(*operands).out_avals
 
 
-def _jvp(primals: Any, tangents: Any, header: tuple[int, ...], order: int) -> tuple[Any, Any]:
+def _jvp(
+    primals: _Arrays, tangents: _Arrays, header: Header, order: int
+) -> tuple[_Arrays, _Arrays]:
     """One call of the next order gives both the values and their slopes."""
     if order == 2:
         raise NotImplementedError(NO_THIRD_DERIVATIVE)
@@ -113,7 +188,9 @@ def _jvp(primals: Any, tangents: Any, header: tuple[int, ...], order: int) -> tu
     return [known[j] for j in wanted], [change(j) for j in wanted]
 
 
-def _batch(operands: Any, axes: Any, **settings: Any) -> tuple[Any, Any]:
+def _batch(
+    operands: _Arrays, axes: Sequence[int | None], **settings: object
+) -> tuple[_Arrays, list[int]]:
     pairs = zip(operands, axes, strict=True)
     words, *leading = (x[None] if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs)
     if axes[0] is None:

@@ -5,10 +5,12 @@ Make ``rows = pack(likelihood)`` in Python, and pass it to your function as an a
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
+from .._arrays import Floats
 from .._kernels import ABI_VERSION, evaluate_batch_address
 from .._outputs import Derivatives
 from ..families import FAMILIES
@@ -16,8 +18,11 @@ from ._shared import Packed, needs_extra, pack
 
 with needs_extra("numba"):
     import llvmlite.binding
+    from llvmlite import ir
     from numba import TypingError, njit, types
     from numba.core import cgutils
+    from numba.core.base import BaseContext
+    from numba.core.typing import Signature
     from numba.extending import intrinsic, overload, register_jitable
 
 __all__ = ["derivatives", "loglik", "pack", "row_derivatives"]
@@ -27,40 +32,50 @@ _SYMBOL = f"censlik_evaluate_batch_{ABI_VERSION}"
 llvmlite.binding.add_symbol(_SYMBOL, evaluate_batch_address())
 _evaluate_batch = types.ExternalFunction(_SYMBOL, types.void(types.voidptr, types.voidptr))
 
+Parameter: TypeAlias = float | Floats
+_Intrinsic: TypeAlias = tuple[Signature, Callable[..., ir.Value]]
+
 _FIRST_SCALED = min(family.code for family in FAMILIES if family.scale_name)
 
 
 @intrinsic
-def _as_struct(typing_context: Any, members: Any) -> Any:
+def _as_struct(typing_context: object, members: types.BaseTuple) -> _Intrinsic:
     """The address of a copy of the tuple on the caller's stack, laid out as C would."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        copy = cgutils.alloca_once_value(builder, arguments[0])
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: Signature, given: list
+    ) -> ir.Value:
+        copy = cgutils.alloca_once_value(builder, given[0])
         return builder.bitcast(copy, cgutils.voidptr_t)
 
     return types.voidptr(members), generate
 
 
 @intrinsic
-def _six_doubles(typing_context: Any) -> Any:
+def _six_doubles(typing_context: object) -> _Intrinsic:
     """Room on the caller's stack, so that one row's results allocate nothing."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: Signature, given: list
+    ) -> ir.Value:
         return cgutils.alloca_once(builder, context.get_value_type(types.float64), size=6)
 
     return types.CPointer(types.float64)(), generate
 
 
 @intrinsic
-def _address(typing_context: Any, pointer: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ptrtoint(arguments[0], cgutils.intp_t)
+def _address(typing_context: object, pointer: types.Type) -> _Intrinsic:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: Signature, given: list
+    ) -> ir.Value:
+        return builder.ptrtoint(given[0], cgutils.intp_t)
 
     return types.intp(pointer), generate
 
 
-def _grid(values: Any, n: int) -> Any:
+def _grid(values: Parameter | None, n: int) -> tuple[int, int, int]:
     """A parameter's censlik_grid. Must be inlined, since a scalar lives on the caller's stack."""
+    raise TypeError("censlik.interop.numba needs Numba's compiler, which is turned off.")
 
 
 @overload(_grid, inline="always")
@@ -91,7 +106,14 @@ def _compile_grid(values, n):  # type: ignore[no-untyped-def]
 
 
 @register_jitable
-def _evaluate(rows: Packed, first: int, n: int, eta: Any, log_scale: Any, out: Any) -> None:
+def _evaluate(
+    rows: Packed,
+    first: int,
+    n: int,
+    eta: Parameter,
+    log_scale: Parameter | None,
+    out: tuple[int, ...],
+) -> None:
     """`out` holds six addresses, with 0 for an output to skip."""
     family, sized, truncated, threads, columns = rows
     if (family >= _FIRST_SCALED) == (log_scale is None):
@@ -108,29 +130,38 @@ def _evaluate(rows: Packed, first: int, n: int, eta: Any, log_scale: Any, out: A
 
 
 @register_jitable
-def _length(rows: Packed) -> int:
-    return rows[4].shape[1]
-
-
-@register_jitable
-def _target(array: Any) -> Any:
+def _target(array: Floats) -> int:
     return np.intp(array.ctypes.data) if array.size else 0
 
 
 @njit(nogil=True)
-def loglik(rows: Packed, eta: Any, log_scale: Any = None) -> Any:
-    """Each row's log-likelihood. `eta` and `log_scale` are scalars or 1-D float64 arrays."""
-    values = np.empty(_length(rows))
+def loglik(rows: Packed, eta: Parameter, log_scale: Parameter | None = None) -> Floats:
+    """Each row's log-likelihood. `eta` and `log_scale` are scalars or 1-D float64 arrays.
+
+    Examples
+    --------
+    >>> loglik(pack(cl.Likelihood("poisson", [0, 1])), 0.0)
+    array([-1., -1.])
+    """
+    values = np.empty(rows[4].shape[1])
     _evaluate(rows, 0, len(values), eta, log_scale, (_target(values), 0, 0, 0, 0, 0))
     return values
 
 
 @njit(nogil=True)
-def derivatives(rows: Packed, eta: Any, log_scale: Any = None, order: int = 2) -> Derivatives:
-    """As `Likelihood.derivatives`, with an empty array where the order or family has none."""
+def derivatives(
+    rows: Packed, eta: Parameter, log_scale: Parameter | None = None, order: int = 2
+) -> Derivatives:
+    """As `Likelihood.derivatives`, with an empty array where the order or family has none.
+
+    Examples
+    --------
+    >>> derivatives(pack(cl.Likelihood("poisson", [0, 3])), 0.0).d_eta
+    array([-1.,  2.])
+    """
     if order not in (0, 1, 2):
         raise ValueError("order must be 0, 1 or 2.")
-    n, scaled = _length(rows), log_scale is not None
+    n, scaled = rows[4].shape[1], log_scale is not None
     values = np.empty(n)
     none = values[:0]
     found = Derivatives(
@@ -148,9 +179,17 @@ def derivatives(rows: Packed, eta: Any, log_scale: Any = None, order: int = 2) -
 
 
 @njit(nogil=True)
-def row_derivatives(rows: Packed, row: int, eta: float, log_scale: Any = None) -> Derivatives:
-    """One row's log-likelihood and derivatives as numbers, for samplers that move one at a time."""
-    if not 0 <= row < _length(rows):
+def row_derivatives(
+    rows: Packed, row: int, eta: float, log_scale: float | None = None
+) -> Derivatives:
+    """One row's log-likelihood and derivatives as numbers, for samplers that move one at a time.
+
+    Examples
+    --------
+    >>> row_derivatives(pack(cl.Likelihood("poisson", [0, 3])), 1, 0.0).d_eta
+    2.0
+    """
+    if not 0 <= row < rows[4].shape[1]:
         raise IndexError("row is out of range.")
     values = _six_doubles()
     at = _address(values)

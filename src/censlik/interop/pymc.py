@@ -1,25 +1,111 @@
-"""Censored log-likelihoods for PyMC, on PyTensor's C, Numba and JAX backends."""
+"""Censored observations and log-likelihoods for PyMC, on PyTensor's C, Numba and JAX backends."""
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from ..likelihood import Likelihood
+from ._observed import likelihood_of, recorded, replicated
 from ._shared import as_array, needs_extra, pack, parameters_of, result_shape
 
 with needs_extra("pymc"):
+    import pymc as pm
     import pytensor.tensor as pt
     from pytensor.graph.basic import Variable
+    from pytensor.tensor import TensorVariable
     from pytensor.tensor.blockwise import Blockwise
 
     from ._pytensor.op import CensoredDerivatives
 
+__all__ = ["loglik", "observe"]
 
-def loglik(likelihood: Likelihood, eta: Any, log_scale: Any = None) -> Any:
-    """Each row's log-likelihood as a twice differentiable float64 tensor, for `pymc.Potential`.
+Parameter: TypeAlias = TensorVariable | ArrayLike
 
-    `eta` and `log_scale` are scalars or have last axis n.
+
+def observe(
+    name: str,
+    likelihood: Likelihood,
+    eta: Parameter,
+    log_scale: Parameter | None = None,
+    *,
+    dims: str | None = None,
+) -> TensorVariable:
+    """Add the rows to the current model as an observed variable, with one log-likelihood a row.
+
+    Parameters
+    ----------
+    name : str
+        The variable's name.
+    likelihood : Likelihood
+        The rows.
+    eta, log_scale : tensor_like
+        Scalars, or one value a row.
+    dims : str, optional
+        The model's dimension for the rows.
+
+    Returns
+    -------
+    TensorVariable
+        Its data are each row's value, its one limit, or the middle of its range. Its predictive
+        draws are new values of Y, before any censoring.
+
+    Examples
+    --------
+    >>> likelihood = cl.Likelihood("poisson", cl.Censored([1, 12], [9, 12]))
+    >>> with pm.Model():
+    ...     deaths = observe("deaths", likelihood, pm.Normal("log_rate", 2, 1))
+    >>> pm.draw(deaths, 50).shape
+    (50, 2)
     """
+    parameters, record = _as_tensors(likelihood, eta, log_scale), recorded(likelihood)
+    if any(p.ndim > 1 for p in parameters):
+        raise ValueError("To observe rows, eta and log_scale must be scalars or vectors.")
+
+    def logp(value: TensorVariable, *given: TensorVariable) -> TensorVariable:
+        return loglik(likelihood_of(value.eval(mode="FAST_COMPILE"), likelihood), *given)
+
+    def random(*given: np.ndarray, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
+        return replicated(likelihood, rng, size, record.dtype, *given)
+
+    methods = {"logp": logp, "random": random, "class_name": "Censlik"}
+    return pm.CustomDist(
+        name, *parameters, **methods, observed=record, dtype=record.dtype.name, dims=dims
+    )
+
+
+def loglik(
+    likelihood: Likelihood, eta: Parameter, log_scale: Parameter | None = None
+) -> TensorVariable:
+    """Each row's log-likelihood, as a twice differentiable float64 tensor.
+
+    Parameters
+    ----------
+    likelihood : Likelihood
+        The rows.
+    eta, log_scale : tensor_like
+        Scalars, or with last axis n.
+
+    Examples
+    --------
+    >>> loglik(cl.Likelihood("poisson", cl.Censored([0], [1])), 0.0).eval().round(4)
+    array([-0.3069])
+    """
+    parameters, packed = _as_tensors(likelihood, eta, log_scale), pack(likelihood)
+    op = CensoredDerivatives(packed[:4], 0, tuple(min(p.ndim, 1) for p in parameters))
+    parameters = [
+        pt.broadcast_to(p, (*p.shape[:-1], likelihood.n)) if p.type.shape[-1:] == (1,) else p
+        for p in parameters
+    ]
+    batched = any(p.ndim > 1 for p in parameters)
+    return (Blockwise(op) if batched else op)(pt.constant(packed[4], name="rows"), *parameters)
+
+
+def _as_tensors(
+    likelihood: Likelihood, eta: Parameter, log_scale: Parameter | None
+) -> list[TensorVariable]:
     parameters = [
         pt.as_tensor_variable(p if _is_symbolic(p) else as_array(p)).astype("float64")
         for p in parameters_of(likelihood, eta, log_scale)
@@ -28,20 +114,10 @@ def loglik(likelihood: Likelihood, eta: Any, log_scale: Any = None) -> Any:
     for position, p in enumerate(parameters):  # unknown lengths are checked when the graph runs
         shape = tuple(n if size is None else size for size in p.type.shape)
         result_shape(n, *[()] * position, shape)
-    parameters = [p[0] if p.type.shape == (1,) else p for p in parameters]
-
-    packed = pack(likelihood)
-    op: Any = CensoredDerivatives(packed[:4], 0, tuple(min(p.ndim, 1) for p in parameters))
-    if any(p.ndim > 1 for p in parameters):
-        op = Blockwise(op)
-        parameters = [
-            pt.broadcast_to(p, (*p.shape[:-1], n)) if p.type.shape[-1:] == (1,) else p
-            for p in parameters
-        ]
-    return op(pt.constant(packed[4], name="rows"), *parameters)
+    return [p[0] if p.type.shape == (1,) else p for p in parameters]
 
 
-def _is_symbolic(values: Any) -> bool:
+def _is_symbolic(values: object) -> bool:
     if isinstance(values, (list, tuple)):
         return any(map(_is_symbolic, values))
     return isinstance(values, Variable)

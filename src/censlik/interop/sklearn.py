@@ -4,27 +4,25 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .._arrays import Floats, as_floats
-from ..data import ModelData
-from ..families import Family, find_family
-from ..fitting.codes import check_codes
-from ..fitting.data import LocalData
-from ..fitting.inputs import Inputs
-from ..fitting.solver import solve
-from ..fitting.status import Status, fit_error
+from .._arrays import Design, Floats, as_floats
+from ..api import fit
+from ..families import FamilyName, Link, find_family
 from ..likelihood import Likelihood, loglik
+from ..priors import Normal, Prior
 from ..response import Censored
 from ._shared import needs_extra, weighted_mean
 
 with needs_extra("sklearn"):
     from joblib import effective_n_jobs
     from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.utils import Tags
     from sklearn.utils.sparsefuncs import mean_variance_axis
     from sklearn.utils.validation import (
         _check_sample_weight,
@@ -35,11 +33,22 @@ with needs_extra("sklearn"):
         validate_data,
     )
 
+__all__ = ["CensoredRegressor", "make_target"]
+
+Features: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+Target: TypeAlias = Censored | ArrayLike
+
 _TARGET = np.dtype([("lower", float), ("upper", float), ("size", float)])
 
 
-def make_target(y: Censored | ArrayLike, size: ArrayLike) -> np.ndarray:
-    """Ranges or exact values with their trials, exposure or replicates, so folds keep both."""
+def make_target(y: Target, size: ArrayLike) -> np.ndarray:
+    """Ranges or exact values with their trials, exposure or replicates, so folds keep both.
+
+    Examples
+    --------
+    >>> make_target(cl.Censored([1, 12], [9, 12]), [800, 2500])["size"]
+    array([ 800., 2500.])
+    """
     y, size = y if isinstance(y, Censored) else Censored(y, y), as_floats(size, "size")
     if y.lower.ndim != 1 or size.shape not in ((), y.lower.shape):
         raise ValueError(
@@ -80,6 +89,12 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
         Log sigma or log alpha, or None if the family has neither.
     n_iter_
         The number of Newton steps.
+
+    Examples
+    --------
+    >>> y = cl.Censored([1, 1, 12, 30], [9, 9, 12, 30])
+    >>> CensoredRegressor("poisson").fit([[0], [1], [2], [3]], y).coef_.round(1)
+    array([0.9])
     """
 
     coef_: Floats
@@ -88,9 +103,9 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
 
     def __init__(
         self,
-        family: str = "normal",
+        family: FamilyName = "normal",
         *,
-        link: str | None = None,
+        link: Link | None = None,
         truncation: tuple[float, float] | None = None,
         alpha: float = 1e-4,
         fit_intercept: bool = True,
@@ -103,36 +118,45 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
         self.fit_intercept = fit_intercept
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> CensoredRegressor:
-        """`sample_weight` multiplies each row's log-likelihood."""
+    def fit(
+        self, X: Features, y: Target, sample_weight: ArrayLike | None = None
+    ) -> CensoredRegressor:
+        """Fit the model. `sample_weight` multiplies each row's log-likelihood."""
         family = find_family(self.family, self.link)
         if not (isinstance(self.alpha, Real) and 0 <= float(self.alpha) < np.inf):
             raise ValueError(f"alpha must be finite and at least 0, not {self.alpha!r}.")
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
-        y, options = self._response(X, y)
-        if sample_weight is not None:
-            options["freq_weights"] = _weights(sample_weight, X)
-        inputs = Inputs.read(family, y, _with_ones(X) if self.fit_intercept else X, options)
-        inputs.check_columns()
-        if inputs.matrix is not None:
-            check_codes(inputs.matrix)
-        threads = None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
-        model = inputs.model(threads)
-        penalty = _Ridge.of(model, int(self.fit_intercept), self.alpha) if self.alpha else None
-        solution = solve(LocalData(model, threads=threads), penalty)
-
-        status, params = Status(solution.status[0]), solution.params[0]
-        if status > Status.POISSON_LIMIT:
-            at_fault = self._names(family)[solution.at_fault[0]]
-            raise fit_error(status, list(at_fault), family, modelled=False)
-        first = int(self.fit_intercept)
-        self.intercept_ = float(params[0]) if first else 0.0
-        self.coef_ = params[first : first + X.shape[1]]
+        features = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
+        y, options = self._response(features, y)
+        weights = _weights(sample_weight, features)
+        stretch, prior = np.ones(self.n_features_in_), {}
+        if self.alpha:
+            unit = (
+                1.0
+                if family.counts
+                else _response_variance(Likelihood(self.family, y, **options), weights)
+            )
+            # One prior serves all columns once their sd is 2. At 1, a constant one is an intercept.
+            stretch = 2 / np.sqrt(_variances(features, weights))
+            prior["slopes"] = Normal(0, np.sqrt(unit / self.alpha) / 2)
+            if not family.counts:
+                prior["log_sigma"] = _AddedSquares(self.alpha * unit)
+        found = fit(
+            y,
+            self._design(features, stretch),
+            family=self.family,
+            freq_weights=weights,
+            prior=prior or None,
+            threads=None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs),
+            **options,
+        )
+        params = np.asarray(found.params)
+        self.coef_ = params[: len(stretch)] * stretch
+        self.intercept_ = float(params[len(stretch)]) if self.fit_intercept else 0.0
         self.log_scale_ = float(params[-1]) if family.scale_name else None
-        self.n_iter_ = int(solution.iterations[0])
+        self.n_iter_ = found.iterations
         return self
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Features) -> Floats:
         """The mean of Y before censoring or truncation, for each trial or unit of exposure."""
         eta = self._eta(X)
         if self.family == "binomial":
@@ -141,32 +165,30 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
             eta += np.exp(2 * self.log_scale_) / 2
         return eta if self.family == "normal" else np.exp(eta)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of the rows. R squared has no meaning for an interval."""
         eta = self._eta(X)
         y, options = self._response(eta, y)
-        values = loglik(self.family, y, eta, self.log_scale_, link=self.link, **options)
-        return weighted_mean(
-            values, None if sample_weight is None else _weights(sample_weight, eta)
-        )
+        values = loglik(self.family, y, eta, self.log_scale_, **options)
+        return weighted_mean(values, _weights(sample_weight, eta))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.target_tags.positive_only = self.family != "normal"
         tags.regressor_tags.poor_score = True  # meaning that `score` is not on R squared's scale
         return tags
 
-    def _eta(self, X: Any) -> Floats:
+    def _eta(self, X: Features) -> Floats:
         check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
-        return X @ self.coef_ + self.intercept_
+        features = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        return features @ self.coef_ + self.intercept_
 
-    def _response(self, X: Any, y: Any) -> tuple[Any, dict[str, Any]]:
+    def _response(self, X: Design, y: Target) -> tuple[Target, dict]:
         """The response and the options of its likelihood."""
         if y is None:
             raise ValueError("CensoredRegressor requires y to be passed, but the target y is None.")
-        options: dict[str, Any] = {"truncation": self.truncation}
+        options: dict = {"link": self.link, "truncation": self.truncation}
         fields = y.dtype.names if isinstance(y, np.ndarray) else getattr(y, "columns", None)
         if fields is not None and set(fields) == set(_TARGET.names or ()):
             options[find_family(self.family).size_keyword or "exposure"] = y["size"]
@@ -183,61 +205,38 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
             )
         return y, options
 
-    def _names(self, family: Family) -> np.ndarray:
-        numbered = [f"x{j}" for j in range(self.n_features_in_)]
-        names = ["Intercept"] if self.fit_intercept else []
-        names += [*getattr(self, "feature_names_in_", numbered)]
-        return np.array(names + ([family.scale_name] if family.scale_name else []), object)
+    def _design(self, features: Design, stretch: Floats) -> Design | pd.DataFrame:
+        """The intercept comes last, so that errors number the features as the user does."""
+        n, p = features.shape
+        if sparse.issparse(features):
+            ones = np.ones((n, int(self.fit_intercept)))
+            return sparse.hstack([features @ sparse.diags_array(stretch), ones], format="csr")
+        design = np.ones((n, p + self.fit_intercept), order="F")  # much the quicker to fill and sum
+        np.multiply(features, stretch, out=design[:, :p])
+        if not hasattr(self, "feature_names_in_"):
+            return design
+        names = [*self.feature_names_in_, "Intercept"][: design.shape[1]]
+        return pd.DataFrame(design, columns=names, copy=False)
 
 
-@dataclass
-class _Ridge:
-    """The log prior that `alpha` describes."""
+@dataclass(frozen=True)
+class _AddedSquares(Prior):
+    """The prior on log sigma that adds `squares` to the residual sum of squares."""
 
-    precision: Floats  # of each parameter
-    added_squares: float
+    squares: float
 
-    @classmethod
-    def of(cls, model: ModelData, first: int, alpha: float) -> _Ridge:
-        """The mean's coefficients from `first` on are penalised."""
-        p, q = model.shape
-        continuous = not model.likelihood.family.counts
-        unit = _response_variance(model.likelihood, model.weights) if continuous else 1.0
-        precision = np.zeros(p + q)
-        precision[first:p] = alpha / unit * _variances(model.X[:, first:], model.weights)
-        return cls(precision, alpha * unit if continuous else 0.0)
-
-    @property
-    def proper(self) -> np.ndarray:
-        proper = self.precision > 0
-        proper[-1] |= self.added_squares > 0
-        return proper
-
-    def evaluate(self, params: Floats) -> tuple[Floats, Floats, Floats]:
-        penalised = np.where(self.precision > 0, params, 0)  # log alpha may be -inf
-        gradient = -self.precision * penalised
-        value = (gradient * penalised).sum(axis=1) / 2
-        curvature = np.tile(-self.precision, (len(params), 1))
-        if self.added_squares:
-            pull = self.added_squares * np.exp(-2 * params[:, -1])
-            value -= pull / 2
-            gradient[:, -1], curvature[:, -1] = pull, -2 * pull
-        return value, gradient, curvature
+    def terms(self, x: Floats, link: str) -> tuple[Floats, Floats, Floats]:
+        pull = self.squares * np.exp(-2 * x)
+        return -pull / 2, pull, -2 * pull
 
 
-def _weights(sample_weight: Any, X: Any) -> Floats:
-    return _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+def _weights(given: ArrayLike | None, X: Design) -> Floats | None:
+    if given is None:
+        return None
+    return _check_sample_weight(given, X, dtype=np.float64, ensure_non_negative=True)
 
 
-def _with_ones(X: Any) -> Any:
-    if sparse.issparse(X):
-        return sparse.hstack([np.ones((X.shape[0], 1)), X], format="csr")
-    design = np.empty((len(X), 1 + X.shape[1]), order="F")  # much the quicker to fill and sum
-    design[:, 0], design[:, 1:] = 1, X
-    return design
-
-
-def _variances(X: Any, weights: Floats | None) -> Floats:
+def _variances(X: Design, weights: Floats | None) -> Floats:
     """Of each column; a constant one takes its square instead, or else 1."""
     if sparse.issparse(X):
         means, variances = mean_variance_axis(X, 0, weights)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..likelihood import Likelihood
 from ._shared import (
     NO_THIRD_DERIVATIVE,
     SLOPES,
+    Packed,
     as_array,
     evaluate,
     needs_extra,
@@ -22,16 +24,35 @@ from ._shared import (
 
 with needs_extra("torch"):
     import torch
+    from torch import Tensor
     from torch.autograd import forward_ad
+
+__all__ = ["loglik"]
+
+Parameter: TypeAlias = Tensor | ArrayLike
+_Context: TypeAlias = Any  # as in PyTorch's own signatures: each Function adds attributes to it
+_Slopes: TypeAlias = tuple[Tensor | None, ...]
 
 _WORKING = (torch.float64, torch.float32)
 
 
-def loglik(likelihood: Likelihood, eta: Any, log_scale: Any = None) -> torch.Tensor:
+def loglik(likelihood: Likelihood, eta: Parameter, log_scale: Parameter | None = None) -> Tensor:
     """Each row's log-likelihood, twice differentiable, and open to `torch.func`.
 
-    `eta` and `log_scale` are scalars or have last axis n. The result has their floating type,
-    but the data and the arithmetic are float64.
+    Parameters
+    ----------
+    likelihood : Likelihood
+        The rows. For a minibatch, pass ``likelihood.take(rows)``.
+    eta, log_scale : Tensor or array_like
+        Scalars, or with last axis n. The result has their floating type, but the data and the
+        arithmetic are float64.
+
+    Examples
+    --------
+    >>> eta = torch.zeros(1, requires_grad=True)
+    >>> loglik(cl.Likelihood("poisson", cl.Censored([0], [1])), eta).sum().backward()
+    >>> eta.grad
+    tensor([-0.5000])
     """
     parameters, dtype = _as_tensors(parameters_of(likelihood, eta, log_scale))
     result_shape(likelihood.n, *[p.shape for p in parameters])
@@ -50,10 +71,10 @@ def loglik(likelihood: Likelihood, eta: Any, log_scale: Any = None) -> torch.Ten
     return values if values.dtype is dtype else values.to(dtype)
 
 
-def _as_tensors(given: tuple[Any, ...]) -> tuple[Sequence[torch.Tensor], torch.dtype]:
+def _as_tensors(given: tuple[Parameter, ...]) -> tuple[Sequence[Tensor], torch.dtype]:
     """All float32 or all float64, and the type of the result, on which numbers have no say."""
     first, last = given[0], given[-1]
-    if isinstance(first, torch.Tensor) and isinstance(last, torch.Tensor):
+    if isinstance(first, Tensor) and isinstance(last, Tensor):
         dtype = first.dtype
         if dtype in _WORKING and last.dtype is dtype and first.is_cpu and last.is_cpu:
             return given, dtype
@@ -70,13 +91,13 @@ def _as_tensors(given: tuple[Any, ...]) -> tuple[Sequence[torch.Tensor], torch.d
     return [p.to(dtype if dtype in _WORKING else torch.float32) for p in tensors], dtype
 
 
-def _as_tensor(values: Any) -> torch.Tensor:
+def _as_tensor(values: Parameter) -> Tensor:
     if isinstance(values, (int, float)):
         return torch.tensor(values, dtype=torch.float64)
-    return values if isinstance(values, torch.Tensor) else torch.from_numpy(as_array(values).copy())
+    return values if isinstance(values, Tensor) else torch.from_numpy(as_array(values).copy())
 
 
-def _evaluate(rows: Any, order: int, *parameters: torch.Tensor) -> list[np.ndarray]:
+def _evaluate(rows: Likelihood | Packed, order: int, *parameters: Tensor) -> list[np.ndarray]:
     arrays = [p.numpy(force=True) for p in parameters]
     return evaluate(rows, arrays, outputs_of(order, len(arrays)), arrays[0].dtype)
 
@@ -85,20 +106,20 @@ class _Derivatives(torch.autograd.Function):
     """The outputs up to an order, whose slopes are among those of the next."""
 
     @staticmethod
-    def forward(*inputs: Any) -> tuple[torch.Tensor, ...]:
+    def forward(likelihood: Likelihood, order: int, *parameters: Tensor) -> tuple[Tensor, ...]:
         if _traced():
-            return tuple(_traceable(*inputs))
-        return tuple(map(torch.from_numpy, _evaluate(*inputs)))
+            return tuple(_traceable(likelihood, order, *parameters))
+        return tuple(map(torch.from_numpy, _evaluate(likelihood, order, *parameters)))
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    def setup_context(ctx: _Context, inputs: tuple, output: object) -> None:
         ctx.likelihood, ctx.order, *parameters = inputs
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*parameters)
         ctx.save_for_forward(*parameters)
 
     @staticmethod
-    def backward(ctx: Any, *cotangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+    def backward(ctx: _Context, *cotangents: Tensor | None) -> _Slopes:
         parameters = ctx.saved_tensors
         outputs, known = outputs_of(ctx.order, len(parameters)), _next_order(ctx, parameters)
         used = {j: c for j, c in zip(outputs, cotangents, strict=True) if c is not None}
@@ -109,7 +130,7 @@ class _Derivatives(torch.autograd.Function):
         return None, None, *gradients  # autograd sums each over the axes that were broadcast
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+    def jvp(ctx: _Context, *tangents: Tensor | None) -> _Slopes:
         moves = [(s, t) for s, t in zip(SLOPES, tangents[2:], strict=False) if t is not None]
         # PyTorch turns forward mode off here, so an outer jvp would find a second derivative of 0.
         with forward_ad._set_fwd_grad_enabled(True):
@@ -121,8 +142,13 @@ class _Derivatives(torch.autograd.Function):
             )
 
     @staticmethod
-    def vmap(info: Any, in_dims: tuple[int | None, ...], *inputs: Any) -> tuple[Any, Any]:
-        likelihood, order, *parameters = inputs
+    def vmap(
+        info: object,
+        in_dims: tuple[int | None, ...],
+        likelihood: Likelihood,
+        order: int,
+        *parameters: Tensor,
+    ) -> tuple[_Slopes, tuple[int, ...]]:
         leading = [
             p[None] if axis is None else p.movedim(axis, 0)
             for p, axis in zip(parameters, in_dims[2:], strict=True)
@@ -140,14 +166,14 @@ class _Loglik(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, likelihood: Likelihood, order: int, *parameters: torch.Tensor) -> Any:
+    def forward(ctx: _Context, likelihood: Likelihood, order: int, *parameters: Tensor) -> Tensor:
         values, *ctx.slopes = _evaluate(likelihood, 1, *parameters)
         ctx.likelihood, ctx.order = likelihood, order
         ctx.save_for_backward(*parameters)
         return torch.from_numpy(values)
 
     @staticmethod
-    def backward(ctx: Any, *cotangents: Any) -> tuple[torch.Tensor | None, ...]:
+    def backward(ctx: _Context, *cotangents: Tensor) -> _Slopes:
         slopes, ctx.slopes = ctx.slopes, None
         plain = slopes and not torch.is_grad_enabled() and forward_ad._current_level < 0
         try:
@@ -163,19 +189,19 @@ class _Loglik(torch.autograd.Function):
         return None, None, *map(_gradient, slopes, ctx.saved_tensors)
 
 
-def _gradient(slopes: np.ndarray, parameter: torch.Tensor) -> torch.Tensor:
+def _gradient(slopes: np.ndarray, parameter: Tensor) -> Tensor:
     gradient = torch.from_numpy(slopes)
     return gradient if parameter.ndim else gradient.sum()
 
 
-def _next_order(ctx: Any, parameters: Sequence[torch.Tensor]) -> dict[int, torch.Tensor]:
+def _next_order(ctx: _Context, parameters: Sequence[Tensor]) -> dict[int, Tensor]:
     if ctx.order == 2:
         raise NotImplementedError(NO_THIRD_DERIVATIVE)
     values = _Derivatives.apply(ctx.likelihood, ctx.order + 1, *parameters)
     return dict(zip(outputs_of(ctx.order + 1, len(parameters)), values, strict=True))
 
 
-def _total(terms: list[torch.Tensor]) -> torch.Tensor | None:
+def _total(terms: list[Tensor]) -> Tensor | None:
     return sum(terms[1:], terms[0]) if terms else None
 
 
@@ -183,34 +209,38 @@ def _traced() -> bool:
     return torch._C._len_torch_dispatch_stack() > 0 or torch._C._get_tracing_state() is not None
 
 
-def _traceable(likelihood: Likelihood, order: int, *parameters: torch.Tensor) -> Any:
+def _traceable(likelihood: Likelihood, order: int, *parameters: Tensor) -> list[Tensor]:
     *header, columns = pack(likelihood)
     return _operator(torch.from_numpy(columns), header, order, [*parameters])
 
 
 @torch.library.custom_op("censlik::derivatives", mutates_args=(), device_types="cpu")
 def _operator(
-    columns: torch.Tensor, header: list[int], order: int, parameters: list[torch.Tensor]
-) -> list[torch.Tensor]:
+    columns: Tensor, header: list[int], order: int, parameters: list[Tensor]
+) -> list[Tensor]:
     """What a traced graph holds. A tracer cannot see into a Function's call to the kernels."""
     rows = *header, columns.contiguous().numpy()
     return [*map(torch.from_numpy, _evaluate(rows, order, *parameters))]
 
 
 @_operator.register_fake
-def _operator_shapes(columns: Any, header: Any, order: int, parameters: Any) -> list[torch.Tensor]:
+def _operator_shapes(
+    columns: Tensor, header: list[int], order: int, parameters: list[Tensor]
+) -> list[Tensor]:
     shape = torch.broadcast_shapes(columns.shape[1:], *(p.shape for p in parameters))
     return [parameters[0].new_empty(shape) for _ in outputs_of(order, len(parameters))]
 
 
-def _operator_context(ctx: Any, inputs: Any, output: Any) -> None:
+def _operator_context(ctx: _Context, inputs: tuple, output: list[Tensor]) -> None:
     columns, ctx.header, ctx.order, parameters = inputs
     ctx.count = len(parameters)
     ctx.mark_non_differentiable(*output[1:])
     ctx.save_for_backward(columns, *parameters, *output[1:])
 
 
-def _operator_backward(ctx: Any, cotangents: Any) -> tuple[Any, ...]:
+def _operator_backward(
+    ctx: _Context, cotangents: list[Tensor]
+) -> tuple[None, None, None, list[Tensor]]:
     columns, *saved = ctx.saved_tensors
     parameters, slopes = saved[: ctx.count], saved[ctx.count :]
     if torch.is_grad_enabled():

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -16,8 +15,8 @@ from .op import CensoredDerivatives
 
 
 @jax_funcify.register(CensoredDerivatives)
-def _funcify(op: CensoredDerivatives, **kwargs: Any) -> Callable[..., Any]:
-    def evaluate(columns: Any, *parameters: Any) -> Any:
+def _funcify(op: CensoredDerivatives, **kwargs: object) -> Callable[..., object]:
+    def evaluate(columns: np.ndarray | jax.Array, *parameters: jax.Array) -> object:
         result_shape(columns.shape[1], *map(jnp.shape, parameters))
         if isinstance(columns, np.ndarray):
             words = _as_words(columns)

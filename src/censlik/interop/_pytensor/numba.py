@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
@@ -28,12 +28,14 @@ _PICKS = {
 
 
 @register_funcify_and_cache_key(CensoredDerivatives)
-def _funcify(op: CensoredDerivatives, **kwargs: Any) -> tuple[Any, str]:
+def _funcify(op: CensoredDerivatives, **kwargs: object) -> tuple[Callable[..., object], str]:
     family, sized, truncated, threads = op.header
     order, pick = op.order, numba_njit(_PICKS[op.wanted])
 
     @numba_njit
-    def evaluate(columns: Any, eta: Any, log_scale: Any = None) -> Any:
+    def evaluate(
+        columns: np.ndarray, eta: np.ndarray, log_scale: np.ndarray | None = None
+    ) -> object:
         rows = family, sized, truncated, threads, np.ascontiguousarray(columns)
         return pick(derivatives(rows, eta, log_scale, order))
 

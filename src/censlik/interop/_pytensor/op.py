@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, grad_not_implemented
-from pytensor.graph.basic import Apply
+from pytensor.graph.basic import Apply, Variable
+from pytensor.graph.fg import FunctionGraph
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.link.c.op import COp
+from pytensor.tensor import TensorVariable
+from wrapt import register_post_import_hook
 
 from ..._kernels import ABI_VERSION
 from ..._paths import get_include
 from .._shared import NO_THIRD_DERIVATIVE, SLOPES, Header, as_array, evaluate, outputs_of
+
+_Tensors = Sequence[TensorVariable]
 
 _WRONG_LENGTH = "eta and log_scale must be scalars or have one value a row."
 
@@ -75,18 +80,20 @@ class CensoredDerivatives(COp):
         inputs = ["(c,n)", *("(n)" if rank else "()" for rank in ranks)]
         self.gufunc_signature = f"{','.join(inputs)}->{','.join(['(n)'] * len(self.wanted))}"
 
-    def make_node(self, *inputs: Any) -> Apply:
+    def make_node(self, *inputs: Variable) -> Apply:
         tensors = [pt.as_tensor_variable(value).astype("float64") for value in inputs]
         if tuple(tensor.ndim for tensor in tensors) != (2, *self.ranks):
             raise TypeError(f"Expected inputs of ranks {(2, *self.ranks)}.")
         shape = tensors[0].type.shape[1:]
         return Apply(self, tensors, [pt.tensor(dtype="float64", shape=shape) for _ in self.wanted])
 
-    def infer_shape(self, *arguments: Any) -> list[Any]:
+    def infer_shape(self, *arguments: Sequence[_Tensors]) -> list[_Tensors]:
         """The inputs' shapes come last, after a graph in some versions of PyTensor."""
         return [arguments[-1][0][1:]] * len(self.wanted)
 
-    def perform(self, node: Apply, inputs: Any, storage: Any) -> None:
+    def perform(
+        self, node: Apply, inputs: Sequence[np.ndarray], storage: list[list[np.ndarray]]
+    ) -> None:
         columns, *parameters = inputs
         n = columns.shape[1]
         if any(np.shape(p) not in ((), (n,)) for p in parameters):
@@ -98,7 +105,7 @@ class CensoredDerivatives(COp):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[position > 0] * len(self.wanted) for position in range(len(node.inputs))]
 
-    def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
+    def pullback(self, inputs: _Tensors, outputs: _Tensors, cotangents: _Tensors) -> list[Variable]:
         gradients = [DisconnectedType()()]
         if self.order == 2:
             return gradients + [
@@ -117,18 +124,20 @@ class CensoredDerivatives(COp):
             gradients.append(total if rank else total.sum())
         return gradients
 
-    L_op: Any = pullback  # its name in PyTensor 2, the last for Python 3.11
+    L_op = pullback  # its name in PyTensor 2, the last for Python 3.11
 
-    def c_headers(self, **kwargs: Any) -> list[str]:
+    def c_headers(self, **kwargs: object) -> list[str]:
         return ["censlik_python.h"]
 
-    def c_header_dirs(self, **kwargs: Any) -> list[str]:
+    def c_header_dirs(self, **kwargs: object) -> list[str]:
         return [get_include()]
 
     def c_code_cache_version(self) -> tuple[int, ...]:
         return (1, ABI_VERSION)
 
-    def c_code(self, node: Apply, name: str, inputs: Any, outputs: Any, sub: Any) -> str:
+    def c_code(
+        self, node: Apply, name: str, inputs: list[str], outputs: list[str], sub: Mapping[str, str]
+    ) -> str:
         named = dict(zip(self.wanted, outputs, strict=True))
         return _C_CALL.format(
             columns=inputs[0],
@@ -142,7 +151,7 @@ class CensoredDerivatives(COp):
 
 
 @node_rewriter([CensoredDerivatives])
-def share_one_pass(graph: Any, node: Apply) -> list[Any] | None:
+def share_one_pass(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
     """Take the values from the pass that gives their slopes, if the graph has one."""
     for other, _ in graph.clients[node.inputs[1]]:
         if (
@@ -155,20 +164,14 @@ def share_one_pass(graph: Any, node: Apply) -> list[Any] | None:
     return None
 
 
-def _backend_loader(backend: str) -> Any:
-    """A rewrite that changes nothing, but imports a backend's code just before it is needed.
-
-    Importing PyTensor's JAX backend any sooner would change JAX's settings for the process.
-    """
-
-    @node_rewriter([CensoredDerivatives])
-    def load(graph: Any, node: Apply) -> None:
-        import_module(f".{backend}", __package__)
-
-    return in2out(load)
-
-
 # After the last merge of equal subgraphs, and before any operation is made to work in place.
 optdb.register("censlik_share_one_pass", in2out(share_one_pass), "fast_run", position=49.4)
-for _backend in ("jax", "numba"):
-    optdb.register(f"censlik_load_{_backend}", _backend_loader(_backend), _backend, position=1)
+
+# Each backend's code loads with PyTensor's own, in any process that has or unpickles the operation.
+# Importing PyTensor's JAX backend any sooner would change JAX's settings for the process.
+register_post_import_hook(
+    lambda _: import_module(".jax", __package__), "pytensor.link.jax.dispatch"
+)
+register_post_import_hook(
+    lambda _: import_module(".numba", __package__), "pytensor.link.numba.dispatch"
+)

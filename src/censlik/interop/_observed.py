@@ -1,0 +1,68 @@
+"""A likelihood as the distribution of an observed variable, for PyMC and NumPyro alike."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from .._arrays import Floats
+from ..likelihood import Likelihood
+from ..results.distribution import draw
+
+
+def recorded(likelihood: Likelihood) -> np.ndarray:
+    """What stands for each row as observed data: its value, its one limit, or else its middle."""
+    family, lower, upper = likelihood.family, likelihood.lower, likelihood.upper
+    support = 0 if family.counts else -np.inf, likelihood.size if family.bounded else np.inf
+    least, most = likelihood.window or support
+    below, above = lower <= least, upper >= most
+    with np.errstate(invalid="ignore"):
+        values = np.select(
+            [below & above, below, above],
+            [np.clip(0, lower, upper), upper, lower],
+            lower / 2 + upper / 2,
+        )
+    return values.astype(np.int64) if family.counts else _unlogged(likelihood, values)
+
+
+def likelihood_of(values: ArrayLike, likelihood: Likelihood) -> Likelihood:
+    """The rows' own ranges if `values` is their record. Any other values are exact."""
+    if np.array_equal(values, recorded(likelihood)):
+        return likelihood
+    family, size = likelihood.family, likelihood.size
+    return Likelihood(
+        family.name,
+        np.broadcast_to(values, likelihood.n),
+        link=family.link,
+        trials=size if family.size_keyword == "trials" else None,
+        exposure=size if family.size_keyword == "exposure" else None,
+        replicates=size if family.size_keyword == "replicates" else None,
+        truncation=_window(likelihood),
+    )
+
+
+def replicated(
+    likelihood: Likelihood,
+    rng: np.random.Generator,
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    eta: ArrayLike,
+    log_scale: ArrayLike | None = None,
+) -> np.ndarray:
+    """New values of Y, within the truncation window and before any censoring."""
+    means = np.broadcast_to(np.asarray(eta, np.float64), shape)
+    scales = None if log_scale is None else np.asarray(log_scale, np.float64)
+    values = draw(likelihood.family, means, scales, likelihood.size, _window(likelihood), rng)
+    # A vague prior can give more than the type holds.
+    most = np.nextafter(np.iinfo(dtype).max + 1.0, 0) if likelihood.family.counts else np.inf
+    with np.errstate(over="ignore"):
+        return np.minimum(values, most).astype(dtype)
+
+
+def _window(likelihood: Likelihood) -> tuple[Floats, Floats] | None:
+    window = likelihood.window
+    return window and (_unlogged(likelihood, window[0]), _unlogged(likelihood, window[1]))
+
+
+def _unlogged(likelihood: Likelihood, values: Floats) -> Floats:
+    return np.exp(values) if likelihood.family.logged else values
