@@ -19,9 +19,22 @@ SETTINGS = {
     name: value.split()
     for name, value in re.findall(r"^(\w+) =(.*)$", (CSRC / "build.mk").read_text(), re.MULTILINE)
 }
-ISAS = SETTINGS["X86_ISAS" if "x86_64" in sysconfig.get_platform() else "OTHER_ISAS"]
+PLATFORM = sysconfig.get_platform()
+WINDOWS, MACOS = PLATFORM.startswith("win"), PLATFORM.startswith("macosx")
+ISAS = SETTINGS["X86_ISAS" if re.search("x86_64|amd64|universal2", PLATFORM) else "OTHER_ISAS"]
 LIMITED_API = not sysconfig.get_config_var("Py_GIL_DISABLED")
 FLAGS = [*SETTINGS["FLAGS"], "-g0"]
+
+# Microsoft's compiler lacks the kernels' vector extensions, and GCC misaligns AVX spills on Win64.
+# So Windows builds with the Clang in zig. Without a target, that would tune for this very CPU.
+ZIG_TARGET = f"{'x86_64' if 'amd64' in PLATFORM else 'aarch64'}-windows-gnu"
+ZIG = [sys.executable, "-m", "ziglang", "cc", "-target", ZIG_TARGET]
+
+
+def isa_flags(isa: str) -> list[str]:
+    """In a universal build, only the x86-64 half has the wider instruction sets."""
+    half = ["-arch", "x86_64"] if MACOS and isa not in SETTINGS["OTHER_ISAS"] else []
+    return [f"-DCENSLIK_ISA={isa}", *SETTINGS[f"FLAGS_{isa}"], *half]
 
 
 class BuildWithKernels(build_ext):
@@ -38,13 +51,25 @@ class BuildWithKernels(build_ext):
     def compile_plain(self, setting: str) -> list[str]:
         return self.compile_all([("common", source, []) for source in SETTINGS[setting]])
 
+    def use_zig(self) -> None:
+        from distutils.ccompiler import new_compiler  # setuptools' own copy
+
+        self.compiler = new_compiler(compiler="unix")
+        compiler = [*ZIG, "-DMS_WIN64", *([] if LIMITED_API else ["-DPy_GIL_DISABLED=1"])]
+        self.compiler.set_executables(compiler_so=compiler, linker_so=[*ZIG, "-shared", "-s"])
+        self.compiler.set_include_dirs(self.include_dirs)
+        self.compiler.set_library_dirs([os.path.join(sys.base_exec_prefix, "libs")])
+
+    def get_libraries(self, extension: Extension) -> list[str]:
+        if WINDOWS:
+            return ["python3" if LIMITED_API else f"python3{sys.version_info.minor}t"]
+        return super().get_libraries(extension)
+
     def build_extensions(self) -> None:
+        if WINDOWS:
+            self.use_zig()
         core = self.compile_plain("SOURCES") + self.compile_all(
-            [
-                (isa, source, [f"-DCENSLIK_ISA={isa}", *SETTINGS[f"FLAGS_{isa}"]])
-                for isa in ISAS
-                for source in SETTINGS["VECTOR_SOURCES"]
-            ]
+            [(isa, source, isa_flags(isa)) for isa in ISAS for source in SETTINGS["VECTOR_SOURCES"]]
         )
         self.inla_objects = core + self.compile_plain("INLA_SOURCES")
         for extension in self.extensions:
@@ -53,17 +78,24 @@ class BuildWithKernels(build_ext):
 
     def link_inla(self, library: Path) -> None:
         """Python's own link command would add its search paths, and INLA moves the library."""
-        compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
-        flags = shlex.split(f"{os.environ.get('ARCHFLAGS', '')} {os.environ.get('LDFLAGS', '')}")
-        flags.append("-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections")
+        if WINDOWS:
+            command = self.compiler.linker_so
+        else:
+            compiler = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC"))
+            archs = re.findall(r"-arch \w+", " ".join(self.compiler.compiler_so))
+            flags = shlex.split(" ".join([*archs, os.environ.get("LDFLAGS", "")]))
+            drop_unused = "-Wl,-dead_strip" if MACOS else "-Wl,--gc-sections"
+            command = [*compiler, "-shared", *flags, drop_unused]
+        built = Path(self.build_temp, library.name)  # where an import library may be left beside it
+        self.spawn([*command, *self.inla_objects, "-lm", "-o", str(built)])
         library.parent.mkdir(exist_ok=True)
-        self.spawn([*compiler, "-shared", *flags, *self.inla_objects, "-lm", "-o", str(library)])
+        shutil.move(built, library)
 
     def run(self) -> None:
         super().run()
         package = Path(self.get_ext_fullpath("censlik._kernels")).parent
         shutil.copytree(CSRC / "include", package / "include", dirs_exist_ok=True)
-        suffix = "dylib" if sys.platform == "darwin" else "so"
+        suffix = "dll" if WINDOWS else "dylib" if MACOS else "so"
         self.link_inla(package / "lib" / f"libcenslik_inla.{suffix}")
 
 
@@ -80,7 +112,9 @@ kernels = Extension(
 )
 
 setup(
-    ext_modules=cythonize([kernels], build_dir="build/cython"),
+    ext_modules=cythonize(
+        [kernels], build_dir="build/cython", compiler_directives={"freethreading_compatible": True}
+    ),
     cmdclass={"build_ext": BuildWithKernels},
     options={"bdist_wheel": {"py_limited_api": "cp311"}} if LIMITED_API else {},
 )

@@ -1,11 +1,12 @@
 """NUTS on a binomial with county random effects, where counts of 5 or fewer are hidden."""
 
+import arviz as az
 import numpy as np
 import pymc as pm
 from scipy.special import expit
 
 import censlik as cl
-from censlik.interop.pymc import loglik
+from censlik.interop.pymc import observe
 
 rng = np.random.default_rng(0)
 county = np.repeat(np.arange(40), 8)
@@ -19,13 +20,14 @@ with pm.Model():
     intercept = pm.Normal("intercept", 0, 5)
     spread = pm.HalfNormal("spread", 1)
     log_odds = pm.Normal("log_odds", intercept, spread, shape=40)
-    pm.Potential("cases", loglik(likelihood, log_odds[county]).sum())
-    posterior = pm.sample(500, tune=500, chains=2, cores=1, random_seed=0).posterior
+    observe("cases", likelihood, log_odds[county])
+    data = pm.sample(500, tune=500, chains=2, cores=1, random_seed=0)
+    pm.compute_log_likelihood(data)
+    new = pm.sample_posterior_predictive(data, random_seed=0).posterior_predictive["cases"]
 
-print(f"{hidden.mean():.0%} of cells are hidden")
+posterior, predicted = data.posterior, float((new <= 5).mean())
+print(f"{hidden.mean():.0%} of cells are hidden, and the model predicts {predicted:.0%}")
 for name, truth in (("intercept", -3), ("spread", 0.5)):
     draws = posterior[name].values
     print(f"{name}: {draws.mean():.2f} +/- {draws.std():.2f} (true value {truth})")
-
-# One log-likelihood for each chain, draw and row, as leave-one-out comparisons need.
-pointwise = likelihood.loglik(posterior["log_odds"].values[..., county])
+print(az.loo(data))

@@ -5,18 +5,33 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Literal, cast
 
 from . import _kernels
 
-
-def isa() -> str:
-    """The instruction set in use: the one that ``CENSLIK_ISA`` names, or this CPU's widest."""
-    return _kernels.isa()
+Isa = Literal["avx512", "avx2", "baseline"]
 
 
-def available_isas() -> tuple[str, ...]:
-    """This CPU's instruction sets, widest first, of "avx512", "avx2" and "baseline"."""
-    return _kernels.available_isas()
+def isa() -> Isa:
+    """The instruction set in use: the one that ``CENSLIK_ISA`` names, or this CPU's widest.
+
+    Examples
+    --------
+    >>> cl.isa() in cl.available_isas()
+    True
+    """
+    return cast(Isa, _kernels.isa())
+
+
+def available_isas() -> tuple[Isa, ...]:
+    """This CPU's instruction sets, widest first.
+
+    Examples
+    --------
+    >>> cl.available_isas()[-1]
+    'baseline'
+    """
+    return cast(tuple[Isa, ...], _kernels.available_isas())
 
 
 def _choose(name: str, source: str) -> None:
@@ -25,8 +40,15 @@ def _choose(name: str, source: str) -> None:
 
 
 @contextmanager
-def use_isa(name: str) -> Iterator[None]:
-    """Run the whole process on another instruction set for a while."""
+def use_isa(name: Isa) -> Iterator[None]:
+    """Run the whole process on another instruction set for a while.
+
+    Examples
+    --------
+    >>> with cl.use_isa("baseline"):
+    ...     cl.isa()
+    'baseline'
+    """
     before = isa()
     _choose(name, "The instruction set")
     try:

@@ -37,7 +37,7 @@ def test_nuts_recovers_the_county_effects():
         assert abs(draws.mean() - truth) < 3 * draws.std() < 0.3
     effects = found["posterior"]["log_odds"].values.mean((0, 1))
     assert np.corrcoef(effects, found["true_effects"])[0, 1] > 0.85
-    assert found["pointwise"].shape == (2, 500, 320)
+    assert abs(found["predicted"] - found["hidden"].mean()) < 0.03
 
 
 def test_boosting_beats_every_way_of_filling_in():
@@ -68,7 +68,7 @@ LOSS = "boosting.{}(censlik.Likelihood('poisson', [1])).data([[0]])"
 
 @pytest.mark.parametrize(
     "extra, module, use",
-    [(name, name, "") for name in ("jax", "torch", "pymc", "numba", "sklearn")]
+    [(name, name, "") for name in ("jax", "torch", "pymc", "numpyro", "numba", "sklearn")]
     + [(name.lower(), "boosting", LOSS.format(f"{name}Loss")) for name in ("XGBoost", "LightGBM")],
 )
 def test_an_absent_host_is_named(extra, module, use):

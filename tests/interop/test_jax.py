@@ -143,3 +143,52 @@ def test_gradient_under_shard_map():
     )
     found = jax.grad(lambda etas: sharded(etas).sum())(eta[None])
     assert_array_equal(found[0], likelihood.derivatives(eta, 0.3).d_eta)
+
+
+def test_positions_out_of_range_are_never_clamped():
+    likelihood, (eta,) = make_case(BINOMIAL)
+    for rows in ([0, 13], np.array([-14]), jnp.array([2, 99]), np.array([2**32])):
+        with pytest.raises(IndexError):
+            loglik(likelihood, 0.0, rows=rows)
+    for rows in ([0, -1], eta > -0.7, slice(2, 9, 3)):
+        assert_array_equal(loglik(likelihood, 0.1, rows=rows), likelihood.loglik(0.1)[rows])
+
+    def values(etas, rows):
+        return loglik(likelihood, etas, rows=rows)
+
+    rows, d = jnp.array([12, 13, -1, -14]), likelihood.derivatives(0.0)
+    assert_array_equal(jax.jit(values)(0.0, rows), [d.loglik[12], np.nan] * 2)
+    slopes = jax.jit(jax.grad(lambda *given: values(*given).sum()))(jnp.zeros(4), rows)
+    assert_array_equal(slopes, [d.d_eta[12], np.nan] * 2)
+
+
+def test_strict_promotion():
+    likelihood, (eta, _) = make_case(NORMAL)
+    etas = np.array([eta, eta + 1])
+    with jax.numpy_rank_promotion("raise"), jax.numpy_dtype_promotion("strict"):
+        slopes = jax.grad(lambda e: loglik(likelihood, e, 0.25).sum())(etas)
+        mapped = jax.vmap(lambda e, rows: loglik(likelihood, e, 0.25, rows=rows), (None, 0))
+        picked = mapped(etas[:, :2], np.array([[0, 1]]))
+    assert_array_equal(slopes, likelihood.derivatives(etas, 0.25).d_eta)
+    assert_array_equal(picked[0], likelihood.loglik(etas, 0.25)[:, :2])
+
+
+def test_a_likelihood_is_an_argument_like_any_other():
+    likelihood, (eta, _) = make_case(NORMAL, truncated=True)
+    other, traces = likelihood.take(slice(None, None, -1)), []
+
+    @jax.jit
+    def mean(rows, eta):
+        traces.append(rows)
+        return loglik(rows, eta, 0.3).sum() / len(rows)
+
+    expected = [each.loglik(eta, 0.3).mean() for each in (likelihood, other)]
+    assert_allclose([mean(likelihood, eta), mean(other, eta)], expected)
+    assert len(traces) == 1
+    stack = jax.tree.map(lambda *leaves: jnp.stack(leaves), likelihood, other)
+    assert_allclose(jax.vmap(mean, (0, None))(stack, eta), expected)
+    carried = jax.lax.fori_loop(0, 2, lambda _, rows: rows, likelihood)
+    assert_array_equal(carried.loglik(eta, 0.3), likelihood.loglik(eta, 0.3))
+    for misuse in (lambda rows: rows.loglik(0.0, 0.0), lambda rows: rows.lower):
+        with pytest.raises(TypeError, match="traced Likelihood"):
+            jax.jit(misuse)(likelihood)

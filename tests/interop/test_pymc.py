@@ -2,9 +2,11 @@ import pickle
 
 import numpy as np
 import pytest
-from hosts import host, require
+from hosts import host, require, run_python
 from interop_cases import BINOMIAL, CASES, NORMAL, every_case, gradient_of, make_case
 from numpy.testing import assert_allclose, assert_array_equal
+from observed_cases import CASES as LAWS
+from observed_cases import RECORDED, every_law
 
 import censlik as cl
 
@@ -12,6 +14,7 @@ pm = host("pymc")
 pytensor = host("pytensor")
 pt = host("pytensor.tensor")
 loglik = host("censlik.interop.pymc").loglik
+observe = host("censlik.interop.pymc").observe
 
 
 def check_two_orders(case, mode):
@@ -87,12 +90,62 @@ def test_parameters_need_not_be_tensors():
         )
 
 
-def test_a_custom_distribution_has_pointwise_log_likelihoods():
-    likelihood, (eta,) = make_case(BINOMIAL)
-    with pm.Model():
-        shifted = pm.Normal("shift") + eta
-        pm.CustomDist("y", shifted, logp=lambda _, e: loglik(likelihood, e), observed=np.zeros(13))
-        found = pm.sample(5, tune=5, chains=1, progressbar=False, compute_convergence_checks=False)
+def model_of(case, sd=1):
+    with pm.Model(coords={"row": list("abcdef")}) as model:
+        eta = case.base + pm.Normal("shift", 0, sd)
+        observe("y", case.likelihood, eta, *case.scales, dims="row")
+    return model
+
+
+@every_law
+def test_data_log_likelihoods_and_draws_are_scipys(case):
+    with model_of(case, 0.3) as model, pytensor.config.change_flags(mode="FAST_COMPILE"):
+        prior = pm.sample_prior_predictive(500, random_seed=0)
+        assert_allclose(prior.observed_data["y"], RECORDED)
+        case.check_draws(prior.prior["shift"][0], prior.prior_predictive["y"].values[0])
+        pointwise = model.compile_logp(model["y"], sum=False)({"shift": 0.2})[0]
+        assert_allclose(pointwise, case.loglik(0.2))
+        other = pm.observe(model, {"y": np.arange(1, 7)})
+        found = other.compile_logp(other["y"], sum=False)({"shift": 0.2})[0]
+        assert_allclose(found, case.loglik(0.2, np.arange(1, 7)))
+
+
+@pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning:pymc")  # its first, wild steps
+def test_loo_is_that_of_quadrature_and_the_posterior_predicts():
+    case, quiet = LAWS["negative_binomial"], {"progressbar": False, "random_seed": 0}
+    with model_of(case):
+        found = pm.sample(2000, tune=300, chains=1, compute_convergence_checks=False, **quiet)
         pm.compute_log_likelihood(found, progressbar=False)
-    shifts = found.posterior["shift"].to_numpy()
-    assert_allclose(found.log_likelihood["y"], likelihood.loglik(shifts[..., None] + eta))
+        new = pm.sample_posterior_predictive(found, **quiet).posterior_predictive["y"]
+    assert found.log_likelihood["y"].dims == ("chain", "draw", "row")
+    case.check_loo(host("arviz").loo(found, pointwise=True))
+    case.check_draws(found.posterior["shift"][0], new.values[0])
+
+
+def test_observe_takes_one_value_for_all_rows_but_no_batch():
+    likelihood = LAWS["poisson"].likelihood
+    with pm.Model() as model:
+        y = observe("y", likelihood, pm.Normal("eta"))
+        with pytest.raises(ValueError, match="scalars or vectors"):
+            observe("z", likelihood, np.zeros((2, 6)))
+    assert pm.draw(y, 3, mode="FAST_COMPILE").shape == (3, 6)
+    found = model.compile_logp(y, mode="FAST_COMPILE")({"eta": -1.0})
+    assert_allclose(found, likelihood.loglik(-1.0).sum())
+
+
+WORKER = """
+import pickle, sys, warnings
+warnings.filterwarnings("error", ".*object mode")
+print(*pickle.load(open(sys.argv[1], "rb"))(-0.7))
+"""
+
+
+@pytest.mark.parametrize("backend", ["NUMBA", "JAX"])
+def test_a_new_process_runs_a_compiled_function(backend, tmp_path):
+    """As the workers of pm.sample do, where they are spawned."""
+    require(backend.lower())
+    likelihood, eta = make_case(BINOMIAL).likelihood, pt.dscalar()
+    function = pytensor.function([eta], loglik(likelihood, eta), mode=backend)
+    (tmp_path / "function").write_bytes(host("cloudpickle").dumps(function))
+    printed = run_python("-c", WORKER, tmp_path / "function")
+    assert_allclose(np.array(printed.split(), float), likelihood.loglik(-0.7))

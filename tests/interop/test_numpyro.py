@@ -1,0 +1,77 @@
+import numpy as np
+import pytest
+from hosts import host
+from numpy.testing import assert_allclose, assert_array_equal
+from observed_cases import CASES, RECORDED, every_law
+
+import censlik as cl
+
+jax = host("jax")
+numpyro = host("numpyro")
+observe = host("censlik.interop.numpyro").observe
+infer, handlers = numpyro.infer, numpyro.handlers
+KEY = jax.random.key(0)
+SHIFTS = np.linspace(-0.3, 0.3, 500)
+
+
+@pytest.fixture(autouse=True)
+def single_precision():
+    """NumPyro's default, which PyTensor changes for the process. Callbacks see only this one."""
+    before = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", False)
+    yield
+    jax.config.update("jax_enable_x64", before)
+
+
+def model_of(case, sd=1):
+    def model(likelihood=case.likelihood):
+        shift = numpyro.sample("shift", numpyro.distributions.Normal(0, sd))
+        with numpyro.plate("rows", len(likelihood)):
+            observe("y", likelihood, case.base + shift, *case.scales)
+
+    return model
+
+
+@every_law
+def test_data_log_likelihoods_and_draws_are_scipys(case):
+    model = model_of(case)
+    site = handlers.trace(handlers.seed(model, 0)).get_trace()["y"]
+    assert site["is_observed"]
+    assert_allclose(site["value"], RECORDED)
+    assert site["fn"].support(site["value"]).all()
+    pointwise = infer.log_likelihood(model, {"shift": SHIFTS})["y"]
+    assert_allclose(pointwise, case.loglik(SHIFTS), rtol=1e-5)
+    case.check_draws(SHIFTS, np.asarray(infer.Predictive(model, {"shift": SHIFTS})(KEY)["y"]))
+
+    other = np.arange(1, 7)
+    conditioned = handlers.condition(model, {"y": other})
+    found = infer.log_likelihood(conditioned, {"shift": SHIFTS})["y"]
+    assert_allclose(found, case.loglik(SHIFTS, other), rtol=1e-5)
+
+
+@pytest.mark.parametrize("way", ["plain", "parallel", "unconditioned", "jitted"])
+def test_prior_predictive(way):
+    case = CASES["poisson"]
+    model = model_of(case, 0.3)
+    model = handlers.uncondition(model) if way == "unconditioned" else model
+    predict = infer.Predictive(model, num_samples=500, parallel=way == "parallel")
+    found = (jax.jit(predict) if way == "jitted" else predict)(KEY, case.likelihood)
+    case.check_draws(found["shift"], np.asarray(found["y"]))
+
+
+def test_a_vague_prior_gives_no_negative_counts():
+    def model():
+        observe("y", cl.Likelihood("poisson", [1, 2]), np.array([25.0, 900.0]))
+
+    assert_array_equal(infer.Predictive(model, num_samples=2)(KEY)["y"], 2**31 - 1)
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_loo_is_that_of_quadrature(traced):
+    az, case = host("arviz"), CASES["negative_binomial"]
+    options = {"num_warmup": 300, "num_samples": 2000, "progress_bar": False}
+    mcmc = infer.MCMC(infer.NUTS(model_of(case)), **options, jit_model_args=traced)
+    mcmc.run(KEY, case.likelihood)
+    data = az.from_numpyro(mcmc, log_likelihood=True)
+    assert_array_equal(data.observed_data["y"], RECORDED)
+    case.check_loo(az.loo(data, pointwise=True))
