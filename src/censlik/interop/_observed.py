@@ -13,8 +13,7 @@ from ..results.distribution import draw
 def recorded(likelihood: Likelihood) -> np.ndarray:
     """What stands for each row as observed data: its value, its one limit, or else its middle."""
     family, lower, upper = likelihood.family, likelihood.lower, likelihood.upper
-    support = 0 if family.counts else -np.inf, likelihood.size if family.bounded else np.inf
-    least, most = likelihood.window or support
+    least, most = family.support(likelihood.size, likelihood.window)
     below, above = lower <= least, upper >= most
     with np.errstate(invalid="ignore"):
         values = np.select(
@@ -22,7 +21,7 @@ def recorded(likelihood: Likelihood) -> np.ndarray:
             [np.clip(0, lower, upper), upper, lower],
             lower / 2 + upper / 2,
         )
-    return values.astype(np.int64) if family.counts else _unlogged(likelihood, values)
+    return values.astype(np.int64) if family.counts else family.from_kernel_scale(values)
 
 
 def likelihood_of(values: ArrayLike, likelihood: Likelihood) -> Likelihood:
@@ -60,9 +59,5 @@ def replicated(
 
 
 def _window(likelihood: Likelihood) -> tuple[Floats, Floats] | None:
-    window = likelihood.window
-    return window and (_unlogged(likelihood, window[0]), _unlogged(likelihood, window[1]))
-
-
-def _unlogged(likelihood: Likelihood, values: Floats) -> Floats:
-    return np.exp(values) if likelihood.family.logged else values
+    window, unlog = likelihood.window, likelihood.family.from_kernel_scale
+    return window and (unlog(window[0]), unlog(window[1]))

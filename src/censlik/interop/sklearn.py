@@ -7,16 +7,17 @@ from numbers import Real
 from typing import TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._arrays import Design, Floats, as_floats
 from ..api import fit
+from ..errors import FitError
 from ..families import FamilyName, Link, find_family
 from ..likelihood import Likelihood, loglik
 from ..priors import Normal, Prior
 from ..response import Censored
+from ..wording import listing
 from ._shared import needs_extra, weighted_mean
 
 with needs_extra("sklearn"):
@@ -140,18 +141,18 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
             prior["slopes"] = Normal(0, np.sqrt(unit / self.alpha) / 2)
             if not family.counts:
                 prior["log_sigma"] = _AddedSquares(self.alpha * unit)
-        found = fit(
-            y,
-            self._design(features, stretch),
-            family=self.family,
-            freq_weights=weights,
-            prior=prior or None,
-            threads=None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs),
-            **options,
-        )
+        threads = None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
+        first = int(self.fit_intercept)
+        design, options["freq_weights"] = _design(features, stretch, first), weights
+        try:
+            found = fit(
+                y, design, family=self.family, prior=prior or None, threads=threads, **options
+            )
+        except FitError as error:
+            raise self._about_features(error) from None
         params = np.asarray(found.params)
-        self.coef_ = params[: len(stretch)] * stretch
-        self.intercept_ = float(params[len(stretch)]) if self.fit_intercept else 0.0
+        self.coef_ = params[first : first + len(stretch)] * stretch
+        self.intercept_ = float(params[0]) if first else 0.0
         self.log_scale_ = float(params[-1]) if family.scale_name else None
         self.n_iter_ = found.iterations
         return self
@@ -205,18 +206,15 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
             )
         return y, options
 
-    def _design(self, features: Design, stretch: Floats) -> Design | pd.DataFrame:
-        """The intercept comes last, so that errors number the features as the user does."""
-        n, p = features.shape
-        if sparse.issparse(features):
-            ones = np.ones((n, int(self.fit_intercept)))
-            return sparse.hstack([features @ sparse.diags_array(stretch), ones], format="csr")
-        design = np.ones((n, p + self.fit_intercept), order="F")  # much the quicker to fill and sum
-        np.multiply(features, stretch, out=design[:, :p])
-        if not hasattr(self, "feature_names_in_"):
-            return design
-        names = [*self.feature_names_in_, "Intercept"][: design.shape[1]]
-        return pd.DataFrame(design, columns=names, copy=False)
+    def _about_features(self, error: FitError) -> FitError:
+        """The design's columns are numbered from its intercept."""
+        numbered = [f"x{j}" for j in range(self.n_features_in_)]
+        features = enumerate(getattr(self, "feature_names_in_", numbered), int(self.fit_intercept))
+        known = {f"x{j}": name for j, name in features}
+        names = [known.get(name, name) for name in error.coefficients]
+        message = f"There is no estimate of {listing(names) or 'this model'} ({error.status})."
+        remedy = "censlik.fit explains why." if self.alpha else "Set alpha above 0."
+        return FitError(f"{message} {remedy}", error.status, names)
 
 
 @dataclass(frozen=True)
@@ -228,6 +226,16 @@ class _AddedSquares(Prior):
     def terms(self, x: Floats, link: str) -> tuple[Floats, Floats, Floats]:
         pull = self.squares * np.exp(-2 * x)
         return -pull / 2, pull, -2 * pull
+
+
+def _design(features: Design, stretch: Floats, ones: int) -> Design:
+    n, p = features.shape
+    if sparse.issparse(features):
+        stretched = features @ sparse.diags_array(stretch)
+        return sparse.hstack([np.ones((n, ones)), stretched], format="csr")
+    design = np.ones((n, ones + p), order="F")  # much the quicker to fill and sum
+    np.multiply(features, stretch, out=design[:, ones:])
+    return design
 
 
 def _weights(given: ArrayLike | None, X: Design) -> Floats | None:
