@@ -1,6 +1,7 @@
 #include "algebra.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "accumulate.h"
 
@@ -97,6 +98,33 @@ void censlik_invert(size_t n, const double *matrix, double *workspace, double *i
         if (!singular)
             substitute(n, workspace, row);
     }
+}
+
+void censlik_take_out(size_t n, const double *unit, double *x)
+{
+    const double along = dot(n, unit, x);
+    for (size_t j = 0; j < n; j++)
+        x[j] -= along * unit[j];
+}
+
+void censlik_hold(size_t n, const double *unit, double *matrix, double *right, double *workspace)
+{
+    /* Any curvature will do along the vector itself; this one keeps the pivots in scale. */
+    double curvature = 0;
+    memset(workspace, 0, n * sizeof(double));
+    for (size_t j = 0; j < n; j++) {
+        double *row = matrix + j * n;
+        curvature += unit[j] * unit[j] * fabs(row[j]);
+        censlik_take_out(n, unit, row);
+        for (size_t k = 0; k < n; k++)
+            workspace[k] += unit[j] * row[k];
+    }
+    curvature = curvature > 0 ? curvature : 1;
+    for (size_t j = 0; j < n; j++)
+        for (size_t k = 0; k < n; k++)
+            matrix[j * n + k] =
+                matrix[j * n + k] - unit[j] * workspace[k] + curvature * unit[j] * unit[k];
+    censlik_take_out(n, unit, right);
 }
 
 void censlik_add_sparse(size_t n, const int64_t *starts, const int32_t *columns,

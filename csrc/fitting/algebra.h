@@ -20,6 +20,13 @@ double censlik_solve(size_t n, const double *matrix, const double *right, double
 /* The whole inverse, or NaN if there is none. The workspace is as above. */
 void censlik_invert(size_t n, const double *matrix, double *workspace, double *inverse);
 
+/* Remove x's part along a unit vector. */
+void censlik_take_out(size_t n, const double *unit, double *x);
+
+/* Change a system, in both triangles, to the one whose solution is best among those at right angles
+ * to a unit vector. The workspace holds n doubles. */
+void censlik_hold(size_t n, const double *unit, double *matrix, double *right, double *workspace);
+
 /* Add n rows of a sparse design to the gradient and the information. The design
  * is CSR with sorted columns, the first p for the mean; `terms` is from censlik_row_terms. */
 void censlik_add_sparse(size_t n, const int64_t *starts, const int32_t *columns,

@@ -7,7 +7,7 @@ from libc.stdlib cimport calloc, free
 
 cdef extern from "fitting/accumulate.h" nogil:
     ctypedef enum sum_kind:
-        pass
+        SUM_LIKELIHOOD
     ctypedef struct fit_design:
         const double *data
         ptrdiff_t row_stride, column_stride
@@ -46,18 +46,34 @@ cdef extern from "fitting/coordinates.h" nogil:
     void c_choose_coordinates "choose_coordinates"(const double *, size_t, double, size_t, size_t,
                                                    double *, double *, double *)
 
-cdef extern from "fitting/steps.h" nogil:
-    enum: CLIMBING
-    ctypedef struct climb_rules:
-        size_t p, q, size
+cdef extern from "fitting/newton.h" nogil:
+    ctypedef struct step_request:
         int bend
-        double short_step
-        bint counts, patient, last
+        double damping
+        bint sigma_held
+    ctypedef struct climb_rules:
+        size_t p, q, size, constraints, width, diagonal_stride
+        int bend
+        double short_step, damping
+        bint counts, patient
+        double (*solve_wide)(void *, size_t, step_request, double *) noexcept nogil
+        void *context
+        double *workspace
     ctypedef struct climb_state:
-        double verdict
-    void take_step(size_t, int, const double *, const double *, double *)
-    void plan_step(climb_rules, climb_state *, double *, double, const double *, const double *,
-                   double *, double *, double *)
+        double rows, sharpness, to_beat
+    ctypedef struct climb:
+        size_t problem
+        climb_state *state
+        double *trial
+        double *theta
+        double *heading
+        double *start
+        double *base
+        double *step
+        double *sums
+        const double *held
+    size_t CLIMB_WORKSPACE(size_t)
+    bint c_advance "advance"(const climb_rules *, const climb *, const double *)
 
 cdef extern from "fitting/groups.h" nogil:
     void c_count_rows "count_rows"(size_t, const int64_t *, int64_t, int64_t *)
@@ -101,39 +117,133 @@ cdef fit_model model_of(Prepared prepared, offset, weights, size_t scale_columns
     return model
 
 
-def accumulate(Prepared prepared, offset, weights, X, scale, row_spans, int64_t period, int kind,
-               problems, centres, gains, bases, points, double[:, ::1] sums,
-               const int64_t[::1] cluster=None, double[:, ::1] cluster_scores=None):
-    """Fill sums[i] for problems[i] at points[i]. `cluster` begins at the first span's row."""
-    offset, weights, X, scale = aligned(offset), aligned(weights), aligned(X), aligned(scale)
-    cdef const int64_t[:, ::1] spans = aligned(row_spans)
-    cdef const int64_t[::1] which = aligned(problems)
-    cdef const double[:, ::1] centre = aligned(centres), gain = aligned(gains)
-    cdef const double[:, :, ::1] basis = aligned(bases)
-    cdef const double[:, ::1] theta = aligned(points)
-    cdef fit_design mean = design_of(X)
-    cdef fit_model model = model_of(prepared, offset, weights, theta.shape[1] - mean.columns)
-    model.mean = mean
-    if scale is not None and model.scale.columns:
-        model.scale = design_of(scale)
-    if cluster is not None:
-        model.cluster = &cluster[0] - spans[0, 0]
-        model.cluster_scores = &cluster_scores[0, 0]
-    cdef bint rebased = basis is not None
-    cdef fit_coordinates coordinates = fit_coordinates(NULL, NULL, NULL, centre.shape[1])
-    cdef fit_span span = fit_span(0, 0, 0, period)
-    cdef Py_ssize_t i, j
-    cdef double *workspace = new_workspace(FIT_WORKSPACE(theta.shape[1]))
-    with nogil:
-        for i in range(which.shape[0]):
-            j = which[i]
-            coordinates.centre, coordinates.gain = &centre[j, 0], &gain[j, 0]
-            if rebased:
-                coordinates.basis = &basis[j, 0, 0]
-            span.row, span.design_row, span.count = spans[j, 0], spans[j, 1], spans[j, 2]
-            c_accumulate(&model, <sum_kind>kind, span, coordinates, &theta[i, 0], workspace,
+cdef class FusedPass:
+    """A partition's rows and the coordinates of its problems, bound for passes over them."""
+
+    cdef object owners
+    cdef fit_model model
+    cdef const int64_t[:, ::1] spans
+    cdef const double[:, ::1] centre, gain
+    cdef const double[:, :, ::1] basis
+    cdef int64_t period
+
+    def __init__(self, Prepared prepared, offset, weights, X, scale, spans, int64_t period,
+                 centre, gain, basis):
+        offset, weights, X, scale = aligned(offset), aligned(weights), aligned(X), aligned(scale)
+        self.owners, self.period = (prepared, offset, weights, X, scale), period
+        self.spans, self.basis = aligned(spans), aligned(basis)
+        self.centre, self.gain = aligned(centre), aligned(gain)
+        self.model = model_of(prepared, offset, weights, 0)
+        self.model.mean = design_of(X)
+        if scale is not None:
+            self.model.scale = design_of(scale)
+
+    cdef void run(self, sum_kind kind, Py_ssize_t problem, const double *theta, size_t size,
+                  double *workspace, double *sums) noexcept nogil:
+        cdef fit_model model = self.model
+        model.scale.columns = size - model.mean.columns
+        if not model.scale.columns:
+            model.scale.data = NULL
+        cdef fit_coordinates coordinates = fit_coordinates(
+            &self.centre[problem, 0], &self.gain[problem, 0], NULL, self.centre.shape[1])
+        if self.basis is not None:
+            coordinates.basis = &self.basis[problem, 0, 0]
+        cdef fit_span span = fit_span(self.spans[problem, 0], self.spans[problem, 1],
+                                      self.spans[problem, 2], self.period)
+        c_accumulate(&model, kind, span, coordinates, theta, workspace, sums)
+
+    def fill(self, int kind, problems, points, double[:, ::1] sums,
+             const int64_t[::1] cluster=None, double[:, ::1] cluster_scores=None):
+        """Fill sums[i] for problems[i] at points[i]."""
+        cdef const int64_t[:] which = aligned(problems)
+        cdef const double[:, ::1] theta = aligned(points)
+        if cluster is not None:
+            self.model.cluster = &cluster[0] - self.spans[0, 0]
+            self.model.cluster_scores = &cluster_scores[0, 0]
+        cdef Py_ssize_t i
+        cdef double *workspace = new_workspace(FIT_WORKSPACE(theta.shape[1]))
+        with nogil:
+            for i in range(which.shape[0]):
+                self.run(<sum_kind>kind, which[i], &theta[i, 0], theta.shape[1], workspace,
                          &sums[i, 0])
-    free(workspace)
+        free(workspace)
+
+
+cdef class Climbs:
+    """A batch of climbs of csrc/fitting/newton.h, in arrays that fitting/newton.py makes."""
+
+    cdef climb_rules rules
+    cdef double[:, ::1] states, sums
+    cdef double[:, :, ::1] points
+    cdef const double[:, :, :] held
+    cdef object wide_step, error
+
+    def __init__(self, size_t p, size_t q, int bend, double short_step, double damping,
+                 bint counts, bint patient, size_t diagonal_stride, states, points, sums, held,
+                 wide_step):
+        self.states, self.points, self.sums, self.held = states, points, sums, held
+        self.wide_step = wide_step
+        cdef size_t size = self.points.shape[2]
+        self.rules = climb_rules(
+            p, q, size, 0 if held is None else self.held.shape[1], self.sums.shape[1],
+            diagonal_stride, bend, short_step, damping, counts, patient, NULL, <void *>self,
+            new_workspace(CLIMB_WORKSPACE(size) if wide_step is None else size))
+        if wide_step is not None:
+            self.rules.solve_wide = call_wide_step
+
+    def __dealloc__(self):
+        free(self.rules.workspace)
+
+    cdef climb one(self, Py_ssize_t i) noexcept nogil:
+        return climb(i, <climb_state *>&self.states[i, 0], &self.points[0, i, 0],
+                     &self.points[1, i, 0], &self.points[2, i, 0], &self.points[3, i, 0],
+                     &self.points[4, i, 0], &self.points[5, i, 0], &self.sums[i, 0],
+                     &self.held[i, 0, 0] if self.rules.constraints else NULL)
+
+    def advance(self, int64_t[::1] going, const double[:, ::1] sums):
+        """Take these climbs' sums. Moves those that go on to the front, and returns how many."""
+        cdef Py_ssize_t i, left = 0
+        cdef climb current
+        with nogil:
+            for i in range(going.shape[0]):
+                current = self.one(going[i])
+                going[left] = going[i]
+                left += c_advance(&self.rules, &current, &sums[i, 0])
+        if self.error is not None:
+            raise self.error
+        return left
+
+    def finish(self, FusedPass rows, const int64_t[:] which):
+        """Run each climb to its end, while its rows are in cache."""
+        cdef size_t size = self.rules.size, width = self.rules.width
+        cdef double *sums = new_workspace(width + FIT_WORKSPACE(size))
+        cdef Py_ssize_t i
+        cdef climb current
+        with nogil:
+            for i in range(which.shape[0]):
+                current = self.one(i)
+                while True:
+                    rows.run(SUM_LIKELIHOOD, which[i], current.trial, size, sums + width, sums)
+                    if not c_advance(&self.rules, &current, sums):
+                        break
+        free(sums)
+
+
+cdef double call_wide_step(void *context, size_t problem, step_request request,
+                           double *step) noexcept nogil:
+    cdef size_t j
+    with gil:
+        climbs = <Climbs>context
+        try:
+            if climbs.error is None:
+                found, pivot = climbs.wide_step(problem, request.bend, request.damping,
+                                                request.sigma_held)
+                for j in range(climbs.rules.size):
+                    step[j] = found[j]
+                return pivot
+        except BaseException as error:
+            climbs.error = error
+    return 0
 
 
 def row_terms(Prepared prepared, offset, weights, int kind, size_t first, const double[::1] eta,
@@ -208,31 +318,6 @@ def invert(const double[:, ::1] sums, double[:, :, ::1] inverse):
         for i in range(sums.shape[0]):
             censlik_invert(n, &sums[i, SCALAR_SUMS + n], workspace, &inverse[i, 0, 0])
     free(workspace)
-
-
-def plan_steps(size_t p, size_t q, int bend, double short_step, bint counts, bint patient,
-               bint last, double[:, ::1] states, double[:, ::1] sums, const double[::1] pivot,
-               const double[:, ::1] theta, const double[:, ::1] start, double[:, ::1] step,
-               double[:, ::1] heading, double[:, ::1] next):
-    """Returns the number of problems whose climb is over."""
-    cdef climb_rules rules = climb_rules(p, q, theta.shape[1], bend, short_step, counts, patient,
-                                         last)
-    cdef climb_state *state
-    cdef Py_ssize_t i, over = 0
-    with nogil:
-        for i in range(theta.shape[0]):
-            state = <climb_state *>&states[i, 0]
-            plan_step(rules, state, &sums[i, 0], pivot[i], &theta[i, 0], &start[i, 0], &step[i, 0],
-                      &heading[i, 0], &next[i, 0])
-            over += state.verdict != <double>CLIMBING
-    return over
-
-
-def take_steps(int bend, const double[:, ::1] theta, const double[:, ::1] step,
-               double[:, ::1] end):
-    cdef Py_ssize_t i
-    for i in range(theta.shape[0]):
-        take_step(theta.shape[1], bend, &theta[i, 0], &step[i, 0], &end[i, 0])
 
 
 def count_rows(labels, int64_t least, int64_t[::1] counts):

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from .. import _kernels
 from .._arrays import Flags, Floats, Indices
 from ..families import Family
 from .coordinates import Coordinates
@@ -86,6 +87,10 @@ class Regression:
     def sums(self, kind: Kind, which: Indices, theta: Floats) -> Sums:
         """Over the rows alone."""
         return self.problems.sums(kind, self.coordinates, which, theta)
+
+    def fused(self) -> _kernels.FusedPass | None:
+        """For the optimiser to call without Python, where it can."""
+        return self.problems.fused(self.coordinates) if self.prior is None else None
 
     def log_prior(self, which: Indices, theta: Floats) -> tuple[Floats, Floats, Floats]:
         assert self.prior is not None

@@ -61,7 +61,7 @@ class Partition:
         width = Sums.width(theta.shape[1], kind)
         if self._fused(coordinates):
             sums = np.empty((len(which), width))
-            self._accumulate(weights, kind, coordinates, which, theta, sums)
+            self.bound(coordinates, weights).fill(kind, which, np.ascontiguousarray(theta), sums)
             return sums
         sums = np.zeros((len(which), width))
         for problem, point, total in zip(which, theta, sums, strict=True):
@@ -84,8 +84,8 @@ class Partition:
         scores = np.zeros((len(keys), theta.shape[1]))
         if self._fused(coordinates):
             unused = np.empty((len(which), Sums.width(theta.shape[1])))
-            self._accumulate(
-                model.weights, Kind.SCORES, coordinates, which, theta, unused, codes, scores
+            self.bound(coordinates, model.weights).fill(
+                Kind.SCORES, which, np.ascontiguousarray(theta), unused, codes, scores
             )
         else:
             for problem, point in zip(which, theta, strict=True):
@@ -163,22 +163,11 @@ class Partition:
     def _fused(self, coordinates: Coordinates) -> bool:
         return not (needs_blas(coordinates.size) or self.model.sparse)
 
-    def _accumulate(
-        self,
-        weights: Floats | None,
-        kind: Kind,
-        coordinates: Coordinates,
-        which: Indices,
-        theta: Floats,
-        *outputs: Any,
-    ) -> None:
+    def bound(self, coordinates: Coordinates, weights: Floats | None) -> _kernels.FusedPass:
         model = self.model
-        _kernels.accumulate(
+        return _kernels.FusedPass(
             *(model.likelihood._prepared, model.offset, weights, model.X, model.scale),
-            *(self.spans, self.period, kind, which),
-            *(coordinates.centre, coordinates.gain, coordinates.basis),
-            np.ascontiguousarray(theta),
-            *outputs,
+            *(self.spans, self.period, coordinates.centre, coordinates.gain, coordinates.basis),
         )
 
     def _designs(self, rows: slice, size: int) -> list[Design]:

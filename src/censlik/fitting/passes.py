@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .. import _kernels
 from .._arrays import Floats, Indices
 from .._cached import cached_property
 from .._threads import run_tasks, thread_count
@@ -54,6 +55,10 @@ class Problems(ABC):
 
     def thinned(self) -> Problems | None:
         """A sample of one large problem, from which to take a start."""
+        return None
+
+    def fused(self, coordinates: Coordinates) -> _kernels.FusedPass | None:
+        """The rows, if they are all in one place where C can pass over them unaided."""
         return None
 
     def observations(self) -> Floats:
@@ -128,6 +133,11 @@ class LocalProblems(Problems):
             return [function(self.parts[0], *args)]
         threads = thread_count(self.threads)
         return run_tasks(lambda i: function(self.parts[i], *args), len(self.parts), threads)
+
+    def fused(self, coordinates: Coordinates) -> _kernels.FusedPass | None:
+        if len(self.parts) > 1 or self.sparse:
+            return None
+        return self.parts[0].bound(coordinates, self.model.weights)
 
     def thinned(self) -> Problems | None:
         enough = self.counts[0] // THINNING >= max(_THIN_ROWS, 20 * sum(self.shape))

@@ -13,7 +13,7 @@ LEAST_PIVOT: float = _kernels.LEAST_PIVOT
 # Rows of a matrix of terms, as in csrc/fitting/accumulate.h. The first three are summed alone.
 VALUE, WEIGHT, EXTRA, D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALE_SCALE = range(8)
 SCALARS = 3
-_LAPACK_SIZE = 48
+LAPACK_SIZE = 48
 
 
 class Kind(IntEnum):
@@ -77,28 +77,15 @@ class Sums:
     def __getitem__(self, problems: Indices | Flags | slice) -> Sums:
         return Sums(self.data[problems], self.size)
 
-    def within(self, held: Floats) -> Sums:
-        """The sums whose Newton step is at right angles to `held`, orthonormal rows (k, r, P)."""
-        across, information = held.swapaxes(1, 2), self.information
-        information = information - (information @ across) @ held
-        information -= across @ (held @ information)
-        # Any curvature will do along the rows themselves; this one leaves the pivots in scale.
-        curvatures = held**2 @ np.abs(self.diagonal)[..., None]
-        information += across @ (np.where(curvatures > 0, curvatures, 1) * held)
-        return Sums.of(information, self.gradient - (self.gradient[:, None] @ across @ held)[:, 0])
-
-    def solve(self, held: Floats | None = None) -> tuple[Floats, Floats]:
+    def solve(self) -> tuple[Floats, Floats]:
         """Newton steps, made uphill by a ridge where need be, and each matrix's least pivot.
 
         Pivots are relative to the diagonal: 1 if it is all there is, about 0 if the matrix is
         singular, and negative if it is indefinite.
         """
-        if held is not None:
-            step, pivot = self.within(held).solve()
-            return step - (step[:, None] @ held.swapaxes(1, 2) @ held)[:, 0], pivot
         count = len(self.data)
         step, pivot = np.empty((count, self.size)), np.empty(count)
-        if self.size < _LAPACK_SIZE:
+        if self.size < LAPACK_SIZE:
             _kernels.solve(self.data, step, pivot)
         else:
             from .linalg import solve
@@ -119,7 +106,7 @@ class Sums:
 
     def inverse(self) -> Floats:
         inverse = np.empty((len(self.data), self.size, self.size))
-        if self.size < _LAPACK_SIZE:
+        if self.size < LAPACK_SIZE:
             _kernels.invert(self.data, inverse)
         else:
             from .linalg import invert

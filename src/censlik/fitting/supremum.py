@@ -16,35 +16,18 @@ from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from .newton import maximise
 from .objective import LogPrior, Regression
-from .optimum import Blocks, Optimum
+from .optimum import Optimum
 from .passes import Problems
 from .start import least_squares
 from .status import Status
 from .sums import Kind, Sums
 
-_DAMPING = 1e-10  # of a block's greatest curvature
+_DAMPING = 1e-10  # of the mean's greatest curvature
+_SHORT_STEP = 1e-5
 _REACHED = 1e-6  # the gain that may remain, in rows of average weight
 _LOG_ALPHA_AT_ZERO, _LEAST_FIRST_LOG_ALPHA = -40.0, -3.0
 _LEVEL_DISTANCE = 40  # in units of eta or sigmas; a profile that is level so far stays level
 _PROFILE_STEPS = 40
-
-
-class _Damped:
-    """A regression whose information stays invertible where the likelihood has gone flat."""
-
-    def __init__(self, regression: Regression) -> None:
-        self.regression, self.family = regression, regression.family
-        self.counts, self.sharpness = regression.counts, regression.sharpness
-        self.bend, self.short_step = regression.bend, 1e-5
-        # As a variance, an alpha is followed all the way to 0.
-        self.blocks = Blocks(regression.blocks.n_mean, 0, regression.blocks.n_scale)
-
-    def __call__(self, which: Indices, theta: Floats) -> Sums:
-        sums = self.regression(which, theta)
-        for block in self.blocks.mean, self.blocks.variance:
-            diagonal = sums.diagonal[:, block]
-            diagonal += _DAMPING * np.abs(diagonal).max(axis=1, keepdims=True, initial=0)
-        return sums
 
 
 @dataclass
@@ -159,9 +142,13 @@ class Supremum:
     @cached_property
     def _inverse(self) -> Floats:
         """Of the information, or of its diagonal where a held point leaves it indefinite."""
-        inverse = self.sums.inverse()
+        sums, blocks = Sums(self.sums.data.copy(), self.sums.size), self.objective.blocks
+        for block in blocks.mean, blocks.scale:
+            diagonal = sums.diagonal[:, block]
+            diagonal += _DAMPING * np.abs(diagonal).max(axis=1, keepdims=True, initial=0)
+        inverse = sums.inverse()
         lost = np.isnan(inverse[:, 0, 0])
-        diagonal = np.abs(self.sums.diagonal[lost]) + 1e-100
+        diagonal = np.abs(sums.diagonal[lost]) + 1e-100
         inverse[lost] = np.eye(self.sums.size) / diagonal[:, None]
         return inverse
 
@@ -181,6 +168,7 @@ class Supremum:
 def supremum(problems: Problems, optimum: Optimum, prior: LogPrior | None = None) -> Supremum:
     """The optimum where there is one, and its limit under separation."""
     objective = Regression(problems, optimum.coordinates, prior)
+    objective.short_step = _SHORT_STEP
     everyone, theta = np.arange(len(optimum)), optimum.theta.copy()
     if optimum.at_boundary.any():
         level = objective.coordinates.scale_level(everyone)
@@ -211,7 +199,7 @@ def _climb(
         normals = None if held is None else held[some]
         with np.errstate(all="ignore"):
             end = maximise(
-                _Damped(objective), which[some], theta[some], patient=patient, held=normals
+                objective, which[some], theta[some], patient=patient, held=normals, damping=_DAMPING
             )
             reached = end.decrement < _REACHED * end.sums.weight / objective.counts[end.which]
         done, theta[some] = some[reached], end.theta
