@@ -64,17 +64,6 @@ static void predict(block_column *z, const double *theta, size_t columns, size_t
     }
 }
 
-static void add_cluster_scores(const fit_model *model, size_t first, size_t n, block_column *terms,
-                               block_column *z)
-{
-    const size_t p = model->mean.columns, parameters = p + model->scale.columns;
-    for (size_t i = 0; i < n; i++) {
-        double *scores = model->cluster_scores + (size_t)model->cluster[first + i] * parameters;
-        for (size_t j = 0; j < parameters; j++)
-            scores[j] += terms[j < p ? D_ETA : D_SCALE][i] * z[j][i];
-    }
-}
-
 static void fill(double *column, double value)
 {
     for (size_t i = 0; i < FIT_PITCH; i += LANES)
@@ -94,7 +83,8 @@ void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_spa
     const running_totals totals = {(vec *)terms[TERMS + 3], parameters, &ahead};
     vec scalars[SCALAR_SUMS] = {{0}};
     if (kind != SUM_VALUE)
-        memset(totals.data, 0, (parameters + 1) * parameters * sizeof(vec));
+        memset(totals.data, 0, (kind == SUM_GRADIENT ? 1 : parameters + 1) * parameters *
+                                   sizeof(vec));
     fill(ones, 1);
     if (varying < parameters)
         fill(z[p], 1);
@@ -124,8 +114,8 @@ void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_spa
         for (size_t i = 0; i < n; i += LANES)
             UNROLLED for (int k = 0; k < SCALAR_SUMS; k++) block_sums[k] += v_load(terms[k] + i);
         UNROLLED for (int k = 0; k < SCALAR_SUMS; k++) scalars[k] += block_sums[k];
-        if (kind == SUM_SCORES && model->cluster)
-            add_cluster_scores(model, first, n, terms, z);
+        if (kind == SUM_GRADIENT)
+            add_gradient(terms, ones, z, p, q, n, totals);
         else if (kind != SUM_VALUE)
             add_products(terms, ones, z, p, q, n, totals);
     }
@@ -136,10 +126,10 @@ void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_spa
         return;
     double *gradient = sums + SCALAR_SUMS, *information = gradient + parameters;
     for (size_t j = 0; j < parameters; j++) {
-        gradient[j] = v_sum(totals.data[parameters * parameters + j]);
-        for (size_t k = 0; k <= j; k++)
+        gradient[j] = v_sum(totals.data[j]);
+        for (size_t k = 0; k <= j && kind != SUM_GRADIENT; k++)
             information[j * parameters + k] = information[k * parameters + j] =
-                -v_sum(totals.data[j * parameters + k]);
+                -v_sum(totals.data[(j + 1) * parameters + k]);
     }
 }
 

@@ -8,7 +8,7 @@
 typedef enum {
     SUM_LIKELIHOOD, /* the log-likelihood and its derivatives; extra: log_scale */
     SUM_VALUE,      /* the log-likelihood alone */
-    SUM_SCORES,     /* as the likelihood, with products of scores for the information */
+    SUM_GRADIENT,   /* the log-likelihood and its gradient */
     SUM_START,      /* least squares on a guess at each eta; extra: the fourth powers of
                      * censored rows' counts, or replicates */
     SUM_GRAM,       /* the designs' cross-products over informative rows */
@@ -37,9 +37,6 @@ typedef struct {
     fit_design mean;
     /* Without data: one column is a constant, and none is a log_scale of -inf. */
     fit_design scale;
-    /* For SUM_SCORES, or NULL: row i's score is added to row cluster[i] of cluster_scores. */
-    const int64_t *cluster;
-    double *cluster_scores;
 } fit_model;
 
 /* Where a problem's rows are. Problems that share a design have one design_row. A sample of the

@@ -64,7 +64,7 @@ static void add_pair(product_row a, product_row b, block_column *z, size_t colum
     }
 }
 
-/* Running totals, a vector each: rows of the Hessian's lower triangle, then the gradient. */
+/* Running totals, a vector each: the gradient, then rows of the Hessian's lower triangle. */
 typedef struct {
     vec *data;
     size_t pitch;
@@ -77,8 +77,8 @@ static void add_square(const double *slope, const double *curvature, const doubl
                        block_column *z, size_t first, size_t columns, size_t n,
                        running_totals totals)
 {
-    vec *corner = totals.data + first;
-    product_row a = {slope, ones, corner + totals.pitch * totals.pitch};
+    vec *corner = totals.data + totals.pitch + first;
+    product_row a = {slope, ones, totals.data + first};
     size_t width = columns;
     for (ptrdiff_t j = (ptrdiff_t)columns - 1; j >= -1; j -= 2) {
         const size_t row = first + (size_t)j;
@@ -92,6 +92,15 @@ static void add_square(const double *slope, const double *curvature, const doubl
     }
 }
 
+static void add_gradient(block_column *terms, const double *ones, block_column *z, size_t p,
+                         size_t q, size_t n, running_totals totals)
+{
+    const product_row mean = {terms[D_ETA], ones, totals.data};
+    const product_row scale = {terms[D_SCALE], ones, totals.data + p};
+    add_pair(mean, mean, z, p, n, totals.ahead);
+    add_pair(scale, scale, z + p, q, n, totals.ahead);
+}
+
 static void add_products(block_column *terms, const double *ones, block_column *z, size_t p,
                          size_t q, size_t n, running_totals totals)
 {
@@ -101,8 +110,8 @@ static void add_products(block_column *terms, const double *ones, block_column *
     add_square(terms[D_SCALE], terms[SCALE_SCALE], ones, z, p, q, n, totals);
     for (size_t j = p; j < p + q; j += 2) {
         const size_t k = least(j + 1, p + q - 1);
-        add_pair((product_row){terms[ETA_SCALE], z[j], totals.data + j * totals.pitch},
-                 (product_row){terms[ETA_SCALE], z[k], totals.data + k * totals.pitch}, z, p, n,
+        add_pair((product_row){terms[ETA_SCALE], z[j], totals.data + (j + 1) * totals.pitch},
+                 (product_row){terms[ETA_SCALE], z[k], totals.data + (k + 1) * totals.pitch}, z, p, n,
                  totals.ahead);
     }
 }

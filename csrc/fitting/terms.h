@@ -149,16 +149,11 @@ static void likelihood_terms(const fit_model *model, sum_kind kind, size_t first
         const vec weight = load_weights(model, first, i, n);
         v_store(terms[WEIGHT] + i, weight);
         v_store(terms[EXTRA] + i, scaled ? weight * load_column(log_scale, 0, i, n) : v_set(0.0));
-        if (kind == SUM_SCORES) {
-            const vec a = v_load(terms[D_ETA] + i), b = v_load(terms[D_SCALE] + i);
-            v_store(terms[ETA_ETA] + i, -a * a);
-            v_store(terms[ETA_SCALE] + i, -a * b);
-            v_store(terms[SCALE_SCALE] + i, -b * b);
-        }
     }
     const bool both = slopes && scaled;
-    const bool wanted[TERMS] = {[VALUE] = true,   [D_ETA] = slopes,   [ETA_ETA] = slopes,
-                                [D_SCALE] = both, [ETA_SCALE] = both, [SCALE_SCALE] = both};
+    const bool wanted[TERMS] = {[VALUE] = true,   [D_ETA] = slopes,   [ETA_ETA] = curvature,
+                                [D_SCALE] = both, [ETA_SCALE] = both && curvature,
+                                [SCALE_SCALE] = both && curvature};
     /* A row of no weight, like one past the end, counts for nothing even if it is infinite. */
     for (size_t i = model->weights.data ? 0 : n - n % LANES; i < n; i += LANES) {
         const vec weight = v_load(terms[WEIGHT] + i);

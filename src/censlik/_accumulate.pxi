@@ -16,8 +16,6 @@ cdef extern from "fitting/accumulate.h" nogil:
         const censlik_prepared *prepared
         censlik_column offset, weights
         fit_design mean, scale
-        const int64_t *cluster
-        double *cluster_scores
     ctypedef struct fit_span:
         int64_t row, design_row, count, period
     ctypedef struct fit_coordinates:
@@ -75,12 +73,6 @@ cdef extern from "fitting/newton.h" nogil:
     size_t CLIMB_WORKSPACE(size_t)
     bint c_advance "advance"(const climb_rules *, const climb *, const double *)
 
-cdef extern from "fitting/groups.h" nogil:
-    void c_count_rows "count_rows"(size_t, const int64_t *, int64_t, int64_t *)
-    void c_place_rows "place_rows"(size_t, const int64_t *, int64_t, int64_t, int64_t *, int64_t *)
-    void c_gather_rows "gather_rows"(size_t, const int64_t *, const double *, ptrdiff_t, ptrdiff_t,
-                                     ptrdiff_t, double *)
-
 LEAST_PIVOT = C_LEAST_PIVOT
 
 
@@ -112,7 +104,7 @@ cdef censlik_column optional_column(const double[:] values):
 cdef fit_model model_of(Prepared prepared, offset, weights, size_t scale_columns):
     cdef fit_design none = fit_design(NULL, 0, 0, 0)
     cdef fit_model model = fit_model(&prepared.c, optional_column(offset),
-                                     optional_column(weights), none, none, NULL, NULL)
+                                     optional_column(weights), none, none)
     model.scale.columns = scale_columns
     return model
 
@@ -152,14 +144,10 @@ cdef class FusedPass:
                                       self.spans[problem, 2], self.period)
         c_accumulate(&model, kind, span, coordinates, theta, workspace, sums)
 
-    def fill(self, int kind, problems, points, double[:, ::1] sums,
-             const int64_t[::1] cluster=None, double[:, ::1] cluster_scores=None):
+    def fill(self, int kind, problems, points, double[:, ::1] sums):
         """Fill sums[i] for problems[i] at points[i]."""
         cdef const int64_t[:] which = aligned(problems)
         cdef const double[:, ::1] theta = aligned(points)
-        if cluster is not None:
-            self.model.cluster = &cluster[0] - self.spans[0, 0]
-            self.model.cluster_scores = &cluster_scores[0, 0]
         cdef Py_ssize_t i
         cdef double *workspace = new_workspace(FIT_WORKSPACE(theta.shape[1]))
         with nogil:
@@ -195,10 +183,12 @@ cdef class Climbs:
         free(self.rules.workspace)
 
     cdef climb one(self, Py_ssize_t i) noexcept nogil:
+        cdef const double *held = NULL
+        if self.rules.constraints:
+            held = &self.held[i, 0, 0]
         return climb(i, <climb_state *>&self.states[i, 0], &self.points[0, i, 0],
                      &self.points[1, i, 0], &self.points[2, i, 0], &self.points[3, i, 0],
-                     &self.points[4, i, 0], &self.points[5, i, 0], &self.sums[i, 0],
-                     &self.held[i, 0, 0] if self.rules.constraints else NULL)
+                     &self.points[4, i, 0], &self.points[5, i, 0], &self.sums[i, 0], held)
 
     def advance(self, int64_t[::1] going, const double[:, ::1] sums):
         """Take these climbs' sums. Moves those that go on to the front, and returns how many."""
@@ -318,32 +308,3 @@ def invert(const double[:, ::1] sums, double[:, :, ::1] inverse):
         for i in range(sums.shape[0]):
             censlik_invert(n, &sums[i, SCALAR_SUMS + n], workspace, &inverse[i, 0, 0])
     free(workspace)
-
-
-def count_rows(labels, int64_t least, int64_t[::1] counts):
-    cdef const int64_t[::1] codes = aligned(labels)
-    with nogil:
-        c_count_rows(codes.shape[0], &codes[0], least, &counts[0])
-
-
-def place_rows(labels, int64_t least, int64_t first, int64_t[::1] free_places, int64_t[::1] order):
-    cdef const int64_t[::1] codes = aligned(labels)
-    with nogil:
-        c_place_rows(codes.shape[0], &codes[0], least, first, &free_places[0], &order[0])
-
-
-def gather_rows(values, positions, double[:, ::1] out):
-    values = aligned(values)
-    cdef const int64_t[::1] rows = aligned(positions)
-    cdef fit_design source = design_of(values)
-    cdef size_t count = len(values)
-    cdef bint inside = True
-    cdef Py_ssize_t i
-    with nogil:
-        for i in range(rows.shape[0]):
-            inside &= <size_t>rows[i] < count
-        if inside:
-            c_gather_rows(rows.shape[0], &rows[0], source.data, source.row_stride,
-                          source.column_stride, source.columns, &out[0, 0])
-    if not inside:
-        raise IndexError("rows out of range")

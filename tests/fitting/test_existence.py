@@ -252,8 +252,11 @@ def test_a_peak_at_the_poisson_limit_does_not_hide_a_higher_one():
 
 
 def test_a_prior_holds_a_separated_or_absent_group():
-    likelihood = cl.Likelihood("poisson", Censored([11, 12, 14, 0, 0, 0], [11, 12, 14, 9, 9, 9]))
-    data = LocalProblems(ModelData(likelihood, np.column_stack([TWO_GROUPS, np.zeros(6)])))
+    y = Censored([11, 12, 14, 0, 0, 0], [11, 12, 14, 9, 9, 9])
+    likelihood = cl.Likelihood("poisson", y)
+    data = LocalProblems(
+        ModelData(likelihood.family, y, np.column_stack([TWO_GROUPS, np.zeros(6)]))
+    )
     held = solve(data, NormalPrior(np.array([0, 0.25, 4])))
     assert held.status[0] == Status.CONVERGED
     score = likelihood.derivatives(TWO_GROUPS @ held.params[0, :2]).d_eta @ TWO_GROUPS

@@ -6,6 +6,7 @@ from fit_cases import FAMILIES, design, of_rows, simulate
 from numpy.testing import assert_allclose
 
 import censlik as cl
+from censlik.data import ModelData
 from censlik.families import find_family
 from censlik.fitting.passes import LocalProblems
 from censlik.fitting.solver import solve
@@ -15,9 +16,7 @@ GROUP = np.arange(48) % 4
 
 
 def limit_of(y, X, family, **options):
-    from censlik.fitting.inputs import Inputs
-
-    problems = LocalProblems(Inputs.read(find_family(family), y, X, options).model(1))
+    problems = LocalProblems(ModelData.read(find_family(family), {"y": y, "X": X, **options}))
     return supremum(problems, solve(problems))
 
 

@@ -63,7 +63,7 @@ def _extreme_moves(
 ) -> Floats:
     p, ends = coordinates.p, np.zeros((len(which), 2))
     for problem, step, end in zip(which, steps, ends, strict=True):
-        for _, Z, terms in rows.blocks(Kind.GRAM, coordinates, problem, step, rows.model.weights):
+        for Z, terms in rows.blocks(Kind.GRAM, coordinates, problem, step):
             moves = (Z[:, p:] @ step[p:])[terms[WEIGHT] > 0]
             end[:] = moves.min(initial=end[0]), moves.max(initial=end[1])
     return ends

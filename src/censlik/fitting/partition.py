@@ -11,8 +11,8 @@ from .. import _kernels
 from .._arrays import Design, Floats, Indices
 from ..data import ModelData
 from .coordinates import Coordinates
-from .products import add_dense, add_scores, add_sparse, summarise
-from .sums import D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALARS, SCALE_SCALE, VALUE, Kind, Sums
+from .products import add_dense, add_sparse, summarise
+from .sums import SCALARS, Kind, Sums
 
 BLAS_COLUMNS = 200
 _BLOCK_ROWS = 2048
@@ -57,70 +57,29 @@ class Partition:
 
     def sums(self, kind: Kind, coordinates: Coordinates, which: Indices, theta: Floats) -> Floats:
         """The data of a `Sums`, for problem which[i] at theta[i]."""
-        weights = self.model.score_weights if kind == Kind.SCORES else self.model.weights
-        width = Sums.width(theta.shape[1], kind)
-        if self._fused(coordinates):
-            sums = np.empty((len(which), width))
-            self.bound(coordinates, weights).fill(kind, which, np.ascontiguousarray(theta), sums)
+        sums = np.zeros((len(which), Sums.width(theta.shape[1], kind)))
+        if not self.model.sparse and (kind is Kind.GRADIENT or not needs_blas(coordinates.size)):
+            self.fused(coordinates).fill(kind, which, np.ascontiguousarray(theta), sums)
             return sums
-        sums = np.zeros((len(which), width))
         for problem, point, total in zip(which, theta, sums, strict=True):
-            for _, Z, terms in self.blocks(kind, coordinates, problem, point, weights):
+            for Z, terms in self.blocks(kind, coordinates, problem, point):
                 total[:SCALARS] += terms[:SCALARS].sum(axis=1)
                 if kind != Kind.VALUE:
                     add = add_dense if isinstance(Z, np.ndarray) else add_sparse
                     add(Z, terms, coordinates.p, Sums(total[None], len(point)))
         return sums
 
-    def cluster_scores(
-        self, coordinates: Coordinates, which: Indices, theta: Floats, clusters: int
-    ) -> tuple[Indices, Floats]:
-        """The keys ``problem * clusters + cluster`` that have weight here, and their scores."""
-        model, spans = self.model, self.spans
-        assert model.cluster is not None
-        here = slice(spans[0, 0], spans[-1, 0] + spans[-1, 2])
-        keys = np.repeat(np.arange(len(spans)) * clusters, spans[:, 2]) + model.cluster[here]
-        keys, codes = np.unique(keys, return_inverse=True)
-        scores = np.zeros((len(keys), theta.shape[1]))
-        if self._fused(coordinates):
-            unused = np.empty((len(which), Sums.width(theta.shape[1])))
-            self.bound(coordinates, model.weights).fill(
-                Kind.SCORES, which, np.ascontiguousarray(theta), unused, codes, scores
-            )
-        else:
-            for problem, point in zip(which, theta, strict=True):
-                blocks = self.blocks(Kind.SCORES, coordinates, problem, point, model.weights)
-                for first, Z, terms in blocks:
-                    add_scores(Z, terms, coordinates.p, codes[first - here.start :], scores)
-        used = np.isin(keys // clusters, which)
-        if model.weights is not None:
-            used &= np.bincount(codes, model.weights[here]) > 0
-        return keys[used], scores[used]
-
-    def meat_times(
-        self, coordinates: Coordinates, problem: int, theta: Floats, right: Floats
-    ) -> Floats:
-        """The cross-product of one problem's scores times `right`, without forming the former."""
-        p, total = coordinates.p, np.zeros(right.shape)
-        blocks = self.blocks(Kind.SCORES, coordinates, problem, theta, self.model.score_weights)
-        for _, Z, terms in blocks:
-            for first in range(0, Z.shape[0], _BLOCK_ROWS):  # a sparse block has all the rows
-                rows = slice(first, first + _BLOCK_ROWS)
-                X, S, second = Z[rows, :p], Z[rows, p:], terms[:, rows, None]
-                eta, log_scale = X @ right[:p], S @ right[p:]
-                total[:p] -= X.T @ (second[ETA_ETA] * eta + second[ETA_SCALE] * log_scale)
-                total[p:] -= S.T @ (second[ETA_SCALE] * eta + second[SCALE_SCALE] * log_scale)
-        return total
+    def fused(self, coordinates: Coordinates) -> _kernels.FusedPass:
+        model = self.model
+        return _kernels.FusedPass(
+            *(model.likelihood._prepared, model.offset, model.weights, model.X, model.scale),
+            *(self.spans, self.period, coordinates.centre, coordinates.gain, coordinates.basis),
+        )
 
     def blocks(
-        self,
-        kind: Kind,
-        coordinates: Coordinates,
-        problem: int,
-        theta: Floats,
-        weights: Floats | None,
-    ) -> Iterator[tuple[int, Design, Floats]]:
-        """One problem's rows by block: the first's number, both designs as used, and the terms."""
+        self, kind: Kind, coordinates: Coordinates, problem: int, theta: Floats
+    ) -> Iterator[tuple[Design, Floats]]:
+        """One problem's rows by block: both designs as they are used, and the rows' terms."""
         model, p, size = self.model, coordinates.p, len(theta)
         first, design_row, count = self.spans[problem]
         stays_sparse = model.sparse and coordinates.basis is None
@@ -135,40 +94,12 @@ class Partition:
                 log_scale = Z @ np.where(in_mean, 0, theta)
             else:
                 log_scale = np.broadcast_to(theta[p] if size > p else -np.inf, eta.shape)
-            yield first + done, Z, self._terms(kind, first + done, eta, log_scale, size, weights)
-
-    def slope(self, params: Floats) -> Floats:
-        """One dense problem's value, then its gradient, in the users' coefficients."""
-        first, design_row, count = self.spans[0]
-        p, size = self.model.shape[0], len(params)
-        total = np.zeros(1 + size)
-        for done in range(0, count, _BLOCK_ROWS):
-            rows = slice(design_row + done, design_row + min(done + _BLOCK_ROWS, count))
-            X, scale = (*self._designs(rows, size), np.empty((rows.stop - rows.start, 0)))[:2]
-            eta, log_scale = X @ params[:p], scale @ params[p:]
-            terms = self._terms(Kind.SCORES, first + done, eta, log_scale, size, self.model.weights)
-            total += np.hstack([terms[VALUE].sum(), terms[D_ETA] @ X, terms[D_SCALE] @ scale])
-        return total
-
-    def _terms(
-        self, kind: Kind, first: int, eta: Floats, log_scale: Floats, size: int, weights: Any
-    ) -> Floats:
-        model, terms = self.model, np.empty((8, len(eta)))
-        prepared, scales = model.likelihood._prepared, size - model.shape[0]
-        _kernels.row_terms(
-            prepared, model.offset, weights, kind, first, eta, log_scale, scales, terms
-        )
-        return terms
-
-    def _fused(self, coordinates: Coordinates) -> bool:
-        return not (needs_blas(coordinates.size) or self.model.sparse)
-
-    def bound(self, coordinates: Coordinates, weights: Floats | None) -> _kernels.FusedPass:
-        model = self.model
-        return _kernels.FusedPass(
-            *(model.likelihood._prepared, model.offset, weights, model.X, model.scale),
-            *(self.spans, self.period, coordinates.centre, coordinates.gain, coordinates.basis),
-        )
+            terms = np.empty((8, len(eta)))
+            _kernels.row_terms(
+                *(model.likelihood._prepared, model.offset, model.weights, kind, first + done),
+                *(eta, log_scale, size - p, terms),
+            )
+            yield Z, terms
 
     def _designs(self, rows: slice, size: int) -> list[Design]:
         X, scale = self.model.X, self.model.scale

@@ -137,7 +137,7 @@ class LocalProblems(Problems):
     def fused(self, coordinates: Coordinates) -> _kernels.FusedPass | None:
         if len(self.parts) > 1 or self.sparse:
             return None
-        return self.parts[0].bound(coordinates, self.model.weights)
+        return self.parts[0].fused(coordinates)
 
     def thinned(self) -> Problems | None:
         enough = self.counts[0] // THINNING >= max(_THIN_ROWS, 20 * sum(self.shape))

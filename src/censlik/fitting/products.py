@@ -48,13 +48,3 @@ def add_sparse(Z: Design, terms: Floats, p: int, sums: Sums) -> None:
     if Z.nnz:
         starts, columns = Z.indptr.astype(np.int64), Z.indices.astype(np.int32, copy=False)
         _kernels.add_sparse(starts, columns, Z.data, terms, p, sums.size, sums.data[0])
-
-
-def add_scores(Z: Design, terms: Floats, p: int, codes: Indices, scores: Floats) -> None:
-    from scipy import sparse
-
-    rows = np.arange(Z.shape[0])
-    for term, block in ((D_ETA, slice(0, p)), (D_SCALE, slice(p, None))):
-        present, local = np.unique(codes[rows], return_inverse=True)
-        total = sparse.csr_array((terms[term], (local, rows))) @ Z[:, block]
-        scores[present, block] += total if isinstance(total, np.ndarray) else total.toarray()

@@ -124,9 +124,7 @@ def _worst_rows(
 
     most = max(300, 10 * len(direction))
     kept, terms = sparse.csr_array((0, len(direction))), np.empty((8, 0))
-    for _, Z, new in rows.blocks(
-        Kind.DIRECTION, coordinates, problem, direction, rows.model.weights
-    ):
+    for Z, new in rows.blocks(Kind.DIRECTION, coordinates, problem, direction):
         wanted = np.flatnonzero(new[WEIGHT] > 0 if first else new[VALUE] > 100 * _ROUNDING)
         if len(wanted):
             kept = sparse.vstack([kept, sparse.csr_array(Z[wanted])], format="csr")

@@ -8,7 +8,7 @@ from .._arrays import Flags, Floats, Indices
 from .conditioning import can_rebase, collinear_columns
 from .newton import Ascent, maximise
 from .objective import Regression
-from .partition import Partition, needs_blas
+from .partition import needs_blas
 from .passes import THINNING
 from .sums import LEAST_PIVOT, Kind, Sums
 
@@ -73,13 +73,11 @@ def _refined(objective: Regression, point: Floats, inverse: Floats) -> Floats:
 
     `inverse` is a guess at that of the information.
     """
-    problems, coordinates, only = objective.problems, objective.coordinates, np.zeros(1, np.int64)
+    only = np.zeros(1, np.int64)
 
     def slope(point: Floats) -> tuple[float, Floats]:
-        total = np.sum(
-            problems.map(Partition.slope, coordinates.to_user(only, point[None])[0]), axis=0
-        )
-        return total[0], coordinates.pull_back(only, total[None, 1:])[0]
+        sums = objective.sums(Kind.GRADIENT, only, point[None])
+        return sums.value[0], sums.gradient[0]
 
     value, gradient = slope(point)
     for _ in range(_MOST_REFINEMENTS):

@@ -21,7 +21,7 @@ class Kind(IntEnum):
 
     LIKELIHOOD = 0
     VALUE = 1
-    SCORES = 2
+    GRADIENT = 2
     START = 3
     GRAM = 4
     DIRECTION = 5
@@ -41,7 +41,9 @@ class Sums:
 
     @staticmethod
     def width(size: int, kind: Kind = Kind.LIKELIHOOD) -> int:
-        return SCALARS if kind == Kind.VALUE else SCALARS + size + size * size
+        if kind is Kind.VALUE:
+            return SCALARS
+        return SCALARS + size + (0 if kind is Kind.GRADIENT else size * size)
 
     @classmethod
     def of(cls, information: Floats, gradient: Floats) -> Sums:
