@@ -15,42 +15,44 @@ from .sandwich import by_clusters, by_rows
 
 # A column this many spreads from zero costs x'Vx six of its digits.
 _FAR_CENTRE = 1e3
-_ONE_SIDED = 0.25  # what a row with an open end says of the scale, beside a row with none
 _MOST_SLOPES = 1 << 24  # numbers, for one fit
 _STEP = 1e-5
 
 
 def assess(objective: Regression, theta: Floats, cov: Floats, robust: bool) -> Inference:
-    """`theta` and the inverse information `cov` are in the objective's coordinates, or NaN."""
+    """`theta` and the inverse information `cov` are in the objective's coordinates, or NaN.
+
+    Intervals take least squares' corrections, (n - p) / n of the information and of the degrees
+    of freedom. Those are the exact rows that would say as much about the scale.
+    """
     data, coordinates = objective.problems, objective.coordinates
-    inference = Inference.asymptotic(cov, "robust" if robust else "observed")
+    (p, q), model = data.shape, Inference.asymptotic(cov, "robust" if robust else "observed")
+    if not (q or robust):
+        return _for_users(model, coordinates)
+    one_sigma = not (data.family.counts or data.modelled_scale)
+    if one_sigma and not robust:
+        rows, worth = data.observations(), 0.5 / cov[:, p, p]
+    else:
+        rows, closed, below, above = sum(data.map(_count_rows))
+        # Open ranges say little of the scale, and nothing unless some face the other way.
+        worth = closed + np.minimum(below, above) / 2
+    share = np.maximum(rows - p, np.minimum(rows, 1)) / rows  # a prior allows p >= n
+    df = np.maximum(worth * share, 1)
     if robust and data.clusters:
-        inference = by_clusters(data, coordinates, theta, inference)
+        inference = by_clusters(data, coordinates, theta, model)
     elif robust:
-        rows, informative = sum(data.map(_count_rows))
-        df = np.maximum(informative * _residual_share(rows, data.shape[0]), 1)
-        inference = replace(by_rows(data, coordinates, theta, inference), df=df)
-    elif data.shape[1]:
-        inference = _with_estimated_scale(objective, theta, inference)
+        inference = replace(by_rows(data, coordinates, theta, model), df=df)
+    elif data.modelled_scale and not data.family.counts and q * (p + q) ** 2 <= _MOST_SLOPES:
+        inference = replace(restricted(cov, _information_slopes(objective, theta)), df=df)
+    else:
+        inference = replace(model, inflation=1 / share, df=df)
+    if one_sigma and inference.cov_type != "survey":
+        # log sigma is too small, as the log of a chi-square is. Under censoring the mean goes
+        # with it, by its regression on log sigma.
+        variance = np.minimum(inference.t_cov[:, p, p], 0.5) if robust else 0.5 / df
+        bias = variance - np.log(share) / 2
+        inference.shift[:] = model.sampling[:, p] * (bias / cov[:, p, p])[:, None]
     return _for_users(inference, coordinates)
-
-
-def _with_estimated_scale(objective: Regression, theta: Floats, inference: Inference) -> Inference:
-    """Least squares' corrections, with the exact rows that would say as much of the scale."""
-    data, cov = objective.problems, inference.sampling
-    (p, q), counts = data.shape, data.family.counts
-    rows = informative = data.counts
-    if counts or data.weighted or data.modelled_scale:
-        rows, informative = sum(data.map(_count_rows))
-    share = _residual_share(rows, p)
-    if not (counts or data.modelled_scale):
-        informative = 0.5 / cov[:, p, p]
-    df = np.maximum(informative * share, 1)
-    if data.modelled_scale and not counts and q * (p + q) ** 2 <= _MOST_SLOPES:
-        return replace(restricted(cov, _information_slopes(objective, theta)), df=df)
-    if not (counts or data.modelled_scale):  # the mean of the log of a chi-square
-        inference.shift[:, p] = (1 / df - np.log(share)) / 2
-    return replace(inference, inflation=1 / share, df=df)
 
 
 def restricted(cov: Floats, derivatives: Floats) -> Inference:
@@ -91,31 +93,26 @@ def _information_slopes(objective: Regression, theta: Floats) -> Floats:
     return slopes
 
 
-def _residual_share(rows: Floats | Indices, p: int) -> Floats:
-    """(n - p) / n. A prior allows more coefficients than rows."""
-    return np.maximum(rows - p, np.minimum(rows, 1)) / rows
-
-
 def _count_rows(rows: Partition) -> Floats:
-    """For each problem: its observations, and as many as they are worth in exact ones."""
+    """Each problem's observations: all, those with two ends, and those open below and above."""
     model, (first, _, count) = rows.model, rows.spans.T
     here, likelihood = slice(first[0], first[-1] + count[-1]), model.likelihood
     lower, upper = likelihood.lower[here], likelihood.upper[here]
     least = 0 if likelihood.family.counts else -np.inf
-    closed = (lower == upper) | ((lower > least) & (upper < np.inf))
-    copies = np.ones(len(lower)) if model.freq_weights is None else model.freq_weights[here]
+    below, above = (lower <= least) & (lower < upper), upper == np.inf
+    kinds = np.array([~(below & above), ~(below | above), below > above, above > below])
     if model.sampling_weights is not None:
-        copies = copies * (model.sampling_weights[here] > 0)
-    worth = np.where(closed, copies, _ONE_SIDED * copies)
-    return np.add.reduceat([copies, worth], first - first[0], axis=1)
+        kinds &= model.sampling_weights[here] > 0
+    copies = kinds if model.freq_weights is None else kinds * model.freq_weights[here]
+    return np.add.reduceat(copies, first - first[0], axis=1, dtype=float)
 
 
 def _for_users(inference: Inference, coordinates: Coordinates) -> Inference:
     count, size = inference.shift.shape
     everyone = np.arange(count)
-    if inference.slopes is not None:
-        inference = replace(inference, shift=coordinates.to_user(everyone, inference.shift))
-    far = np.abs(coordinates.centre * coordinates.gain).max() > _FAR_CENTRE
+    if size > coordinates.p:
+        inference.shift[:] = coordinates.to_user(everyone, inference.shift)
+    far = coordinates.centred and np.abs(coordinates.centre * coordinates.gain).max() > _FAR_CENTRE
     if far or coordinates.basis is not None:
         identity = np.broadcast_to(np.eye(size), (count, size, size))
         return replace(inference, basis=coordinates.to_user(everyone, identity))

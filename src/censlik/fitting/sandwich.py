@@ -86,7 +86,8 @@ def by_clusters(
     else:
         sampling = _crossed(factor * scores, problem, bread)
         _, pushed = _step_without(data, point, keys, scores, 1e-6)
-        adjusted = _crossed((scores + pushed) / factor, problem, bread)
+        # Without the usual (G - 1) / G, which leaves it too small for a cluster-level covariate.
+        adjusted = _crossed(scores + pushed, problem, bread)
     blind = _blind_directions(data, point, keys[leverage > 0.99]) - _ALONE * point.inverse
     blind[df < 2] = point.inverse[df < 2]  # two clusters are one difference, whatever is asked
     found = replace(model, sampling=sampling, adjusted=adjusted, blind=blind, clusters=clusters)
@@ -195,7 +196,7 @@ def _cluster_sums(rows: Partition, point: _Point) -> list[tuple[Indices, Floats]
     for block in _blocks(rows, point):
         keys, codes = np.unique(_keys(model, block, point), return_inverse=True)
         weight, ones = _weights(model.weights, block.rows), np.ones(len(codes))
-        stratum = -ones if getattr(model, "strata", None) is None else model.strata[block.rows]
+        stratum = -ones if model.strata is None else model.strata[block.rows]
         columns = [
             _add_up(codes, len(keys), design, weight * slope)
             for design, slope in zip(block.designs, block.slopes, strict=True)
