@@ -17,7 +17,7 @@ def positions(ids: Iterable[object], levels: Iterable[object]) -> Indices:
 
     An ID that is not there as written is looked for again without its leading zeros.
     """
-    wanted, known = _texts(ids), _texts(levels)
+    wanted, known = as_text(ids), as_text(levels)
     if not known.is_unique:
         raise DataError(f"The area {quoted(known[known.duplicated()][0])} is listed twice.")
     found = known.get_indexer(wanted)
@@ -34,12 +34,35 @@ def positions(ids: Iterable[object], levels: Iterable[object]) -> Indices:
     return found.astype(np.int64, copy=False)
 
 
-def _texts(ids: Iterable[object]) -> pd.Index:
+def as_text(ids: Iterable[object]) -> pd.Index:
+    """A missing ID is blank. A column of whole numbers with a gap arrives as floats."""
+
     def text(value: object) -> str:
         whole = isinstance(value, (float, np.floating)) and float(value).is_integer()
         return str(int(value) if whole else value).strip()  # type: ignore[call-overload]
 
-    return pd.Index([text(value) for value in ids], dtype=object)
+    codes, distinct = pd.factorize(pd.Series(list(ids), dtype=object))
+    return pd.Index([*map(text, distinct), ""], dtype=object)[codes]
+
+
+def written_like(texts: pd.Index, model: pd.Index) -> np.ndarray:
+    """IDs as numbers, if those of `model` are and they can be."""
+    numbers = model.dtype.kind in "iuf" and all(text.isdecimal() for text in texts)
+    return np.array([int(text) for text in texts] if numbers else texts, dtype=object)
+
+
+def alike(first: pd.Index, second: pd.Index) -> bool:
+    return bool(_bare(first).equals(_bare(second)))
+
+
+def check_distinct(texts: pd.Index) -> None:
+    bare = _bare(texts)
+    if not bare.is_unique:
+        twins = " and ".join(map(quoted, texts[bare == bare[bare.duplicated()][0]][:2]))
+        raise DataError(
+            f"The graph has both {twins}, which may or may not be one area. Write every ID with "
+            "its leading zeros, or rename one of them."
+        )
 
 
 def _bare(texts: pd.Index) -> pd.Index:

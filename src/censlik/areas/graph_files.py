@@ -1,0 +1,99 @@
+"""Files that list neighbours: pairs, the Census Bureau's adjacency files, and GAL."""
+
+from __future__ import annotations
+
+import csv
+from itertools import islice
+from pathlib import Path
+
+from ..errors import DataError
+from ..tables.read import read_text
+from ..wording import quoted
+
+Pairs = tuple[list[str], list[str]]
+
+_DELIMITERS = "\t|;,"
+
+
+def read_pairs(path: Path) -> Pairs:
+    text = read_text(path)
+    if path.suffix.lower() == ".gal":
+        return _gal(text)
+    records = _records(text)
+    width = max(map(len, records.values()), default=0)
+    if width < 2:
+        raise DataError(f"{path.name} holds no pairs of areas. Give two columns of IDs.")
+    # Titles and footnotes fill one cell, where even an island has its delimiter.
+    full = [line for line, cells in records.items() if len(cells) > 1]
+    rows = {line: cells for line, cells in records.items() if full[0] <= line <= full[-1]}
+    for line, cells in rows.items():
+        if len(cells) != len(rows[full[0]]):
+            raise DataError(
+                f"Line {line} of {path.name} has {len(cells)} fields, but line {full[0]} has "
+                f"{len(rows[full[0]])}. Each line must hold one pair of areas."
+            )
+    columns = [list(column) for column in zip(*rows.values(), strict=True) if any(column)]
+    if len(columns) == 3 and not columns[0][0]:  # the row numbers that R and pandas write
+        del columns[0]
+    first, second = _census(columns, path) if len(columns) != 2 else columns
+    return (first[1:], second[1:]) if _has_header(first, second) else (first, second)
+
+
+def _records(text: str) -> dict[int, list[str]]:
+    """The cells of each line that has any, by its number."""
+    lines = text.splitlines()
+    delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in lines))
+    reader = csv.reader(
+        lines, delimiter=delimiter if delimiter in text else " ", skipinitialspace=True
+    )
+    try:
+        records = {reader.line_num: [cell.strip() for cell in cells] for cells in reader}
+    except csv.Error as error:
+        raise DataError(f"Line {reader.line_num} of the graph cannot be read: {error}.") from None
+    return {line: cells for line, cells in records.items() if any(cells)}
+
+
+def _has_header(first: list[str], second: list[str]) -> bool:
+    """The names of columns differ, are not numbers, and are found nowhere below."""
+    names = {first[0], second[0]}
+    if len(names) == 1 or "" in names or any(name.isdecimal() for name in names):
+        return False
+    return names.isdisjoint(first[1:]) and names.isdisjoint(second[1:])
+
+
+def _census(columns: list[list[str]], path: Path) -> Pairs:
+    """A name and a code for each of the pair. The older files give the first only once."""
+    codes = columns[1][1:] + columns[3][1:] if len(columns) >= 4 else ["none"]
+    if not all(code.isdecimal() for code in codes if code):
+        raise DataError(
+            f"{path.name} has {len(columns)} columns, and is not an adjacency file of the Census "
+            "Bureau. Keep only the two columns of IDs."
+        )
+    first = columns[1]
+    for i in range(1, len(first)):
+        first[i] = first[i] or first[i - 1]
+    return first, columns[3]
+
+
+def _gal(text: str) -> Pairs:
+    """After a line with the number of areas: each one's ID, its count, and its neighbours."""
+    header, _, body = text.strip().partition("\n")
+    fields, words = header.split(), iter(body.split())
+    stated = (fields[1:] or fields or [""])[0]
+    first, second, areas = [], [], 0
+    for area in words:
+        count = next(words, "")
+        listed = count.isdecimal() and len(count) < 10
+        others = list(islice(words, int(count))) if listed else []
+        if not listed or len(others) != int(count):
+            raise DataError(f"In the GAL file, {quoted(area)} lacks its count or its neighbours.")
+        first += [area] * (len(others) + 1)
+        second += [area, *others]
+        areas += 1
+    if stated != str(areas):
+        raise DataError(
+            f"The GAL file lists {areas:,} areas, but its first line says {quoted(stated)}."
+        )
+    if strays := set(second).difference(first):
+        raise DataError(f"The GAL file has the neighbour {quoted(min(strays))}, but no such area.")
+    return first, second

@@ -1,0 +1,104 @@
+"""Joint posterior draws of the fitted rows' rates, made a block of rows at a time."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.special import ndtri
+
+from .._arrays import Floats, Indices
+from ..data import ModelData, take_rows
+from ..fitting.inference import critical_value
+from ..response import Censored
+from .distribution import Distribution, open_uniforms
+from .predictor import Predictor
+from .record import Record
+
+_FEWEST_DRAWS, _MOST_DRAWS = 400, 8000
+_AFFORDABLE_VALUES = 1 << 20
+_STEP = 1e-4  # in eta, for a third derivative
+
+
+class RateDraws:
+    """A row's rate holds every random effect and, for the negative binomial, its own."""
+
+    def __init__(
+        self, record: Record, rows: ModelData, level: float, rng: np.random.Generator
+    ) -> None:
+        self.rows, self.predictor = rows, Predictor(record, "zero")
+        self.count = int(np.clip(_AFFORDABLE_VALUES // len(rows), _FEWEST_DRAWS, _MOST_DRAWS))
+        self.sites = None
+        if record.mixed is None:
+            self.params = _coefficient_draws(self.predictor, rows, level, self.count, rng)
+        else:
+            from ..mixed.posterior import posterior_draws
+
+            self.params, self.sites = posterior_draws(
+                rows, record.params, record.mixed, self.count, rng, record.threads
+            )
+        self.entropy = int(rng.integers(2**63))
+
+    def of(self, some: Indices) -> Floats:
+        """(rows, draws)."""
+        rows, predictor = self.rows, self.predictor
+        eta = take_rows(rows.X, some) @ self.params[:, predictor.mean].T
+        if rows.offset is not None:
+            eta += rows.offset[some, None]
+        if self.sites is not None:
+            eta += self.sites.of(some)
+        if rows.family.bounded:
+            return Distribution(rows.family, eta.ravel()).unit_mean.reshape(eta.shape)
+        if predictor.family.scale_name is None:
+            return np.exp(eta, out=eta)
+        return self._with_own_effects(some, eta)
+
+    def _with_own_effects(self, some: Indices, eta: Floats) -> Floats:
+        """Given its count y and mean mu, a row's effect is Gamma(1 / alpha + y, 1 / alpha + mu)."""
+        rows, of_scale = self.rows, self.params[:, self.predictor.scale].T
+        rng = np.random.default_rng([self.entropy, int(some[0])])  # the same on any thread
+        log_alpha = of_scale if rows.scale is None else take_rows(rows.scale, some) @ of_scale
+        log_alpha = np.broadcast_to(np.clip(log_alpha, -60, 30), eta.shape)
+        size = np.ones((len(some), 1)) if rows.size is None else rows.size[some, None]
+        assert isinstance(rows.y, Censored)
+        lower, upper = rows.y.lower[some], rows.y.upper[some]
+        counts = np.repeat(lower[:, None], self.count, axis=1)
+        if (hidden := lower < upper).any():
+            sizes, *ends = (np.repeat(v[hidden], self.count) for v in (size, lower, upper))
+            law = Distribution(rows.family, eta[hidden].ravel(), log_alpha[hidden].ravel(), sizes)
+            drawn = law.quantile(open_uniforms(rng, len(sizes)), *ends)
+            counts[hidden] = drawn.reshape(-1, self.count)
+        shape = np.exp(-log_alpha)
+        return rng.standard_gamma(shape + counts) / (shape * np.exp(-eta) + size)
+
+
+def _coefficient_draws(
+    predictor: Predictor, rows: ModelData, level: float, count: int, rng: np.random.Generator
+) -> Floats:
+    """(draws, coefficients), normal about the posterior mean, and as wide as the t intervals."""
+    record = predictor.record
+    root = record.inference.root
+    if record.cov_type != "observed" and np.isnan(record.inference.se[predictor.mean]).any():
+        raise ValueError("The clusters cannot estimate every error of this fit, so nor a rate's.")
+    # Stratified scores, so that a rate that rests on one coefficient has no noise.
+    scores = ndtri((np.arange(count) + 0.5) / count)
+    z = rng.permuted(np.tile(scores, (len(root), 1)), axis=1)
+    if 4 * len(root) <= count:
+        z = np.linalg.solve(np.linalg.cholesky(z @ z.T / count), z)
+    widening = critical_value(level, record.inference.df) / critical_value(level, np.inf)
+    params = record.params + widening * z.T @ root
+    if record.cov_type == "observed":
+        params[:, predictor.mean] += _mean_less_mode(predictor, rows)
+    return params
+
+
+def _mean_less_mode(predictor: Predictor, rows: ModelData) -> Floats:
+    """To first order (Lindley 1980). Without it, a rate from y events is 1 / 2y too high."""
+    eta, log_scale, _ = predictor.at(rows)
+    if rows.family.scale_name is None or predictor.family.scale_name is None:
+        log_scale = None if rows.family.scale_name is None else -np.inf
+    above, below = (
+        rows.likelihood.derivatives(eta + h, log_scale).d_eta_eta for h in (_STEP, -_STEP)
+    )
+    third = (above - below) / (2 * _STEP) * (1 if rows.weights is None else rows.weights)
+    mean = predictor.mean
+    root = predictor.record.inference.root[:, mean]
+    return 0.5 * root.T @ (root @ (rows.X.T @ (third * predictor.variances(rows)[0])))
