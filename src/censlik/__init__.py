@@ -18,6 +18,7 @@ __all__ = [
     "Derivatives",
     "Fit",
     "FitError",
+    "Graph",
     "Likelihood",
     "ManyFits",
     "Posterior",
@@ -30,7 +31,9 @@ __all__ = [
     "isa",
     "loglik",
     "lr_test",
+    "plot_map",
     "priors",
+    "read_graph",
     "read_table",
     "use_isa",
 ]
@@ -38,21 +41,26 @@ __all__ = [
 if _typing.TYPE_CHECKING:
     from . import priors
     from .api import fit, fit_many
+    from .areas.graph import Graph, read_graph
     from .posterior import Posterior
     from .results.fit import Fit
     from .results.many import ManyFits
     from .results.nested import lr_test
+    from .results.plots.map import plot_map
     from .tables.read import read_table
 else:
     # These load on first use, so that importing the kernels stays quick. A type checker that saw
     # __getattr__ would accept any name.
     _MODULES = {
         "Fit": ".results.fit",
+        "Graph": ".areas.graph",
         "ManyFits": ".results.many",
         "Posterior": ".posterior",
         "fit": ".api",
         "fit_many": ".api",
         "lr_test": ".results.nested",
+        "plot_map": ".results.plots.map",
+        "read_graph": ".areas.graph",
         "read_table": ".tables.read",
     }
 

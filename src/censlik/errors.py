@@ -116,9 +116,14 @@ class RowLabels(NamedTuple):
     def describe(self, rows: ArrayLike) -> str:
         """'rows 3, 5', with their labels in the index where those are other than 3 and 5."""
         total, at = np.size(rows), self._as_given(np.atleast_1d(rows)[:_LISTED_ROWS])
-        text = ("row " if total == 1 else "rows ") + listing(map(str, at), _LISTED_ROWS, total)
-        if self.given is not None and (labels := self.given[at].tolist()) != at.tolist():
-            text += f" ({self.given.name or 'index'} {', '.join(map(str, labels))})"
+        noun = "row " if total == 1 else "rows "
+        index = None if self.given is None else self.given[at]
+        if index is not None and index.nlevels == 2 and index.names[0] == "row":
+            # A filtered table whose index keeps the rows' first numbers.
+            at, index = index.get_level_values(0).to_numpy(), index.droplevel(0)
+        text = noun + listing(map(str, at), _LISTED_ROWS, total)
+        if index is not None and index.tolist() != at.tolist():
+            text += f" ({index.name or 'index'} {', '.join(map(str, index))})"
         return text
 
     @contextmanager

@@ -169,3 +169,43 @@ def test_clusters_with_no_weight_are_not_counted():
     fit = cl.fit(split(y), split(X), **options)
     assert_same_fit(fit, cl.fit(y, X, **options))
     assert "from 8 clusters" in fit.summary()
+
+
+@pytest.fixture
+def merged():
+    dd, rng = host("dask.dataframe"), np.random.default_rng(0)
+    left = pd.DataFrame({"id": np.arange(4000), "one": 1.0, "x": rng.normal(size=4000)})
+    right = pd.DataFrame({"id": left.id, "y": 0.5 * left.x + rng.normal(size=4000)})
+    lazy = (
+        dd.from_pandas(t.sample(frac=1, random_state=len(t.T)), 6, sort=False)
+        for t in (left, right)
+    )
+    expected = cl.fit(right.y, left[["one", "x"]], family="normal")
+    return dd.merge(*lazy, on="id", broadcast=False), expected
+
+
+def test_the_columns_of_a_merged_frame_stay_paired(merged, client):
+    frame, expected = merged
+    for scheduler in ("threads", client):
+        with host("dask").config.set(scheduler=scheduler):
+            fit = cl.fit(frame["y"], frame[["one", "x"]], family="normal")
+        pd.testing.assert_series_equal(fit.params, expected.params)
+
+
+def test_arrays_from_separate_shuffles_are_refused(merged):
+    frame, expected = merged
+    with pytest.raises(cl.DataError, match="separate runs of a shuffle"):
+        cl.fit(frame["y"].values, frame[["one", "x"]].values, family="normal")
+    frame = frame.persist()
+    fit = cl.fit(frame["y"].values, frame[["one", "x"]].values, family="normal")
+    assert_allclose(fit.params, expected.params)
+
+
+def test_an_array_beside_a_dask_one_may_change_after_the_fit():
+    y, X = left_censored()
+    offset = X[:, 1] ** 2 / 9
+    expected = cl.fit(y, X, family="poisson", offset=offset).residuals()
+    with host("dask").config.set(scheduler="threads"):
+        fit = cl.fit(split(y), X, family="poisson", offset=offset)
+        X[:], offset[:] = 0, 0
+        assert_allclose(fit.residuals(), expected, atol=1e-7)

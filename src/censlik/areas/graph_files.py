@@ -47,10 +47,10 @@ def _records(text: str) -> dict[int, list[str]]:
         lines, delimiter=delimiter if delimiter in text else " ", skipinitialspace=True
     )
     try:
-        records = {reader.line_num: [cell.strip() for cell in cells] for cells in reader}
+        records = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise DataError(f"Line {reader.line_num} of the graph cannot be read: {error}.") from None
-    return {line: cells for line, cells in records.items() if any(cells)}
+    return {line: cells for line, cells in records if any(cells)}
 
 
 def _has_header(first: list[str], second: list[str]) -> bool:

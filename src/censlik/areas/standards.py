@@ -67,7 +67,7 @@ def _given_weights(ages: pd.Index, standard: Mapping[object, float]) -> Floats:
         )
     if len(unused := np.setdiff1d(np.flatnonzero(weights), at)):
         raise DataError(
-            f"The data have no rows for the standard's ages {listing(map(quoted, labels[unused]))}.",
+            f"No row has the standard's ages {listing(map(quoted, labels[unused]))}.",
             option="standard",
         )
     return weights[at]

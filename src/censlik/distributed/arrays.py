@@ -6,8 +6,9 @@ Partitions are persisted with their lineage, so the scheduler rebuilds those of 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import dask
 import dask.array as da
@@ -20,7 +21,7 @@ from .._arrays import is_lazy, is_masked
 from .._censoring_codes import check_ranges, code_ranges
 from .._labels import check_alignment, label_codes
 from .._rows import SIZE_KEYWORDS, ends_of
-from ..data import ModelData
+from ..data import ModelData, RandomTerm
 from ..errors import DataError, RowLabels
 from ..families import Family
 from ..response import Censored
@@ -47,8 +48,11 @@ def by_rows(family: Family, arguments: Mapping[str, object]) -> tuple[list[Delay
     arrays = _sized_arrays(arguments)
     starts, blocks = _blocks(arrays, [name for name, values in arrays.items() if values.ndim])
     settings = _settings(arguments)
+    known = cast(dict[str, pd.CategoricalDtype], arguments.get("label_types", {}))
     labels = {
-        name: _label_type(name, arguments[name], blocks) for name in _LABELS if name in arrays
+        name: known.get(name) or _label_type(name, arguments[name], blocks)
+        for name in _LABELS
+        if name in arrays
     }
     # A formula has its own record of the rows that it dropped.
     given = arguments.get("labels")
@@ -62,7 +66,7 @@ def by_rows(family: Family, arguments: Mapping[str, object]) -> tuple[list[Delay
 def by_responses(family: Family, arguments: Mapping[str, object]) -> list[Delayed]:
     """The ModelData of each partition of a batch of responses, whose designs are in memory."""
     arrays = _sized_arrays(arguments)
-    unbatched = {"y": 2, "X": 2, "scale": 2}
+    unbatched = {name: 2 for name in arrays if name.startswith(("y", "X", "scale", "design"))}
     split = [name for name, values in arrays.items() if values.ndim > unbatched.get(name, 1)]
     if not any(is_lazy(arrays[name]) for name in split):
         raise DataError(
@@ -76,11 +80,15 @@ def by_responses(family: Family, arguments: Mapping[str, object]) -> list[Delaye
     return _persisted(family, blocks, [settings | {"labels": at} for at in places], {})
 
 
+def _random(arguments: Mapping[str, object]) -> tuple[RandomTerm, ...]:
+    return cast(tuple[RandomTerm, ...], arguments.get("random") or ())
+
+
 def _settings(arguments: Mapping[str, object]) -> dict[str, object]:
-    return {
-        name: arguments.get(name)
-        for name in ("missing", "mean_names", "scale_names", "notes", "random")
-    }
+    """What is not cut by rows."""
+    terms = (replace(term, codes=np.zeros(0, np.int64), design=None) for term in _random(arguments))
+    same = ("missing", "mean_names", "scale_names", "notes")
+    return {name: arguments.get(name) for name in same} | {"random": tuple(terms)}
 
 
 def _persisted(
@@ -111,6 +119,10 @@ def _read(
         with settings["labels"].locating():  # type: ignore[attr-defined]
             arguments["y"] = Censored(arrays["lower"], arrays["upper"])
     arguments["truncation"] = arrays.get("least"), arrays.get("most")
+    arguments["random"] = tuple(
+        replace(term, codes=arrays[f"codes {i}"], design=arrays.get(f"design {i}"))
+        for i, term in enumerate(_random(settings))
+    )
     for name, dtype in labels.items():  # so that a code means the same in every partition
         own, codes = label_codes(arrays[name], name, len(arrays[name]), gaps=True)
         codes = np.append(dtype.categories.get_indexer(own), -1)[codes]
@@ -138,6 +150,8 @@ def _sized_arrays(arguments: Mapping[str, object]) -> dict[str, Array]:
     if arguments.get("truncation") is not None:
         named["least"], named["most"] = ends_of(arguments["truncation"])
     check_alignment(named | {"y": y})
+    for i, term in enumerate(_random(arguments)):
+        named[f"codes {i}"], named[f"design {i}"] = term.codes, term.design
     if isinstance(y, Censored):
         y = y.lower, y.upper
     named |= dict(zip(("lower", "upper"), y, strict=True)) if isinstance(y, tuple) else {"y": y}
