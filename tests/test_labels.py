@@ -17,8 +17,8 @@ WIDE = pd.DataFrame(Z.to_numpy() + RNG.normal(size=(3, 40)), list("abc"), X.inde
 RESPONSES = {
     "bounds": lambda: cl.Censored(Z, Z),
     "one bound": lambda: cl.Censored(Z.to_numpy() - 1, Z),
-    "left": lambda: cl.Censored.left(Z, Z < 0),
-    "right": lambda: cl.Censored.right(Z.to_numpy(), Z > 1),
+    "left": lambda: cl.Censored.left(Z.clip(lower=0), Z < 0),
+    "right": lambda: cl.Censored.right(np.minimum(Z.to_numpy(), 1), Z > 1),
     "below": lambda: cl.Censored.below(Z, 0),
     "parsed": lambda: cl.Censored.parse(Z.astype(str), counts=False),
     "sliced": lambda: cl.Censored(Z[::-1], Z[::-1])[::-1],
@@ -119,5 +119,5 @@ def test_an_error_carries_the_users_rows():
 
 
 def test_a_mistyped_keyword_is_named():
-    with pytest.raises(TypeError, match="no option 'marker'. Did you mean markers?"):
+    with pytest.raises(TypeError, match=r"no option 'marker'\. Did you mean markers"):
         cl.fit("y ~ 1", {"y": ["1", "S"]}, family="poisson", marker={"S": (1, 4)})

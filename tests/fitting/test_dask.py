@@ -171,8 +171,8 @@ def test_clusters_with_no_weight_are_not_counted():
     assert "from 8 clusters" in fit.summary()
 
 
-@pytest.fixture
-def merged():
+@pytest.fixture(params=["disk", "p2p"])
+def merged(request, client):
     dd, rng = host("dask.dataframe"), np.random.default_rng(0)
     left = pd.DataFrame({"id": np.arange(4000), "one": 1.0, "x": rng.normal(size=4000)})
     right = pd.DataFrame({"id": left.id, "y": 0.5 * left.x + rng.normal(size=4000)})
@@ -181,15 +181,14 @@ def merged():
         for t in (left, right)
     )
     expected = cl.fit(right.y, left[["one", "x"]], family="normal")
-    return dd.merge(*lazy, on="id", broadcast=False), expected
+    with host("dask").config.set(scheduler="threads" if request.param == "disk" else client):
+        yield dd.merge(*lazy, on="id", broadcast=False, shuffle_method=request.param), expected
 
 
-def test_the_columns_of_a_merged_frame_stay_paired(merged, client):
+def test_the_columns_of_a_merged_frame_stay_paired(merged):
     frame, expected = merged
-    for scheduler in ("threads", client):
-        with host("dask").config.set(scheduler=scheduler):
-            fit = cl.fit(frame["y"], frame[["one", "x"]], family="normal")
-        pd.testing.assert_series_equal(fit.params, expected.params)
+    fit = cl.fit(frame["y"], frame[["one", "x"]], family="normal")
+    pd.testing.assert_series_equal(fit.params, expected.params)
 
 
 def test_arrays_from_separate_shuffles_are_refused(merged):

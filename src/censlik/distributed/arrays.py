@@ -17,6 +17,7 @@ import pandas as pd
 from dask.delayed import Delayed
 from dask.utils import key_split
 
+from .._arguments import column_names
 from .._arrays import is_lazy, is_masked
 from .._censoring_codes import check_ranges, code_ranges
 from .._labels import check_alignment, label_codes
@@ -87,8 +88,13 @@ def _random(arguments: Mapping[str, object]) -> tuple[RandomTerm, ...]:
 def _settings(arguments: Mapping[str, object]) -> dict[str, object]:
     """What is not cut by rows."""
     terms = (replace(term, codes=np.zeros(0, np.int64), design=None) for term in _random(arguments))
-    same = ("missing", "mean_names", "scale_names", "notes")
-    return {name: arguments.get(name) for name in same} | {"random": tuple(terms)}
+    return {
+        "missing": arguments.get("missing"),
+        "notes": arguments.get("notes"),
+        "mean_names": arguments.get("mean_names") or column_names(arguments.get("X")),
+        "scale_names": arguments.get("scale_names") or column_names(arguments.get("scale")),
+        "random": tuple(terms),
+    }
 
 
 def _persisted(
