@@ -3,19 +3,26 @@ BIN := .venv/bin
 BUILD_INPUTS := pyproject.toml setup.py csrc/build.mk \
 	$(shell find csrc src -name '*.[ch]' -o -name '*.pyx' -o -name '*.px[di]')
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint docs windows bench clean
 
 demo: .venv/built
 	$(BIN)/censlik demo
 
 test: .venv/built
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/built
 	$(BIN)/python -m pip install -q ruff mypy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/built
+	PYTHON=$(BIN)/python .ci/needs docs | $(BIN)/python -m pip install -q -r /dev/stdin
+	$(BIN)/mkdocs build --strict
+
+windows: .venv/built
+	PYTHON=$(abspath $(BIN)/python) .ci/check-windows
 
 bench: .venv/built
 	$(BIN)/python -m pip install -q -r .ci/hosts.txt -e '.[bench]'
@@ -29,4 +36,4 @@ $(BIN)/python:
 	touch $@
 
 clean:
-	rm -rf .venv build dist src/*.egg-info src/censlik/*.so
+	rm -rf .venv build dist site src/*.egg-info src/censlik/*.so src/censlik/include src/censlik/lib

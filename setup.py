@@ -29,6 +29,12 @@ FLAGS = [*SETTINGS["FLAGS"], "-g0"]
 # So Windows builds with the Clang in zig. Without a target, that would tune for this very CPU.
 ZIG_TARGET = f"{'x86_64' if 'amd64' in PLATFORM else 'aarch64'}-windows-gnu"
 ZIG = [sys.executable, "-m", "ziglang", "cc", "-target", ZIG_TARGET]
+# To cross-compile, set this to a Windows Python with NumPy, and _PYTHON_HOST_PLATFORM=win-amd64.
+OTHER_PYTHON = os.environ.get("CENSLIK_WINDOWS_PYTHON")
+WINDOWS_PYTHON = OTHER_PYTHON or sys.base_exec_prefix
+NUMPY_HEADERS = (
+    f"{OTHER_PYTHON}/Lib/site-packages/numpy/_core/include" if OTHER_PYTHON else numpy.get_include()
+)
 
 
 def isa_flags(isa: str) -> list[str]:
@@ -57,8 +63,13 @@ class BuildWithKernels(build_ext):
         self.compiler = new_compiler(compiler="unix")
         compiler = [*ZIG, "-DMS_WIN64", *([] if LIMITED_API else ["-DPy_GIL_DISABLED=1"])]
         self.compiler.set_executables(compiler_so=compiler, linker_so=[*ZIG, "-shared", "-s"])
-        self.compiler.set_include_dirs(self.include_dirs)
-        self.compiler.set_library_dirs([os.path.join(sys.base_exec_prefix, "libs")])
+        self.compiler.set_include_dirs([os.path.join(WINDOWS_PYTHON, "include")])
+        self.compiler.set_library_dirs([os.path.join(WINDOWS_PYTHON, "libs")])
+
+    def get_ext_filename(self, name: str) -> str:
+        if WINDOWS and LIMITED_API:
+            return os.path.join(*name.split(".")) + ".pyd"
+        return super().get_ext_filename(name)
 
     def get_libraries(self, extension: Extension) -> list[str]:
         if WINDOWS:
@@ -102,7 +113,7 @@ class BuildWithKernels(build_ext):
 kernels = Extension(
     "censlik._kernels",
     ["src/censlik/_kernels.pyx"],
-    include_dirs=[str(CSRC), str(CSRC / "include"), numpy.get_include()],
+    include_dirs=[str(CSRC), str(CSRC / "include"), NUMPY_HEADERS],
     depends=sorted(str(path) for path in CSRC.rglob("*") if path.suffix in (".c", ".h", ".mk")),
     define_macros=[("Py_LIMITED_API", "0x030B0000")] if LIMITED_API else [],
     py_limited_api=LIMITED_API,

@@ -16,16 +16,19 @@ object = $(BUILD)/$(1)-$(subst /,-,$(2:.c=.o))
 objects = $(foreach source,$(2),$(call object,$(1),$(source)))
 CORE = $(call objects,common,$(SOURCES)) $(foreach isa,$(ISAS),$(call objects,$(isa),$(VECTOR_SOURCES)))
 INLA = $(call objects,common,$(INLA_SOURCES))
+EXTENSION = $(call objects,common,$(EXTENSION_SOURCES))
 LIBRARIES = $(addprefix $(BUILD)/,libcenslik.a libcenslik.$(SHARED) libcenslik_inla.$(SHARED))
 
-.PHONY: all install clean
+.PHONY: all extension-objects install clean
 all: $(LIBRARIES)
+extension-objects: $(EXTENSION) # to check that they compile; setup.py builds the extension
 
 define compile
 $(call object,$(1),$(2)): $(2) build.mk | $(BUILD)
 	$$(CC) $$(FLAGS) -fPIC -DCENSLIK_EXPORT $(3) $$(CFLAGS) -MMD -MP -c $$< -o $$@
 endef
-$(foreach source,$(SOURCES) $(INLA_SOURCES),$(eval $(call compile,common,$(source))))
+$(foreach source,$(SOURCES) $(INLA_SOURCES) $(EXTENSION_SOURCES),\
+    $(eval $(call compile,common,$(source))))
 $(foreach isa,$(ISAS),$(foreach source,$(VECTOR_SOURCES),\
     $(eval $(call compile,$(isa),$(source),-DCENSLIK_ISA=$(isa) $(FLAGS_$(isa))))))
 
@@ -47,7 +50,8 @@ install: all
 	cp $(LIBRARIES) "$(DESTDIR)$(PREFIX)/lib"
 	cp include/censlik.h "$(DESTDIR)$(PREFIX)/include"
 
+OBJECTS = $(CORE) $(INLA) $(EXTENSION)
 clean:
-	rm -f $(LIBRARIES) $(CORE) $(INLA) $(CORE:.o=.d) $(INLA:.o=.d)
+	rm -f $(LIBRARIES) $(OBJECTS) $(OBJECTS:.o=.d)
 
--include $(CORE:.o=.d) $(INLA:.o=.d)
+-include $(OBJECTS:.o=.d)
