@@ -18,7 +18,7 @@ lint: .venv/built
 	$(BIN)/mypy
 
 docs: .venv/built
-	PYTHON=$(BIN)/python .ci/needs docs | $(BIN)/python -m pip install -q -r /dev/stdin
+	$(BIN)/python .ci/needs.py docs | $(BIN)/python -m pip install -q -r /dev/stdin
 	$(BIN)/mkdocs build --strict
 
 windows: .venv/built
