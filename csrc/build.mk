@@ -10,7 +10,7 @@ EXTENSION_SOURCES = xla/handler.c
 INLA_SOURCES = inla/cloglike.c inla/hyperparameter.c
 
 # Compiled once for each instruction set, with -DCENSLIK_ISA=<name> and its flags.
-VECTOR_SOURCES = prepare.c evaluate.c families/binomial.c families/poisson.c families/negative_binomial.c families/normal.c fitting/accumulate.c fitting/survey.c
+VECTOR_SOURCES = prepare.c evaluate.c families/binomial.c families/poisson.c families/negative_binomial.c families/normal.c fitting/accumulate.c fitting/survey.c mixed/sites.c mixed/factor.c
 
 X86_ISAS = avx512 avx2 baseline
 OTHER_ISAS = baseline

@@ -37,8 +37,8 @@ typedef struct {
 } site_model;
 
 /* Sum the log integrals of sites [from, to), then their gradients, and if `second` their
- * information, into `sums`. A site takes finer rules until its error is within `tolerance`.
- * Returns false if memory ran out. */
+ * information, into `sums`. A site takes finer rules until its error is within `tolerance`; the
+ * errors of those that never are add up after the first sum. Returns false if memory ran out. */
 DECLARE_FOR_EACH_ISA(bool, censlik_integrate_sites,
                      (const site_model *model, size_t from, size_t to, const double *theta,
                       double tolerance, bool second, double *sums));

@@ -1,0 +1,1 @@
+"""Random effects: the marginal likelihood as one more objective, and its optimum."""

@@ -1,0 +1,127 @@
+"""The vector u of all standard effects: where each lies in it, and its prior precision."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from .._arrays import Flags, Floats, Indices
+from ..data import RandomTerm
+from .components import Layout
+from .factor import Factor
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# A walk or a graph says nothing of its level. Its mean is held at 0 by a multiplier that leaves
+# it this variance, and one effect has this precision, so that pivots in any order are not 0.
+_SLACK = 1e-7
+
+
+class Entries(NamedTuple):
+    """One side of a symmetric matrix."""
+
+    rows: Indices
+    columns: Indices
+    values: Floats
+
+    @staticmethod
+    def joined(parts: Sequence[Entries]) -> Entries:
+        return Entries(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Latent:
+    """One problem's effects. Terms on one factor lie together, level by level; multipliers follow.
+
+    Every slot's effects have a typical variance of 1.
+    """
+
+    def __init__(self, terms: Sequence[RandomTerm], codes: list[Indices], layout: Layout) -> None:
+        self.levels = tuple(
+            np.arange(len(term.levels)) if term.kind == "spatial" else np.flatnonzero(np.bincount(c))
+            for term, c in zip(terms, codes, strict=True)
+        )
+        self.first, self.stride = np.zeros((2, len(layout.term)), np.int64)
+        self.effects, self.leading = 0, (0, 0)
+        factors, largest = np.array([terms[t].name for t in layout.term]), 0
+        for name in dict.fromkeys(factors):
+            slots = np.flatnonzero(factors == name)
+            self.first[slots], self.stride[slots] = self.effects + np.arange(len(slots)), len(slots)
+            count = len(slots) * len(self.levels[layout.term[slots[0]]])
+            if count > largest:
+                largest, blocked = count, terms[layout.term[slots[0]]].kind == "groups"
+                self.leading = (self.effects, self.effects + count * blocked)
+            self.effects += count
+        self.size = self.effects
+        self.gain = np.ones(len(layout.term))  # a term's sd for each unit of a slot's loading
+        parts = []
+        for slot, t in enumerate(layout.term):
+            term, levels = terms[t], self.levels[t]
+            own = self.first[slot] + self.stride[slot] * np.arange(len(levels))
+            if term.kind == "walk":
+                prior, self.gain[slot] = _walk(np.asarray(term.levels, np.float64)[levels])
+            elif term.kind == "spatial" and (own[0] - 1) in self.first[layout.term == t]:
+                assert term.neighbours is not None
+                prior = _scaled_graph(term.neighbours)
+            else:
+                prior = Entries(*np.tile(np.arange(len(own)), (2, 1)), np.ones(len(own)))
+            multipliers = int(prior.rows.max()) + 1 - len(own)
+            own = np.concatenate([own, self.size + np.arange(multipliers)])
+            parts.append(Entries(own[prior.rows], own[prior.columns], prior.values))
+            self.size += multipliers
+        self.prior = Entries.joined(parts)
+
+
+def leading_flags(leading: tuple[int, int], size: int) -> Flags:
+    return (np.arange(size) >= leading[0]) & (np.arange(size) < leading[1])
+
+
+def _intrinsic(edges: Entries, component: Indices) -> Entries:
+    """Differences along edges have these precisions, and each component sums to 0.
+
+    A component of one is standard normal. The others' multipliers follow the nodes.
+    """
+    n, sizes = len(component), np.bincount(component)
+    nodes, linked = np.arange(n), sizes[component] > 1
+    degree = np.bincount(edges.rows, edges.values, n) + np.bincount(edges.columns, edges.values, n)
+    diagonal = np.where(linked, degree, 1.0)
+    pinned = np.unique(component, return_index=True)[1]
+    diagonal[pinned] += np.maximum(_SLACK, 1e-14 * np.bincount(component, degree))
+    multiplier = n + np.cumsum(sizes > 1) - 1
+    own = multiplier[sizes > 1]
+    return Entries.joined(
+        [
+            Entries(edges.rows, edges.columns, -edges.values),
+            Entries(nodes, nodes, diagonal),
+            Entries(multiplier[component[linked]], nodes[linked], 1 / sizes[component[linked]]),
+            Entries(own, own, np.full(len(own), -_SLACK)),
+        ]
+    )
+
+
+def _walk(times: Floats) -> tuple[Entries, float]:
+    """A walk whose mean variance is 1, and the sd of its step in one unit of time."""
+    n, gaps = len(times), np.diff(times)
+    later = np.arange(1, n)
+    variance = gaps @ (later / n * (1 - later / n))
+    edges = Entries(later, later - 1, variance / gaps)
+    return _intrinsic(edges, np.zeros(n, np.int64)), variance**-0.5
+
+
+def _scaled_graph(neighbours: csr_array) -> Entries:
+    """The intrinsic CAR, with each component's geometric mean variance 1 (Riebler et al. 2016)."""
+    from scipy.sparse import tril
+    from scipy.sparse.csgraph import connected_components
+
+    component = connected_components(neighbours, directed=False)[1].astype(np.int64)
+    lower = tril(neighbours, -1, "coo")
+    rows, columns = lower.row.astype(np.int64), lower.col.astype(np.int64)
+    plain = _intrinsic(Entries(rows, columns, np.ones(len(rows))), component)
+    n, size = len(component), int(plain.rows.max()) + 1
+    factor = Factor(plain.rows, plain.columns, size - n, np.zeros(size, bool))
+    factor.update(plain.values)
+    variances = factor.inverse()[len(rows) : len(rows) + n]
+    typical = np.exp(np.bincount(component, np.log(variances)) / np.bincount(component))
+    return _intrinsic(Entries(rows, columns, typical[component[rows]]), component)

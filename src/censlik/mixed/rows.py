@@ -1,0 +1,217 @@
+"""A batch's rows in standard units, and their division into sites."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .. import _kernels
+from .._arrays import Design, Flags, Floats, Indices
+from .._threads import run_tasks, thread_count
+from ..data import ModelData, RandomTerm
+from ..fitting.optimum import Optimum
+from ..likelihood import Likelihood
+from .components import Layout, slot_design
+from .quadrature import rules
+
+_TASK_ROWS = 1024  # its working arrays stay in cache; cuts never depend on the number of threads
+_CALL_ROWS = 1 << 14  # Ctrl-C is heard between calls
+_VANISHED_COLUMN = 1e-11
+
+
+@dataclass
+class StandardRows:
+    """Rows that have weight, problem by problem.
+
+    The columns of `design` are the mean's and the scale's in the pooled fit's coordinates, then the
+    slots' z. Those that make up eta are in units of the pooled sigma, so no unit matters.
+    """
+
+    likelihood: Likelihood
+    design: Floats  # (P + K, n)
+    offset: Floats | None
+    weights: Floats | None
+    codes: list[Indices]  # for each term
+    problem: Indices  # of each row
+    terms: Sequence[RandomTerm]  # for what does not depend on the rows
+    layout: Layout
+    pooled: Optimum
+    one_scale: bool
+    unit: Floats  # by problem
+    basis: Floats  # by problem, (K, K): z here is the user's z times this
+    redundant: Flags  # by problem, (K,): slots that earlier ones of their term determine
+
+    @classmethod
+    def of(cls, model: ModelData, spans: Indices, pooled: Optimum) -> StandardRows:
+        first, first_design, counts = spans.T
+        problem = np.repeat(np.arange(len(spans)), counts)
+        within = np.arange(len(problem)) - np.repeat(counts.cumsum() - counts, counts)
+        rows, design_rows = (within + np.repeat(start, counts) for start in (first, first_design))
+        if model.weights is not None:
+            kept = model.weights[rows] > 0
+            problem, rows, design_rows = problem[kept], rows[kept], design_rows[kept]
+        counts = np.bincount(problem, minlength=len(spans))
+        layout, (p, q) = Layout.of(model.random), model.shape
+        design = np.ones((p + q + len(layout.term), len(rows)))
+        design[:p] = _columns(model.X, design_rows)
+        if model.scale is not None:
+            design[p : p + q] = _columns(model.scale, design_rows)
+        design[p + q :] = _picked(slot_design(model.random), design_rows)
+        coordinates = pooled.coordinates
+        if coordinates.centred:
+            design[: p + q] -= by_row(coordinates.centre, counts)
+        design[: p + q] *= by_row(coordinates.gain, counts)
+        if coordinates.basis is not None:
+            for j in reversed(range(p + q)):
+                design[j] = (design[: p + q] * by_row(coordinates.basis[:, :, j], counts)).sum(0)
+        basis, redundant = _orthonormalise(design[p + q :], counts, layout, model.random)
+        unit = np.ones(len(spans))
+        if not model.family.counts:
+            log_scale = (design[p : p + q] * by_row(pooled.theta[:, p:], counts)).sum(axis=0)
+            unit = np.exp(np.nan_to_num(means(log_scale, counts)))
+            design[:p] *= by_row(unit, counts)
+            design[p + q :] *= by_row(unit, counts)
+        return cls(
+            model.likelihood if _all_in_order(rows, model.likelihood.n) else model.likelihood.take(rows),
+            design,
+            *(None if part is None else part[rows] for part in (model.offset, model.weights)),
+            [_picked(term.codes, design_rows) for term in model.random],
+            *(problem, model.random, layout, pooled, model.scale is None),
+            *(unit, basis * unit[:, None, None], redundant),
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pooled.blocks.n_mean, self.pooled.blocks.n_scale
+
+    @property
+    def z(self) -> Floats:
+        return self.design[sum(self.shape) :]
+
+    @property
+    def counts(self) -> Indices:
+        return np.diff(np.searchsorted(self.problem, np.arange(len(self.unit) + 1)))
+
+    def predictors(self, theta: Floats) -> tuple[Floats, Floats | None]:
+        """eta without its random part, and log_scale, at a row of coordinates for each problem."""
+        (p, q), counts = self.shape, self.counts
+        terms = self.design[: p + q] * by_row(theta[:, : p + q], counts)
+        eta = terms[:p].sum(axis=0) + (0 if self.offset is None else self.offset)
+        if self.one_scale and len(theta) == 1:
+            return eta, theta[0, p] if q else None
+        return eta, terms[p:].sum(axis=0) if q else None
+
+
+def by_row(values: Floats, counts: Indices) -> Floats:
+    """A value or a row of values for each problem, as columns that broadcast over their rows."""
+    return values.T if len(counts) == 1 else np.repeat(values.T, counts, axis=-1)
+
+
+def means(values: Floats, counts: Indices) -> Floats:
+    """Over consecutive runs of these lengths, along the last axis; 0 for an empty one."""
+    filled, result = np.flatnonzero(counts), np.zeros((*values.shape[:-1], len(counts)))
+    starts = (counts.cumsum() - counts)[filled]
+    result[..., filled] = np.add.reduceat(values, starts, axis=-1) / counts[filled]
+    return result
+
+
+def _all_in_order(rows: Indices, n: int) -> bool:
+    return len(rows) == n and bool((rows[1:] > rows[:-1]).all())
+
+
+def _picked(values: np.ndarray, rows: Indices) -> np.ndarray:
+    return values if _all_in_order(rows, values.shape[-1]) else values.take(rows, axis=-1)
+
+
+def _columns(design: Design, rows: Indices) -> Floats:
+    return _picked((design if isinstance(design, np.ndarray) else design.toarray()).T, rows)
+
+
+def _orthonormalise(
+    z: Floats, counts: Indices, layout: Layout, terms: Sequence[RandomTerm]
+) -> tuple[Floats, Flags]:
+    """By Gram-Schmidt among correlated slots, in place, so that no origin matters either."""
+    basis = np.tile(np.eye(len(z)), (len(counts), 1, 1))
+    redundant = np.zeros(basis.shape[:2], bool)
+    for a, t in enumerate(layout.term):
+        if terms[t].design is None:
+            continue
+        before = np.sqrt(means(z[a] ** 2, counts))
+        for b in np.flatnonzero(layout.coupled[a, :a]):
+            along = means(z[a] * z[b], counts)
+            z[a] -= by_row(along, counts) * z[b]
+            basis[:, :, a] -= along[:, None] * basis[:, :, b]
+        size = np.sqrt(means(z[a] ** 2, counts))
+        redundant[:, a] = size <= _VANISHED_COLUMN * before
+        size[redundant[:, a]] = 1
+        z[a] /= by_row(size, counts)
+        basis[:, :, a] /= size[:, None]
+    return basis, redundant
+
+
+def runs_of(keys: Indices) -> tuple[Indices, Indices]:
+    """A stable order that sorts the keys, and where each distinct key begins in it, and the end."""
+    bits = len(keys).bit_length()
+    if int(keys.max()) >> (62 - bits):
+        keys = np.unique(keys, return_inverse=True)[1]
+    packed = np.sort((keys << bits) + np.arange(len(keys)))  # several times as fast as argsort
+    ordered = packed >> bits
+    changes = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
+    return packed & ((1 << bits) - 1), np.concatenate([[0], changes, [len(keys)]])
+
+
+class Sites:
+    """Rows in runs that share their random effects: site_model in csrc/mixed/sites.h.
+
+    With `joined`, a site has one effect, whose mean and sd are `shift` and `spread`.
+    """
+
+    def __init__(
+        self, rows: StandardRows, order: Indices, first: Indices, threads: int | None, joined: bool
+    ) -> None:
+        in_order = _all_in_order(order, len(rows.problem))
+        self.likelihood = rows.likelihood if in_order else rows.likelihood.take(order)
+        self.prepared, self.design = self.likelihood._prepared, _picked(rows.design, order)
+        self.offset, self.weights = (
+            None if part is None else _picked(part, order) for part in (rows.offset, rows.weights)
+        )
+        self.order, self.first, self.one_scale = order, first, rows.one_scale
+        self.threads = thread_count(threads)
+        count, k = len(first) - 1, 1 if joined else len(rows.z)
+        self.shape, self.rules = (*rows.shape, k), rules(k)
+        self.entries = rows.layout.entries[: 0 if joined else None]
+        self.size = size = sum(rows.shape) + len(self.entries)
+        self.shift: Floats | None = None
+        self.spread: Floats | None = None
+        self.mode, self.rule = np.zeros((count, k)), np.zeros(count, np.int64)
+        self.moments = np.zeros((count, k * (1 + k + size)))
+        self.mean = self.moments[:, :k]
+        self.cov = self.moments[:, k : k + k * k].reshape(count, k, k)
+        self.slopes = self.moments[:, k + k * k :].reshape(count, k, size)
+
+        self.problem = rows.problem[order[first[:-1]]]
+        start = first[np.searchsorted(self.problem, np.arange(len(rows.unit)))][self.problem]
+        stretch = (first[:-1] - start) // _TASK_ROWS
+        new = (np.diff(self.problem, prepend=-1) != 0) | (np.diff(stretch, prepend=-1) != 0)
+        self._cuts = np.append(np.flatnonzero(new), count)
+        self._tasks = np.searchsorted(self.problem[new], np.arange(len(rows.unit) + 1))
+
+    def integrate(self, which: Indices, theta: Floats, tolerance: Floats, second: bool) -> Floats:
+        """A row for each problem, none twice: the sums of censlik_integrate_sites."""
+        counts = self._tasks[which + 1] - self._tasks[which]
+        starts, owner = counts.cumsum() - counts, np.repeat(np.arange(len(which)), counts)
+        number = np.arange(len(owner)) + (self._tasks[which] - starts)[owner]
+        tasks = np.column_stack([self._cuts[number], self._cuts[number + 1], owner])
+        sums = np.zeros((len(tasks), 2 + self.size + second * self.size**2))
+        work = (self.first[tasks[:, 1]] - self.first[tasks[:, 0]]) * 8 ** (self.shape[2] - 1)
+        calls = np.flatnonzero(np.diff(work.cumsum() // _CALL_ROWS, prepend=-1, append=-1))
+        theta = np.ascontiguousarray(theta)
+
+        def call(i: int) -> None:
+            some = slice(calls[i], calls[i + 1])
+            _kernels.integrate_sites(self, tasks[some], theta, tolerance, second, sums[some])
+
+        run_tasks(call, len(calls) - 1, self.threads)
+        return np.add.reduceat(sums, starts)
