@@ -56,18 +56,21 @@ class Latent:
             self.effects += count
         self.size = self.effects
         self.gain = np.ones(len(layout.term))  # a term's sd for each unit of a slot's loading
-        parts = []
+        parts, self.log_determinant = [], 0.0
         for slot, t in enumerate(layout.term):
             term, levels = terms[t], self.levels[t]
             own = self.first[slot] + self.stride[slot] * np.arange(len(levels))
             if term.kind == "walk":
                 prior, self.gain[slot] = _walk(np.asarray(term.levels, np.float64)[levels])
+                log_determinant = _factored(prior, len(own))[1]
             elif term.kind == "spatial" and (own[0] - 1) in self.first[layout.term == t]:
                 assert term.neighbours is not None
-                prior = _scaled_graph(term.neighbours)
+                prior, log_determinant = _scaled_graph(term.neighbours)
             else:
                 prior = Entries(*np.tile(np.arange(len(own)), (2, 1)), np.ones(len(own)))
+                log_determinant = 0.0
             multipliers = int(prior.rows.max()) + 1 - len(own)
+            self.log_determinant += log_determinant
             own = np.concatenate([own, self.size + np.arange(multipliers)])
             parts.append(Entries(own[prior.rows], own[prior.columns], prior.values))
             self.size += multipliers
@@ -110,8 +113,17 @@ def _walk(times: Floats) -> tuple[Entries, float]:
     return _intrinsic(edges, np.zeros(n, np.int64)), variance**-0.5
 
 
-def _scaled_graph(neighbours: csr_array) -> Entries:
-    """The intrinsic CAR, with each component's geometric mean variance 1 (Riebler et al. 2016)."""
+def _factored(prior: Entries, nodes: int) -> tuple[Factor, float]:
+    size = int(prior.rows.max()) + 1
+    factor = Factor(prior.rows, prior.columns, size - nodes, np.zeros(size, bool))
+    return factor, factor.update(prior.values)
+
+
+def _scaled_graph(neighbours: csr_array) -> tuple[Entries, float]:
+    """The intrinsic CAR and its log determinant.
+
+    Each component's variances have a geometric mean of 1 (Riebler et al. 2016).
+    """
     from scipy.sparse import tril
     from scipy.sparse.csgraph import connected_components
 
@@ -119,9 +131,8 @@ def _scaled_graph(neighbours: csr_array) -> Entries:
     lower = tril(neighbours, -1, "coo")
     rows, columns = lower.row.astype(np.int64), lower.col.astype(np.int64)
     plain = _intrinsic(Entries(rows, columns, np.ones(len(rows))), component)
-    n, size = len(component), int(plain.rows.max()) + 1
-    factor = Factor(plain.rows, plain.columns, size - n, np.zeros(size, bool))
-    factor.update(plain.values)
-    variances = factor.inverse()[len(rows) : len(rows) + n]
-    typical = np.exp(np.bincount(component, np.log(variances)) / np.bincount(component))
-    return _intrinsic(Entries(rows, columns, typical[component[rows]]), component)
+    factor, log_determinant = _factored(plain, len(component))
+    variances, sizes = factor.inverse()[len(rows) :][: len(component)], np.bincount(component)
+    log_typical = np.bincount(component, np.log(variances)) / sizes
+    scaled = _intrinsic(Entries(rows, columns, np.exp(log_typical)[component[rows]]), component)
+    return scaled, log_determinant + log_typical @ (sizes - 1)

@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import _kernels
 from .._arrays import Design, Flags, Floats, Indices
+from .._cached import cached_property
 from .._threads import run_tasks, thread_count
 from ..data import ModelData, RandomTerm
 from ..fitting.optimum import Optimum
@@ -91,6 +92,16 @@ class StandardRows:
         return self.design[sum(self.shape) :]
 
     @property
+    def rooted(self) -> bool:
+        """Whether there is one alpha, which the objective holds as its root."""
+        return bool(self.shape[1]) and self.likelihood.family.counts and self.one_scale
+
+    @cached_property
+    def weight(self) -> Floats:
+        """Of each problem's rows together."""
+        return self.counts * (1.0 if self.weights is None else means(self.weights, self.counts))
+
+    @cached_property
     def counts(self) -> Indices:
         return np.diff(np.searchsorted(self.problem, np.arange(len(self.unit) + 1)))
 

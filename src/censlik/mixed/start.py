@@ -1,0 +1,106 @@
+"""What the rows say before the climb: faults in the grouping, and where to start."""
+
+from __future__ import annotations
+
+from itertools import combinations
+
+import numpy as np
+
+from .._arrays import Flags, Floats, Indices
+from ..fitting.status import Status
+from .rows import StandardRows, means, runs_of
+
+
+class Levels:
+    """A term's levels, numbered across the problems of a batch."""
+
+    def __init__(self, rows: StandardRows, codes: Indices) -> None:
+        width, self.problems = int(codes.max()) + 1, len(rows.unit)
+        keys = rows.problem * width + codes
+        if self.problems * width > 4 * len(keys):
+            used, self.codes = np.unique(keys, return_inverse=True)
+        else:
+            seen = np.bincount(keys) > 0
+            used, self.codes = np.flatnonzero(seen), keys if seen.all() else (seen.cumsum() - 1)[keys]
+        self.problem = used // width
+        self.counts = np.bincount(self.problem, minlength=self.problems)
+
+    def totals(self, by_row: Floats | None) -> Floats:
+        return np.bincount(self.codes, by_row)
+
+    def by_problem(self, by_level: Floats | Flags) -> Floats:
+        return np.bincount(self.problem, by_level, self.problems)
+
+
+def faults(rows: StandardRows, levels: list[Levels]) -> tuple[Indices, Flags]:
+    """Each problem's status if it cannot be fitted, or else 0, and the components at fault."""
+    layout, likelihood, counts = rows.layout, rows.likelihood, rows.counts
+    owner = layout.term[layout.slots[:, 0]]
+    status, at_fault = np.zeros(len(counts), np.int64), np.zeros((len(counts), len(owner)), bool)
+
+    def mark(problems: Flags, fault: Status, components: Flags) -> None:
+        problems = problems & (status == 0)
+        status[problems], at_fault[problems] = fault, components
+
+    # Where a row's own spread is free, or cannot be seen, a group of one tells nothing more.
+    alike = np.full(len(counts), rows.one_scale and not likelihood.family.counts)
+    if likelihood.family.bounded:
+        alike = means((likelihood.size > 1) * 1.0, counts) == 0
+    elif likelihood.size is not None and alike.any():
+        first = likelihood.size[np.searchsorted(rows.problem, rows.problem)]
+        alike = means((likelihood.size != first) * 1.0, counts) == 0
+    for t, (term, own) in enumerate(zip(rows.terms, levels, strict=True)):
+        mark(own.counts < 2, Status.ONE_GROUP, owner == t)
+        if alike.any() and term.kind != "walk" and "Intercept" in term.columns:
+            lone = own.by_problem(own.totals(rows.weights) > 1) == 0
+            mark(alike & lone, Status.ONE_ROW_A_GROUP, owner == t)
+    for slot, redundant in enumerate(rows.redundant.T):
+        mark(redundant, Status.COLLINEAR, (layout.slots == slot).all(axis=1))
+    for (s, a), (t, b) in combinations(enumerate(rows.terms), 2):
+        same = levels[s].counts == levels[t].counts
+        independent = "walk" not in (a.kind, b.kind) and set(a.columns) & set(b.columns)
+        if independent and same.any():
+            order, first = runs_of(levels[s].codes * len(levels[t].problem) + levels[t].codes)
+            cells = np.bincount(rows.problem[order[first[:-1]]], minlength=len(counts))
+            mark(same & (cells == levels[s].counts), Status.NOT_IDENTIFIED, np.isin(owner, (s, t)))
+    return status, at_fault
+
+
+def starting_point(rows: StandardRows, levels: list[Levels]) -> Floats:
+    """The pooled fit, with each slot's variance by the moments of its levels' scores.
+
+    That is DerSimonian and Laird's (1986) estimate, and its share is taken from the scale.
+    """
+    (p, q), layout, pooled, family = rows.shape, rows.layout, rows.pooled, rows.likelihood.family
+    theta = np.hstack([pooled.theta, np.zeros((len(rows.unit), len(layout.names)))])
+    everyone, constant = np.arange(len(theta)), pooled.coordinates.constant
+    ones = pooled.coordinates.from_user(everyone, constant)
+    theta[:, :p] /= rows.unit[:, None]
+    theta = np.where(np.isnan(theta), np.pad(-6 * ones, ((0, 0), (0, len(layout.names)))), theta)
+    at = rows.likelihood.derivatives(*rows.predictors(theta))
+    weights = 1 if rows.weights is None else rows.weights
+    slope, curvature = weights * at.d_eta, np.maximum(-weights * at.d_eta_eta, 0)
+    variances = np.empty((len(theta), len(layout.term)))
+    for slot, (z, t) in enumerate(zip(rows.z, layout.term, strict=True)):
+        own = levels[t]
+        score, information = own.totals(slope * z), own.totals(curvature * z * z)
+        total = own.by_problem(information)
+        excess = own.by_problem(score**2 / (information + 1e-3)) - own.counts
+        variance = np.maximum(excess, 0.3 * own.counts) / total
+        if not family.counts:
+            variance /= np.maximum(1 - own.counts / rows.weight, 0.5)
+        variances[:, slot] = variance / (2 if rows.terms[t].kind == "spatial" else 1)
+    variances = np.clip(np.nan_to_num(variances, nan=1), 1e-12, 1e3)
+    if family.link == "log":
+        variances = np.log1p(variances)
+        theta[:, :p] -= ones[:, :p] * np.minimum(variances.sum(axis=1, keepdims=True), 4) / 2
+    variances = np.minimum(variances, 4)
+    total = variances.sum(axis=1, keepdims=True)
+    if not family.counts:
+        variances *= np.minimum(1, 0.9 / total)
+        theta[:, p : p + q] += ones[:, p:] * np.log(1 - np.minimum(total, 0.9)) / 2
+    elif rows.rooted:
+        theta[:, p] = np.sqrt(np.maximum(np.exp(theta[:, p]) * 0.7, 0.01))
+    a, b = layout.entries.T
+    theta[:, p + q :] = np.where(a == b, np.sqrt(variances[:, a]), 0)
+    return theta
