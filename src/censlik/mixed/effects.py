@@ -82,7 +82,9 @@ class RandomEffects:
                 names.append(np.full(len(levels), effect_name(term, column), object))
                 labels.append(term.levels.to_flat_index().to_numpy(object)[levels])
                 codes.append(np.where(np.arange(len(terms))[:, None] == t, levels, -1))
-                pick = np.isin(np.arange(len(self.loadings)), slots[j] if term.kind == "groups" else slots)
+                pick = np.isin(
+                    np.arange(len(self.loadings)), slots[j] if term.kind == "groups" else slots
+                )
                 picks.append(np.repeat(pick[:, None], len(levels), axis=1))
         rows = [replace(term, codes=own) for term, own in zip(terms, np.hstack(codes), strict=True)]
         estimate, variance, slopes = self._fitted(rows, np.hstack(picks))
@@ -91,7 +93,12 @@ class RandomEffects:
         index = pd.MultiIndex.from_arrays(
             [np.concatenate(names), np.concatenate(labels)], names=["term", "level"]
         )
-        columns = {"estimate": estimate, "se": se, "lower": estimate - reach, "upper": estimate + reach}
+        columns = {
+            "estimate": estimate,
+            "se": se,
+            "lower": estimate - reach,
+            "upper": estimate + reach,
+        }
         return pd.DataFrame(columns, index)
 
     def unseen(self, terms: Sequence[RandomTerm]) -> Flags:
@@ -165,7 +172,9 @@ class RandomEffects:
         return (loaded * u).sum(axis=0), np.maximum(products.sum(axis=0), 0), slopes
 
 
-def draw_effects(structure: Structure, factor: Factor, rng: np.random.Generator, count: int) -> Floats:
+def draw_effects(
+    structure: Structure, factor: Factor, rng: np.random.Generator, count: int
+) -> Floats:
     """Draws of u less its mean, a column each. `factor` is of the structure's precision."""
     if not structure.constraints:
         return factor.draw(rng, count)

@@ -40,7 +40,9 @@ class Latent:
 
     def __init__(self, terms: Sequence[RandomTerm], codes: list[Indices], layout: Layout) -> None:
         self.levels = tuple(
-            np.arange(len(term.levels)) if term.kind == "spatial" else np.flatnonzero(np.bincount(c))
+            np.arange(len(term.levels))
+            if term.kind == "spatial"
+            else np.flatnonzero(np.bincount(c))
             for term, c in zip(terms, codes, strict=True)
         )
         self.first, self.stride = np.zeros((2, len(layout.term)), np.int64)

@@ -110,11 +110,18 @@ class OneFactor(Marginal):
         counts = np.bincount(sites.problem, minlength=len(self.counts))
         starts, levels = counts.cumsum() - counts, self.rows.codes[0][sites.order[sites.first[:-1]]]
         a, b = np.tril_indices(k)
-        cov = np.where(np.linalg.det(sites.cov)[:, None, None] > 0, sites.cov, np.eye(k)) if k > 1 else sites.cov
+        cov = (
+            np.where(np.linalg.det(sites.cov)[:, None, None] > 0, sites.cov, np.eye(k))
+            if k > 1
+            else sites.cov
+        )
         values = (1 / cov if k == 1 else np.linalg.inv(cov))[:, a, b]
         rows, columns = (k * np.arange(counts.max())[:, None] + side for side in (a, b))
         first, stride, terms = np.arange(k), np.full(k, k), len(self.rows.terms)
-        in_beta, gram = slopes[:, :, :p].reshape(len(slopes), -1), np.zeros((len(counts), k * p, k * p))
+        in_beta, gram = (
+            slopes[:, :, :p].reshape(len(slopes), -1),
+            np.zeros((len(counts), k * p, k * p)),
+        )
         for count in np.unique(counts):
             alike = np.flatnonzero(counts == count)
             own = in_beta[starts[alike, None] + np.arange(count)]

@@ -72,11 +72,20 @@ class Propagation(Marginal):
         self, rows: StandardRows, problem: int, threads: int | None, tick: Callable[[], None]
     ) -> None:
         super().__init__(rows, tick)
-        self.which, own = np.array([problem]), slice(*np.searchsorted(rows.problem, [problem, problem + 1]))
+        self.which, own = (
+            np.array([problem]),
+            slice(*np.searchsorted(rows.problem, [problem, problem + 1])),
+        )
         codes = [each[own] for each in rows.codes]
         self.latent = latent = Latent(rows.terms, codes, self.layout)
-        varying = [z[own] for z, t in zip(rows.z, self.layout.term, strict=True) if rows.terms[t].design is not None]
-        order, first = _distinct_rows([*codes, *(np.unique(z, return_inverse=True)[1] for z in varying)])
+        varying = [
+            z[own]
+            for z, t in zip(rows.z, self.layout.term, strict=True)
+            if rows.terms[t].design is not None
+        ]
+        order, first = _distinct_rows(
+            [*codes, *(np.unique(z, return_inverse=True)[1] for z in varying)]
+        )
         self.sites = Sites(rows, own.start + order, first, threads, joined=True)
         heads = order[first[:-1]]
         self.z = rows.z[:, own].take(heads, axis=1)
@@ -139,7 +148,9 @@ class Propagation(Marginal):
                     return None
                 continue
             known = joined.stand_ins
-            self.sites.mode[:, 0] = (joined.marginal.mean - joined.cavity.mean) / np.sqrt(joined.cavity.variance)
+            self.sites.mode[:, 0] = (joined.marginal.mean - joined.cavity.mean) / np.sqrt(
+                joined.cavity.variance
+            )
             tilted, matched, mismatch = self.tilt(theta, joined.cavity, second, joined)
             gradient = np.append(tilted.gradient, joined.gradient[tuple(self.layout.entries.T)])
             if not np.isfinite(mismatch):
@@ -191,7 +202,9 @@ class Propagation(Marginal):
             return None
         effects = self.factor.solve(self._to_effects(pull * loaded)[:, None])[:, 0]
         own, with_f = effects[self.index], np.zeros(loaded.shape)
-        for i, j, cov in zip(a, b, self.factor.inverse()[: products.size].reshape(products.shape), strict=True):
+        for i, j, cov in zip(
+            a, b, self.factor.inverse()[: products.size].reshape(products.shape), strict=True
+        ):
             with_f[i] += cov * loaded[j]
             if i != j:
                 with_f[j] += cov * loaded[i]
@@ -233,7 +246,9 @@ class Propagation(Marginal):
         pushed = to_sites.T @ forces
         self.effect_slopes = self.factor.solve(pushed)
         information = -pushed.T @ self.effect_slopes
-        information[:fixed, :fixed] += tilted.information[0] + (variance * cross.T) @ forces[:, :fixed]
+        information[:fixed, :fixed] += (
+            tilted.information[0] + (variance * cross.T) @ forces[:, :fixed]
+        )
         information[fixed:] -= working.T @ forces
         information[fixed:, self.p :] /= 2
         information[:fixed, fixed:] = information[fixed:, :fixed].T
@@ -264,7 +279,10 @@ class Propagation(Marginal):
         sizes, axes = np.linalg.eigh(units[:, None] * rough * units)
         steps = units * ((axes * np.maximum(sizes, 1e-8) ** -0.5) @ axes.T) * _DIFFERENCE
         steps /= np.maximum(np.abs(steps).max(axis=1, keepdims=True) / _DIFFERENCE, 1)
-        error, moves = self.error.copy(), [self.settle(theta + step, _DIFFERENCE_MISMATCH, False) for step in steps]
+        error, moves = (
+            self.error.copy(),
+            [self.settle(theta + step, _DIFFERENCE_MISMATCH, False) for step in steps],
+        )
         self.last[self.which], self.error = theta, error
         if any(move is None for move in moves):
             return None
@@ -277,21 +295,35 @@ class Propagation(Marginal):
 
     def posterior(self) -> Posterior:
         latent, factor, k, p = self.latent, self.factor, len(self.z), self.p
-        counts, gram = np.zeros(len(self.counts), np.int64), np.zeros((len(self.counts), k, p, k, p))
+        counts, gram = (
+            np.zeros(len(self.counts), np.int64),
+            np.zeros((len(self.counts), k, p, k, p)),
+        )
         counts[self.which] = latent.effects
         prior, slopes = latent.prior, self.effect_slopes[:, :p]
         lower = csr_array((prior.values, (prior.rows, prior.columns)), (latent.size,) * 2)
         weighted = lower @ slopes + lower.T @ slopes - lower.diagonal()[:, None] * slopes
         for a, b in np.argwhere(self.layout.coupled):
             levels = np.arange(len(latent.levels[self.layout.term[a]])) * latent.stride[a]
-            gram[self.which, a, :, b] = slopes[latent.first[a] + levels].T @ weighted[latent.first[b] + levels]
+            gram[self.which, a, :, b] = (
+                slopes[latent.first[a] + levels].T @ weighted[latent.first[b] + levels]
+            )
         structure = Structure(
             *(latent.levels, latent.first, latent.stride),
-            *(Entries(factor.rows, factor.columns, self.precision), factor.constraints, latent.leading),
+            *(
+                Entries(factor.rows, factor.columns, self.precision),
+                factor.constraints,
+                latent.leading,
+            ),
         )
         own = slice(latent.effects)
         return Posterior(
-            self.joined.effects[own], self.effect_slopes[own], counts, gram, latent.gain, lambda _: structure
+            self.joined.effects[own],
+            self.effect_slopes[own],
+            counts,
+            gram,
+            latent.gain,
+            lambda _: structure,
         )
 
 

@@ -75,7 +75,9 @@ class StandardRows:
             design[:p] *= by_row(unit, counts)
             design[p + q :] *= by_row(unit, counts)
         return cls(
-            model.likelihood if _all_in_order(rows, model.likelihood.n) else model.likelihood.take(rows),
+            model.likelihood
+            if _all_in_order(rows, model.likelihood.n)
+            else model.likelihood.take(rows),
             design,
             *(None if part is None else part[rows] for part in (model.offset, model.weights)),
             [_picked(term.codes, design_rows) for term in model.random],

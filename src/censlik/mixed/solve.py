@@ -58,7 +58,10 @@ def solve_mixed(
             levels = [Levels(rows, codes) for codes in rows.codes]
             status, at_fault = faults(rows, levels)
             failed = pooled.ok & (status != 0)
-            optimum.status[failed], optimum.at_fault[failed, -variances:] = status[failed], at_fault[failed]
+            optimum.status[failed], optimum.at_fault[failed, -variances:] = (
+                status[failed],
+                at_fault[failed],
+            )
             start = starting_point(rows, levels)
             for objective, which in objectives(rows, np.flatnonzero(optimum.ok), threads, tick):
                 ascent = _climb(objective, which, start, optimum)
@@ -71,7 +74,9 @@ def solve_mixed(
 def standard_rows(model: ModelData, spans: Indices | None, threads: int | None) -> StandardRows:
     pooled = solve(LocalProblems(model, spans, threads))
     with np.errstate(all="ignore"):
-        return StandardRows.of(model, np.array([[0, 0, len(model)]]) if spans is None else spans, pooled)
+        return StandardRows.of(
+            model, np.array([[0, 0, len(model)]]) if spans is None else spans, pooled
+        )
 
 
 def objectives(
@@ -92,7 +97,9 @@ def _climb(objective: Marginal, which: Indices, start: Floats, optimum: MixedOpt
     optimum.iterations[which] = ascent.iterations
     found = ascent.clear & (objective.error[which] < _MOST_ERROR)
     lost = ascent[~found]
-    optimum.status[lost.which], optimum.at_fault[lost.which] = _diagnose(objective, lost, start[lost.which])
+    optimum.status[lost.which], optimum.at_fault[lost.which] = _diagnose(
+        objective, lost, start[lost.which]
+    )
     return ascent[found]
 
 
@@ -121,7 +128,9 @@ def _diagnose(objective: Marginal, ascent: Ascent, start: Floats) -> tuple[Indic
     return status, at_fault
 
 
-def _conclude(objective: Marginal, ascent: Ascent, optimum: MixedOptimum) -> tuple[Floats, Floats, Floats]:
+def _conclude(
+    objective: Marginal, ascent: Ascent, optimum: MixedOptimum
+) -> tuple[Floats, Floats, Floats]:
     """Record the maxima. Returns theta and its covariance, and `_information_slopes`."""
     which, layout, p, fixed = ascent.which, objective.layout, objective.p, objective.fixed
     rows, posterior, size = objective.rows, objective.posterior(), objective.size
@@ -135,7 +144,9 @@ def _conclude(objective: Marginal, ascent: Ascent, optimum: MixedOptimum) -> tup
     cov = Sums.of(np.where(free, information, np.eye(size)), theta).inverse() * free
 
     def components(loadings: np.ndarray) -> np.ndarray:
-        return layout.components(posterior.gain[:, None] * rows.basis[which] @ layout.matrix(loadings))
+        return layout.components(
+            posterior.gain[:, None] * rows.basis[which] @ layout.matrix(loadings)
+        )
 
     estimate = components(theta[:, fixed:])
     boundary = layout.at_boundary(theta[:, fixed:], estimate)
@@ -155,7 +166,9 @@ def _conclude(objective: Marginal, ascent: Ascent, optimum: MixedOptimum) -> tup
     back = coordinates.from_user(which, identity).swapaxes(1, 2)
     back *= np.where(stretch == 0, 0, 1 / stretch)[:, :, None]
     forth[:, fixed:, fixed:] = turn
-    back[:, fixed:, fixed:] = np.linalg.pinv(turn / norms) / norms.swapaxes(1, 2) * ~boundary[:, None]
+    back[:, fixed:, fixed:] = (
+        np.linalg.pinv(turn / norms) / norms.swapaxes(1, 2) * ~boundary[:, None]
+    )
     users_cov = forth @ cov @ forth.swapaxes(1, 2)
     loadings = rows.basis[which] @ layout.matrix(theta[:, fixed:])
     loading_slopes = rows.basis[which, None] @ layout.matrix(back[:, fixed:, fixed:].swapaxes(1, 2))
@@ -197,7 +210,9 @@ def _information_slopes(objective: Marginal, ascent: Ascent, posterior: Posterio
     return slopes
 
 
-def _report(rows: StandardRows, optimum: MixedOptimum, theta: Floats, cov: Floats, slopes: Floats) -> None:
+def _report(
+    rows: StandardRows, optimum: MixedOptimum, theta: Floats, cov: Floats, slopes: Floats
+) -> None:
     """Put the coefficients and their inference in the users' terms."""
     coordinates, fixed, everyone = optimum.coordinates, sum(rows.shape), np.arange(len(theta))
     optimum.theta = theta = theta[:, :fixed]

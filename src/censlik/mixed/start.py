@@ -21,7 +21,10 @@ class Levels:
             used, self.codes = np.unique(keys, return_inverse=True)
         else:
             seen = np.bincount(keys) > 0
-            used, self.codes = np.flatnonzero(seen), keys if seen.all() else (seen.cumsum() - 1)[keys]
+            used, self.codes = (
+                np.flatnonzero(seen),
+                keys if seen.all() else (seen.cumsum() - 1)[keys],
+            )
         self.problem = used // width
         self.counts = np.bincount(self.problem, minlength=self.problems)
 
