@@ -2,44 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
 from .._arrays import Floats
-from ..results.functions import Function
-from ..results.plots.canvas import draw_curve
-from .weighted import checked_values, weighted_quantiles
-
-if TYPE_CHECKING:
-    from .result import Posterior
+from .weighted import weighted_quantiles
 
 _BINS = 600
 
 
-def plot(
-    posterior: Posterior, function: Callable[[Any], Any], ax: Any, level: float, label: str
-) -> Any:
-    found = posterior.summarize(function, level)
-    if np.size(found.lower) != 1:
-        raise ValueError(f"A plot needs a function that gives one number, not {found.lower.size}.")
-    interval = np.ravel([found.lower, found.upper])
-    params, weights = posterior._density.cloud()
-    values = checked_values(Function(function, posterior.names)(params)[:, 0], weights)
-    x, density = _density(values, weights, interval, posterior.ess)
-    return draw_curve(
-        ax,
-        x,
-        density,
-        interval=tuple(interval),
-        xlabel=label,
-        ylabel="posterior density",
-        shade=True,
-    )
-
-
-def _density(
+def density_curve(
     values: Floats, weights: Floats, interval: Floats, ess: float | None
 ) -> tuple[Floats, Floats]:
     """A smoothed histogram, reflected at its ends so that it keeps its height at a boundary."""

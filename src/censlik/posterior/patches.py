@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from .._arrays import Flags, Floats
+from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 
 NODES = 11
@@ -85,7 +84,7 @@ class Patches:
     def __len__(self) -> int:
         return len(self.low)
 
-    def __getitem__(self, boxes: Any) -> Patches:
+    def __getitem__(self, boxes: Flags | Indices) -> Patches:
         return Patches(self.low[boxes], self.width[boxes], self.log[boxes], self.values[boxes])
 
     @cached_property
@@ -142,7 +141,7 @@ class Patches:
                 along = np.concatenate([along[~chosen], along[chosen].repeat(2, axis=0)])
         return patches
 
-    def log_at(self, boxes: Any, unit: Floats) -> Floats:
+    def log_at(self, boxes: Indices, unit: Floats) -> Floats:
         """The log density at one point of each box, given as shares of its width."""
         values = self.log[boxes]
         for shares in unit.T:

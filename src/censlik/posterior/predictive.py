@@ -2,96 +2,92 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Floats
-from ..results.blocks import over_blocks
-from ..results.cases import Cases, cases_of, fitted_cases
-from ..results.distribution import Distribution, from_kernel_scale
-from ..results.predict import Quantity
-from ..results.sampling import sample
+from .._arrays import Floats, Indices
+from ..data import ModelData
+from ..results.blocks import by_row, over_blocks
+from ..results.distribution import Distribution, kernel_window, pick
+from ..results.predict import asked
+from ..results.predictor import Linear, Predictor
+from ..results.rows import rows_asked
 
 if TYPE_CHECKING:
-    from ..results.fit import Fit
+    import pandas as pd
+
+# Takes the positions of some rows, each once for every draw, and their predictors at those draws.
+AtDraws = Callable[[Indices, Linear], Floats]
 
 
-def _theta(fit: Fit, draws: Floats) -> Floats:
-    return fit.surface.from_user(draws) if fit.predictors.internal else draws
+def _at_draws(
+    predictor: Predictor, rows: ModelData, draws: Floats, function: AtDraws, part: slice
+) -> Floats:
+    """The function for a block of rows, (rows, draws)."""
+    eta, log_scale, _ = predictor.at(rows.take(part), draws)
+    at = Linear(eta.T.ravel(), np.broadcast_to(log_scale, eta.shape).T.ravel())
+    return function(np.arange(part.start, part.stop).repeat(len(draws)), at).reshape(-1, len(draws))
 
 
-def _each_block(fit: Fit, draws: Floats, cases: Cases, task: Callable[..., None]) -> None:
-    """``task(rows, repeated, eta, log_scale)``, with every row at every draw, draws innermost."""
-    theta = _theta(fit, draws)
+def _responses(rows: ModelData, rng: np.random.Generator) -> AtDraws:
+    seed, window = int(rng.integers(1 << 63)), kernel_window(rows.family, rows.truncation)
 
-    def run(rows: slice) -> None:
-        eta, log_scale = fit.predictors.at(cases.take(rows), theta)
-        if log_scale is not None:
-            log_scale = np.broadcast_to(log_scale, eta.shape).T.ravel()
-        task(rows, np.arange(rows.start, rows.stop).repeat(len(draws)), eta.T.ravel(), log_scale)
+    def draw(positions: Indices, at: Linear) -> Floats:
+        law = Distribution(rows.family, at.eta, at.log_scale, *pick((rows.size, window), positions))
+        return law.draw(np.random.default_rng([seed, positions[0]]))  # whichever thread does it
 
-    over_blocks(fit, len(cases), run, len(draws))
+    return draw
 
 
-def _responses(fit: Fit, cases: Cases, eta: Floats, log_scale: Any, seed: list[int]) -> Floats:
-    law = Distribution(fit.family, eta, log_scale, cases.size, cases.window)
-    return from_kernel_scale(fit.family, sample(law, np.random.default_rng(seed)))
+def simulate(predictor: Predictor, rows: ModelData, draws: Floats, rng: np.random.Generator) -> Floats:
+    out, responses = np.empty((len(rows), len(draws))), _responses(rows, rng)
 
+    def fill(part: slice) -> None:
+        out[part] = _at_draws(predictor, rows, draws, responses, part)
 
-def simulate(fit: Fit, draws: Floats, rng: np.random.Generator, cases: Cases) -> Floats:
-    seed, bare = int(rng.integers(1 << 63)), cases.undesigned()
-    out = np.empty((len(cases), len(draws)))
-
-    def fill(rows: slice, repeated: Any, eta: Floats, log_scale: Any) -> None:
-        values = _responses(fit, bare.take(repeated), eta, log_scale, [seed, rows.start])
-        out[rows] = values.reshape(-1, len(draws))
-
-    _each_block(fit, draws, cases, fill)
+    over_blocks(len(rows), fill, predictor.threads, len(draws))
     return out.T
 
 
 def predict(
-    fit: Fit,
+    predictor: Predictor,
     draws: Floats,
     rng: np.random.Generator,
-    new: Any,
+    new: object,
     kind: str,
     level: float,
-    options: dict[str, Any],
-) -> Any:
+    options: Mapping[str, object],
+) -> pd.DataFrame:
     import pandas as pd
 
-    quantity = None if kind == "response" else Quantity.asked(fit, new, kind, options)
-    cases = cases_of(fit, new, options) if quantity is None else quantity.cases
-    seed, bare = int(rng.integers(1 << 63)), cases.undesigned()
+    if kind == "response":
+        rows = rows_asked(predictor.record, new, options)
+        function = _responses(rows, rng)
+    else:
+        rows, quantity = asked(predictor, new, kind, options)
+
+        def function(positions: Indices, at: Linear) -> Floats:
+            return quantity.take(positions)(at)
+
     ends = (np.ceil(np.array([1 - level, 1 + level]) / 2 * len(draws) - 1e-9) - 1).astype(int)
-    out = np.empty((len(cases), 4))
 
-    def fill(rows: slice, repeated: Any, eta: Floats, log_scale: Any) -> None:
-        if quantity is None:
-            values = _responses(fit, bare.take(repeated), eta, log_scale, [seed, rows.start])
-        else:
-            values = replace(quantity, cases=bare).take(repeated)(eta, log_scale)
-        values = values.reshape(-1, len(draws))
-        out[rows, 0], out[rows, 1] = values.mean(axis=1), values.std(axis=1)
-        out[rows, 2:] = np.sort(values, axis=1)[:, ends.clip(0)]
+    def block(part: slice) -> tuple[Floats, ...]:
+        values = _at_draws(predictor, rows, draws, function, part)
+        return values.mean(axis=1), values.std(axis=1), *np.sort(values, axis=1)[:, ends.clip(0)].T
 
-    _each_block(fit, draws, cases, fill)
-    return pd.DataFrame(out, cases.index, ["mean", "sd", "lower", "upper"])
+    columns = by_row(len(rows), 4, block, predictor.threads, len(draws))
+    return pd.DataFrame(columns.T, rows.labels.of_rows(), ["mean", "sd", "lower", "upper"])
 
 
-def pointwise_loglik(fit: Fit, draws: Floats) -> Floats:
-    cases, likelihood, theta = fitted_cases(fit), fit.model.likelihood, _theta(fit, draws)
-    out = np.empty((len(draws), len(cases)))
+def pointwise_loglik(predictor: Predictor, rows: ModelData, draws: Floats) -> Floats:
+    out = np.empty((len(draws), len(rows)))
 
     def fill(some: slice) -> None:
-        eta, log_scale = fit.predictors.at(cases, theta[some])
-        if log_scale is not None:
-            log_scale = np.broadcast_to(log_scale, eta.shape)
-        likelihood.loglik(eta, log_scale, out=out[some], threads=1)
+        eta, log_scale, _ = predictor.at(rows, draws[some])
+        log_scales = np.broadcast_to(log_scale, eta.shape) if rows.family.scale_name else None
+        rows.likelihood.loglik(eta, log_scales, out=out[some], threads=1)
 
-    over_blocks(fit, len(draws), fill, len(cases))
+    over_blocks(len(draws), fill, predictor.threads, len(rows))
     return out

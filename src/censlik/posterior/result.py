@@ -4,24 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from operator import index
-from typing import TYPE_CHECKING, Any, NamedTuple
+from operator import index, itemgetter
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arrays import Floats
 from .._blas import one_blas_thread
 from .._cached import cached_property
+from ..fitting.inference import check_level
 from ..priors import JointPrior, Prior
-from ..results.estimates import check_choice, normal_quantile, position_of
-from ..results.functions import Function
+from ..results.distribution import Seed
+from ..results.estimates import check_choice, position_of
+from ..results.functions import Coefficients, Function
+from ..results.plots.canvas import draw_curve
+from ..results.predictor import Predictor
+from ..results.quantity import Kind
+from ..results.record import Record
+from ..results.rows import Ends, NewRows, row_options, rows_asked
 from ..results.text import Printable, Report, number, percent
+from . import predictive
+from .curve import density_curve
+from .importance import WeightedSample, sample
 from .propriety import check_proper
 from .quadrature import Quadrature, Unresolved
+from .weighted import checked_values
 
 if TYPE_CHECKING:
-    from ..results.fit import Fit
-    from .importance import WeightedSample
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+Method = Literal["auto", "quadrature", "importance"]
 
 DRAWS = 4000
 _MOST_NUMBERS = 1 << 29
@@ -32,35 +46,49 @@ _AFFORDABLE_ROWS, _FEWEST_EFFECTIVE, _MOST_EFFECTIVE = 4e7, 2000, 40_000
 class PosteriorSummary(NamedTuple):
     """A posterior mean, standard deviation and equal-tailed interval: numbers, or arrays alike."""
 
-    mean: Any
-    sd: Any
-    lower: Any
-    upper: Any
+    mean: float | Floats | pd.Series
+    sd: float | Floats | pd.Series
+    lower: float | Floats | pd.Series
+    upper: float | Floats | pd.Series
 
 
 class Posterior(Printable):
-    """The posterior of a fit's coefficients.
+    """The posterior of a fit's coefficients, as `Fit.posterior` returns it.
 
-    `method` is "quadrature" or "importance". The latter has a `pareto_k` and an effective sample
-    size `ess`, which are None for the former.
+    Attributes
+    ----------
+    names : list of str
+        The coefficients.
+    priors : tuple
+        The prior of each, or None where it is flat.
+    method : {"quadrature", "importance"}
+    pareto_k, ess : float or None
+        For importance sampling, the shape of the weights' tail and the effective sample size.
+
+    Examples
+    --------
+    >>> post = cl.fit([3, 5], family="poisson", prior=cl.priors.Gamma(2, 2)).posterior()
+    >>> round(post.summarize(lambda b: np.exp(b["Intercept"])).mean, 3)
+    2.5
     """
 
-    def __init__(self, fit: Fit, seed: Any, method: str, ess: int | None) -> None:
-        check_choice("method", method, ("auto", "quadrature", "importance"))
-        fit.require_likelihood("The posterior")
-        self.fit, self.names = fit, fit.names
-        size, p = len(self.names), fit._data.shape[0]
+    def __init__(self, record: Record, seed: Seed, method: Method, ess: int | None) -> None:
+        check_choice("method", method, get_args(Method))
+        record.require_fixed("posterior()")
+        record.require_likelihood("The posterior")
+        data = record.require_rows("posterior()")
+        self._record, self.names = record, record.names
+        size, p, rows = len(self.names), record.p, int(data.counts[0])
         if method == "quadrature" and size > 2:
             raise ValueError(f"Quadrature takes one or two parameters, and this model has {size}.")
-        affordable = _AFFORDABLE_ROWS / fit._data.counts[0]
-        default = int(min(max(affordable, _FEWEST_EFFECTIVE), _MOST_EFFECTIVE))
+        default = int(min(max(_AFFORDABLE_ROWS / rows, _FEWEST_EFFECTIVE), _MOST_EFFECTIVE))
         ess = default if ess is None else _checked_count(ess, "ess", size)
         self.priors: tuple[Prior | None, ...] = (
-            fit.prior.each if isinstance(fit.prior, JointPrior) else (None,) * size
+            record.prior.each if isinstance(record.prior, JointPrior) else (None,) * size
         )
         if size > p:
-            check_proper(fit.model, self.priors, self.names)
-        surface, rng = fit.surface, np.random.default_rng(seed)
+            check_proper(data.model, self.priors, self.names)
+        surface, rng = record.surface, np.random.default_rng(seed)
         self._seed = int(rng.integers(1 << 63))
         self.pareto_k: float | None = None
         self.ess: float | None = None
@@ -72,25 +100,32 @@ class Posterior(Printable):
             except Unresolved:
                 if method == "quadrature":
                     raise
-        from .importance import sample
-
-        self._density = found = sample(surface, p, self.priors, int(fit._data.counts[0]), ess, rng)
+        self._density = found = sample(surface, p, self.priors, rows, ess, rng)
         self.method, self.pareto_k, self.ess = "importance", found.pareto_k, found.ess
 
     def summarize(
-        self, function: Callable[[Any], Any] | None = None, level: float = 0.95
+        self, function: Callable[[Coefficients], ArrayLike] | None = None, level: float = 0.95
     ) -> PosteriorSummary:
-        """The mean, sd and equal-tailed interval of ``function(params)``, or of the coefficients.
+        """The mean, sd and equal-tailed interval of a function of the coefficients.
 
-        The function takes one vector, indexed by position or by name, and returns a number or an
-        array. A mean or sd that does not exist, as under a Cauchy tail, is NaN.
+        Parameters
+        ----------
+        function : callable, optional
+            Takes one vector, indexed by position or by name, and returns a number or an array.
+            By default, the coefficients themselves.
+        level : float, default 0.95
+
+        Returns
+        -------
+        PosteriorSummary
+            A mean or sd that does not exist, as under a Cauchy tail, is NaN.
         """
-        normal_quantile(level)
+        check_level(level)
         wrapped = Function(np.asarray if function is None else function, self.names)
         with np.errstate(all="ignore"), one_blas_thread() if self.ess else nullcontext():
             rows = self._density.summarize(wrapped, np.array([1 - level, 1 + level]) / 2)
         if function is None:
-            return PosteriorSummary(*map(self.fit._named, rows))
+            return PosteriorSummary(*map(self._record.named, rows))
         if not wrapped.shape:
             return PosteriorSummary(*rows[:, 0].tolist())
         return PosteriorSummary(*rows.reshape(4, *wrapped.shape))
@@ -100,12 +135,14 @@ class Posterior(Printable):
         return self.summarize()
 
     @property
-    def mean(self) -> Any:
-        return self._of_coefficients.mean.copy()
+    def mean(self) -> Floats | pd.Series:
+        """The coefficients' posterior means."""
+        return self._record.named(np.asarray(self._of_coefficients.mean))
 
     @property
-    def sd(self) -> Any:
-        return self._of_coefficients.sd.copy()
+    def sd(self) -> Floats | pd.Series:
+        """The coefficients' posterior standard deviations."""
+        return self._record.named(np.asarray(self._of_coefficients.sd))
 
     @property
     def log_marginal_likelihood(self) -> float:
@@ -128,107 +165,131 @@ class Posterior(Printable):
     def _flat(self) -> list[str]:
         return [name for name, prior in zip(self.names, self.priors, strict=True) if prior is None]
 
-    def draws(self, count: int = DRAWS, seed: Any = None) -> Any:
+    def draws(self, count: int = DRAWS, seed: Seed = None) -> Floats | pd.DataFrame:
         """Equally weighted draws, (count, parameters): a DataFrame if the design has names.
 
         Without a `seed` of its own, each call gives the same draws, and they are those behind
         `pointwise_loglik`, `predict` and `simulate`.
         """
         draws = self._draws(count, seed, len(self.names))[0]
-        if not self.fit._labelled:
+        if not self._record.labelled:
             return draws
         import pandas as pd
 
         return pd.DataFrame(draws, columns=self.names)
 
-    def _draws(self, count: int, seed: Any, width: int) -> tuple[Floats, np.random.Generator]:
+    def _draws(self, count: int, seed: Seed, width: int) -> tuple[Floats, np.random.Generator]:
         rng = np.random.default_rng(self._seed if seed is None else seed)
         return self._density.draws(_checked_count(count, "count", width), rng), rng
 
-    def pointwise_loglik(self, count: int = DRAWS, seed: Any = None) -> Floats:
+    def pointwise_loglik(self, count: int = DRAWS, seed: Seed = None) -> Floats:
         """Each row's log-likelihood at each draw, (count, rows), without `freq_weights`."""
-        from .predictive import pointwise_loglik
-
-        return pointwise_loglik(self.fit, self._draws(count, seed, self.fit.model.likelihood.n)[0])
+        rows = self._record.rows("pointwise_loglik()")
+        draws = self._draws(count, seed, len(rows))[0]
+        return predictive.pointwise_loglik(Predictor(self._record), rows, draws)
 
     def predict(
         self,
-        new: Any = None,
-        kind: str = "latent_mean",
+        new: NewRows = None,
+        kind: Kind | Literal["response"] = "latent_mean",
         level: float = 0.95,
         *,
         count: int = DRAWS,
-        seed: Any = None,
-        **options: Any,
-    ) -> Any:
-        """A DataFrame of each row's posterior mean, sd and interval, from `count` draws.
+        seed: Seed = None,
+        limits: Ends | None = None,
+        hidden: Ends | None = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        replicates: ArrayLike | None = None,
+        truncation: Ends | None = None,
+        scale: NewRows = None,
+    ) -> pd.DataFrame:
+        """Each row's posterior mean, sd, lower and upper, from `count` draws.
 
-        `new`, `kind` and the options are those of `Fit.predict`. The further kind "response" is a
-        new observation, before any censoring.
+        The arguments are those of `Fit.predict`. The further kind "response" is a new
+        observation, before any censoring.
         """
-        from .predictive import predict
-
-        normal_quantile(level)
+        options = row_options(locals())
+        check_level(level)
         draws, rng = self._draws(count, seed, len(self.names))
-        return predict(self.fit, draws, rng, new, kind, level, options)
+        return predictive.predict(Predictor(self._record), draws, rng, new, kind, level, options)
 
     def simulate(
-        self, new: Any = None, *, count: int = DRAWS, seed: Any = None, **options: Any
+        self,
+        new: NewRows = None,
+        *,
+        count: int = DRAWS,
+        seed: Seed = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        replicates: ArrayLike | None = None,
+        truncation: Ends | None = None,
+        scale: NewRows = None,
     ) -> Floats:
-        """Responses from the posterior predictive distribution, uncensored: (count, rows)."""
-        from ..results.cases import cases_of
-        from .predictive import simulate
+        """Responses from the posterior predictive distribution, uncensored: (count, rows).
 
-        cases = cases_of(self.fit, new, options)
-        return simulate(self.fit, *self._draws(count, seed, len(cases)), cases)
+        `new` and the options of its rows are those of `Fit.predict`.
+        """
+        rows = rows_asked(self._record, new, row_options(locals()))
+        return predictive.simulate(Predictor(self._record), rows, *self._draws(count, seed, len(rows)))
 
     def plot(
-        self, term: Any = None, ax: Any = None, *, level: float = 0.95, label: str | None = None
-    ) -> Any:
+        self,
+        term: str | int | Callable[[Coefficients], ArrayLike] | None = None,
+        ax: Axes | None = None,
+        *,
+        level: float = 0.95,
+        label: str | None = None,
+    ) -> Axes:
         """The posterior density of a coefficient, by name or position, or of a function.
 
         The interval is shaded, and `label` names the axis. The default is the first slope.
         """
-        from .curve import plot
-
         if hasattr(term, "figure"):
-            term, ax = None, term
+            term, ax = None, cast("Axes", term)
         if not callable(term):
             place = position_of(term, self.names)
-            term, label = (lambda params: params[place]), label or self.names[place]
-        return plot(self, term, ax, level, label or "value of the function")
+            term, label = itemgetter(place), label or self.names[place]
+        interval = np.ravel(self.summarize(term, level)[2:])
+        if len(interval) != 2:
+            raise ValueError(f"A plot needs a function that gives one number, not {len(interval) // 2}.")
+        params, weights = self._density.cloud()
+        values = checked_values(Function(term, self.names)(params)[:, 0], weights)
+        x, density = density_curve(values, weights, interval, self.ess)
+        xlabel = label or "value of the function"
+        return draw_curve(ax, x, density, tuple(interval), xlabel=xlabel, ylabel="posterior density")
 
     def summary(self, level: float = 0.95) -> Report:
         """A table of the coefficients with their priors."""
-        fit, found = (
-            self.fit,
-            self._of_coefficients if level == 0.95 else self.summarize(None, level),
-        )
-        title = [f"Posterior of a censored {fit.family.name} regression ({fit.family.link} link)"]
+        record, family, nobs = self._record, self._record.family, self._record.facts.nobs
+        found = self._of_coefficients if level == 0.95 else self.summarize(None, level)
+        title = [f"Posterior of a censored {family.name} regression ({family.link} link)"]
         if self.ess is None:
-            title.append(f"{fit.nobs:,.0f} observations; by quadrature")
+            title.append(f"{nobs:,.0f} observations; by quadrature")
         else:
             title.append(
-                f"{fit.nobs:,.0f} observations; by importance sampling, effective size "
+                f"{nobs:,.0f} observations; by importance sampling, effective size "
                 f"{self.ess:,.0f}, Pareto k {self.pareto_k:.2f}"
             )
         if not self._flat:
             title.append(f"Log marginal likelihood {self.log_marginal_likelihood:.4f}")
-        table, notes = np.column_stack(found), list(fit.notes)
+        table, notes = np.column_stack(found), list(record.notes)
         cells = [
             [*map(number, row), str(prior or "flat")]
             for row, prior in zip(table, self.priors, strict=True)
         ]
         if np.isnan(table).any():
             notes.append("A blank mean or sd does not exist: the tails are too heavy.")
-        if fit.cov_type != "observed":
+        if record.cov_type != "observed":
             notes.append(
-                f"The posterior trusts the model: the {fit.cov_type} covariance is unused."
+                f"The posterior trusts the model: the {record.cov_type} covariance is unused."
             )
         return Report(title, ["mean", "sd", *percent(level), "prior"], self.names, cells, notes)
 
 
-def _checked_count(count: Any, name: str, width: int) -> int:
+def _checked_count(count: int, name: str, width: int) -> int:
     if not hasattr(count, "__index__") or index(count) < 1:
         raise ValueError(f"{name} must be a whole number of at least 1, not {count!r}.")
     if index(count) * width > _MOST_NUMBERS:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import ndtri
 
 from .._arrays import Floats, Indices
 from ..fitting.sums import Sums
@@ -115,6 +114,8 @@ class Transport:
 
     def _quantiles_along(self, axis: int) -> Floats:
         """Where the posterior along one axis reaches the probabilities of the normal's knots."""
+        from scipy.special import ndtri
+
         z, root = self._traced(axis)
         places = np.arange((len(z) - 1) * _SUBSTEPS + 1) / _SUBSTEPS
         z, root = (np.interp(places, np.arange(len(z)), part) for part in (z, root))

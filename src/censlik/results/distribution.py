@@ -1,4 +1,4 @@
-"""Probabilities, means and quantiles of Y over ranges, all read off the kernels.
+"""Each family's support, mean, quantiles and draws, all read off the kernels.
 
 A range's log-likelihood is its log probability, and its derivative in eta is the mean of the score
 there. The score is linear in Y, so that derivative gives the conditional mean of Y.
@@ -6,182 +6,218 @@ there. The score is linear in Y, so that derivative gives the conditional mean o
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
+from .._outputs import Derivatives
 from ..families import Family, find_family
 from ..likelihood import Likelihood, derivatives
 from ..response import Censored
-from .blocks import pick
-from .dual import Dual, exp, expit, replaced, value_of
+
+PerRow: TypeAlias = "float | Floats"  # a number stands for all rows
+Range: TypeAlias = "tuple[PerRow, PerRow]"
+Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
+T = TypeVar("T")
 
 _MOST_COUNT = 1e15
-_UNIT_SLOPES = {False: np.ones((1, 1, 1)), True: np.eye(2)[:, :, None]}
+_LARGEST_MEAN = 1e14  # NumPy's samplers of counts refuse far larger ones
 
 
-def to_kernel_scale(family: Family, y: Any) -> Any:
-    """Values of Y as `Likelihood` keeps them: logged for the lognormal."""
-    if family.name != "lognormal":
-        return y
-    with np.errstate(divide="ignore"):
-        return np.log(np.maximum(y, 0))
+def kernel_window(family: Family, window: Range | None) -> Range | None:
+    return window and (family.to_kernel_scale(window[0]), family.to_kernel_scale(window[1]))
 
 
-def from_kernel_scale(family: Family, y: Any) -> Any:
-    return np.exp(y) if family.name == "lognormal" else y
+def pick(values: T, rows: slice | Indices) -> T:
+    """Some rows of an array, or of each in a tuple. A number, or None, stands for all rows."""
+    if isinstance(values, tuple):
+        return tuple(pick(part, rows) for part in values)  # type: ignore[return-value]
+    return values[rows] if isinstance(values, np.ndarray) and values.ndim else values
 
 
-def support(family: Family, size: Any, window: tuple[Any, Any] | None) -> tuple[Any, Any]:
-    """The least and greatest values that could be recorded, on the kernels' scale."""
-    least: Any = 0.0 if family.counts else -np.inf
-    most = size if family.name == "binomial" else np.inf
-    if window is None:
-        return least, most
-    return np.maximum(least, window[0]), np.minimum(most, window[1])
+def open_uniforms(rng: np.random.Generator, shape: int | tuple[int, ...]) -> Floats:
+    """Never 0, whose quantile may be infinite."""
+    return np.maximum(rng.random(shape), 2.0**-54)
 
 
+def draw(
+    family: Family,
+    eta: ArrayLike,
+    log_scale: ArrayLike | None,
+    size: ArrayLike | None,
+    window: tuple[ArrayLike, ArrayLike] | None,
+    rng: np.random.Generator,
+) -> Floats:
+    """Random values of Y, in the shape that the arguments broadcast to.
+
+    They and the truncation `window` are in the response's units.
+    """
+    given = (eta, log_scale, size, *(window or (None, None)))
+    shape = np.broadcast_shapes(*(np.shape(x) for x in given if x is not None))
+
+    def flat(values: ArrayLike) -> Floats:
+        return np.broadcast_to(np.asarray(values, float), shape).ravel()
+
+    log_scales, sizes = (None if x is None else flat(x) for x in (log_scale, size))
+    ends = kernel_window(family, window and (flat(window[0]), flat(window[1])))
+    with np.errstate(all="ignore"):
+        return Distribution(family, flat(eta), log_scales, sizes, ends).draw(rng).reshape(shape)
+
+
+@dataclass
 class Distribution:
     """The law of Y in each row. Bounds, windows and quantiles are on the kernels' scale.
 
-    With `slopes`, probabilities and means are `Dual`. Callers silence NumPy's warnings.
+    Callers silence NumPy's warnings.
     """
 
-    def __init__(
-        self,
-        family: Family,
-        eta: Floats,
-        log_scale: Any = None,
-        size: Any = None,
-        window: tuple[Any, Any] | None = None,
-        slopes: bool = False,
-    ) -> None:
-        self.family, self.size, self.window, self.slopes = family, size, window, slopes
-        self.eta: Any = eta
-        self.log_scale = log_scale
-        if slopes:
-            units = _UNIT_SLOPES[log_scale is not None]
-            self.eta = Dual(eta, units[0])
-            self.log_scale = None if log_scale is None else Dual(log_scale, units[1])
-        self._kernel = find_family("normal" if family.name == "lognormal" else family.name)
+    family: Family
+    eta: Floats
+    log_scale: PerRow | None = None  # ignored by a family that has none
+    size: PerRow | None = None
+    window: Range | None = None
 
-    def take(self, rows: Any) -> Distribution:
-        eta, log_scale, size = (
-            pick(value_of(x), rows) for x in (self.eta, self.log_scale, self.size)
+    def __post_init__(self) -> None:
+        if self.family.scale_name is None:
+            self.log_scale = None
+        self._kernel = find_family("normal" if self.family.logged else self.family.name)
+
+    def take(self, rows: slice | Indices) -> Distribution:
+        return Distribution(
+            self.family, *pick((self.eta, self.log_scale, self.size, self.window), rows)
         )
-        window = self.window and (pick(self.window[0], rows), pick(self.window[1], rows))
-        return Distribution(self.family, eta, log_scale, size, window, self.slopes)
 
     @cached_property
-    def support(self) -> tuple[Any, Any]:
-        return support(self.family, self.size, self.window)
+    def support(self) -> Range:
+        return self.family.support(self.size, self.window)
 
     @cached_property
-    def location(self) -> Any:
+    def location(self) -> Floats:
         """What the kernel takes for eta. Every binomial is put in its logit form."""
-        if self.family.link not in ("probit", "cloglog"):
+        if self.family.link == self._kernel.link:
             return self.eta
-        eta, link = value_of(self.eta), self.family.link
+        eta, link = self.eta, self.family.link
         yes, no = (
-            derivatives("binomial", np.full(len(eta), y), eta, None, 1, trials=1, link=link)
+            derivatives("binomial", np.full(len(eta), y), eta, None, 0, trials=1, link=link).loglik
             for y in (1.0, 0.0)
         )
         # Past this the chance of a failure is 0 in floating point, and the odds would overflow.
-        log_odds = np.minimum(yes.loglik - no.loglik, 1e6)
-        return self._chained(log_odds, yes.d_eta - no.d_eta, None, self.eta)
+        return np.minimum(yes - no, 1e6)
 
     @cached_property
-    def unit_mean(self) -> Any:
+    def unit_mean(self) -> Floats:
         """The latent mean for N = 1: a rate or probability, for counts."""
-        if self.family.name == "binomial":
+        if self.family.bounded:
             return expit(self.location)
-        if self.family.name == "lognormal":
-            return exp(self.eta + 0.5 * self._dispersion)
-        return exp(self.eta) if self.family.counts else self.eta
+        if self.family.logged:
+            return np.exp(self.eta + 0.5 * self._dispersion)
+        return np.exp(self.eta) if self.family.counts else self.eta
 
     @cached_property
-    def latent_mean(self) -> Any:
-        sized = self.family.counts and self.size is not None
-        return self.unit_mean * self.size if sized else self.unit_mean
+    def latent_mean(self) -> Floats:
+        if self.size is None or not self.family.counts:
+            return self.unit_mean
+        return self.unit_mean * self.size
 
     @cached_property
-    def _dispersion(self) -> Any:
+    def _dispersion(self) -> PerRow:
         """The score in `location` is (Y - mean) over this."""
-        if not self.family.counts:
-            variance = exp(2.0 * self.log_scale)
-            return variance if self.size is None else variance * (1 / self.size)
-        return 1.0 if self.log_scale is None else 1.0 + exp(self.log_scale) * self.latent_mean
+        if self.log_scale is None:
+            return 1.0
+        if self.family.counts:
+            return 1 + np.exp(self.log_scale) * self.latent_mean
+        return np.exp(2 * self.log_scale) / (1 if self.size is None else self.size)
 
     @property
-    def sd(self) -> Floats:
+    def sd(self) -> PerRow:
         """Of a continuous family, on the kernels' scale."""
-        return np.sqrt(value_of(self._dispersion))
+        return np.sqrt(self._dispersion)
 
     def likelihood(self, lower: Floats, upper: Floats) -> Likelihood:
         """That of these rows as a function of `location`, with any truncation."""
-        y = Censored(lower, upper)
-        return Likelihood(self._kernel.name, y, truncation=self.window, **self._options)
+        y, size = Censored(lower, upper), {str(self._kernel.size_keyword): self.size}
+        return Likelihood(self._kernel.name, y, truncation=self.window, threads=1, **size)
 
-    @property
-    def _options(self) -> dict[str, Any]:
-        return {str(self._kernel.size_keyword): self.size, "threads": 1}
-
-    def log_mass(self, lower: Any, upper: Any) -> Any:
+    def log_mass(self, lower: PerRow, upper: PerRow) -> Floats:
         """log P(lower <= Y <= upper and Y is in the window); -inf for an empty range."""
         y, empty = self._cut(lower, upper)
-        return replaced(self._evaluate(y, self.location, 0)[0], empty, -np.inf)
+        log_mass = self._derivatives(y, self.location, 0).loglik
+        log_mass[empty] = -np.inf
+        return log_mass
 
     @cached_property
-    def log_total(self) -> Any:
+    def log_total(self) -> PerRow:
         return 0.0 if self.window is None else self.log_mass(-np.inf, np.inf)
 
-    def log_mass_and_mean(self, lower: Any, upper: Any) -> tuple[Any, Any]:
+    def log_mass_and_mean(self, lower: PerRow, upper: PerRow) -> tuple[Floats, Floats]:
         """`log_mass`, and the mean of Y itself in that range, which is 0 if it is empty."""
         y, empty = self._cut(lower, upper)
-        if self.family.name == "lognormal":
+        found = self._derivatives(y, self.location, 0 if self.family.logged else 1)
+        if self.family.logged:
             # Weighting a normal by exp(y) moves its mean up by its variance.
-            log_mass = self._evaluate(y, self.eta, 0)[0]
-            tilted = self._evaluate(y, self.eta + self._dispersion, 0)[0]
-            mean = exp(self.eta + 0.5 * self._dispersion + (tilted - log_mass))
+            tilted = self._derivatives(y, self.eta + self._dispersion, 0).loglik
+            mean = np.exp(self.eta + 0.5 * self._dispersion + (tilted - found.loglik))
         else:
-            log_mass, score = self._evaluate(y, self.location, 1)
-            mean = self.latent_mean + self._dispersion * score
+            mean = self.latent_mean + self._dispersion * found.d_eta
         # Far in a tail the sum cancels, and rounding may leave the range.
-        ends = (from_kernel_scale(self.family, end) for end in (y.lower, y.upper))
-        np.minimum(np.maximum(value_of(mean), next(ends)), next(ends), out=value_of(mean))
-        return replaced(log_mass, empty, -np.inf), replaced(mean, empty, 0.0)
+        np.maximum(mean, self.family.from_kernel_scale(y.lower), out=mean)
+        np.minimum(mean, self.family.from_kernel_scale(y.upper), out=mean)
+        found.loglik[empty], mean[empty] = -np.inf, 0
+        return found.loglik, mean
 
-    def normal_score(self, u: Floats, lower: Floats, upper: Floats) -> Floats:
+    def normal_score(self, u: PerRow, lower: Floats, upper: Floats) -> Floats:
         """The standard normal quantile of ``P(Y < lower) + u P(lower <= Y <= upper)``."""
         from scipy.special import ndtri_exp
 
         step, inside = float(self.family.counts), self.log_mass(lower, upper)
-        below = log_sum(self.log_mass(-np.inf, lower - step), inside + np.log(u))
-        above = log_sum(self.log_mass(upper + step, np.inf), inside + np.log1p(-u))
+        below = _log_sum(self.log_mass(-np.inf, lower - step), inside + np.log(u))
+        above = _log_sum(self.log_mass(upper + step, np.inf), inside + np.log1p(-u))
         smaller = np.minimum(below, above) - self.log_total
         # An exact value on the edge of a window has nothing beyond it.
         smaller[smaller == -np.inf] = np.log(np.finfo(float).eps)
         return np.copysign(ndtri_exp(smaller), below - above)
 
-    def quantile(self, u: Floats, lower: Any = -np.inf, upper: Any = np.inf) -> Floats:
+    def quantile(self, u: PerRow, lower: PerRow = -np.inf, upper: PerRow = np.inf) -> Floats:
         """The least y that has a share `u` of the range's probability at or below it."""
         y, _ = self._cut(lower, upper)
         if self.family.counts:
             return self._count_quantile(u, y.lower, y.upper)
-        whole = Distribution(self.family, self.eta, self.log_scale, self.size)
-        return np.clip(
-            self.eta + self.sd * whole.normal_score(u, y.lower, y.upper), y.lower, y.upper
-        )
+        scores = replace(self, window=None).normal_score(u, y.lower, y.upper)
+        return np.clip(self.eta + self.sd * scores, y.lower, y.upper)
 
-    def _count_quantile(self, u: Floats, lower: Floats, upper: Floats) -> Floats:
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """One value a row, in the response's units."""
+        values = self._from_numpy(rng) if self.window is None else None
+        if values is None:
+            values = self.quantile(open_uniforms(rng, len(self.eta)))
+        return self.family.from_kernel_scale(values.astype(float))
+
+    def _from_numpy(self, rng: np.random.Generator) -> np.ndarray | None:
+        """Far quicker than inverting the CDF, but None if some row is too extreme for it."""
+        if not self.family.counts:
+            return self.eta + self.sd * rng.standard_normal(len(self.eta))
+        mean = self.latent_mean
+        largest = self.support[1] + mean if self.family.bounded else np.maximum(mean, self._dispersion)
+        if not (largest < _LARGEST_MEAN).all():
+            return None
+        if self.family.bounded:
+            return rng.binomial(np.asarray(self.size, np.int64), self.unit_mean)
+        if self.log_scale is not None:
+            alpha = np.maximum(np.exp(self.log_scale), 1e-300)
+            mean = mean * rng.gamma(1 / alpha, alpha, len(mean))
+        return rng.poisson(mean)
+
+    def _count_quantile(self, u: PerRow, lower: Floats, upper: Floats) -> Floats:
         """By bisection, between the ends that Cantelli's inequality allows."""
         logit = Distribution(self._kernel, self.location, self.log_scale, self.size)
         found = logit._derivatives(Censored(lower, upper), self.location, 2)
         dispersion, latent = self._dispersion, self.latent_mean
         mean = latent + dispersion * found.d_eta
-        spread = latent * expit(-self.location) if self.family.name == "binomial" else latent
+        spread = latent * expit(-self.location) if self.family.bounded else latent
         growth = spread + dispersion * found.d_eta_eta + (dispersion - 1) * found.d_eta
         sd = np.sqrt(dispersion * (np.abs(growth) + 1e-9 * (latent + mean)))
         odds, slack = np.sqrt(u / (1 - u)), 1e-9 * latent
@@ -199,41 +235,28 @@ class Distribution:
             rows = rows[start < stop]
         return low
 
-    def _cut(self, lower: Any, upper: Any) -> tuple[Censored, Any]:
+    def _cut(self, lower: PerRow, upper: PerRow) -> tuple[Censored, Flags]:
         """The ranges within the support, with the whole line standing in for the empty ones."""
-        start, stop = np.empty((2, len(value_of(self.eta))))
+        start, stop = np.empty((2, len(self.eta)))
         np.maximum(lower, self.support[0], out=start)
         np.minimum(upper, self.support[1], out=stop)
         if self.family.counts:
             empty = (np.ceil(start, out=start) > np.floor(stop, out=stop)) | (start == np.inf)
         else:
             empty = start >= stop
-        if empty.any():
-            start, stop = np.where(empty, -np.inf, start), np.where(empty, np.inf, stop)
+        start[empty], stop[empty] = -np.inf, np.inf
         return Censored(start, stop), empty
 
-    def _derivatives(self, y: Censored, location: Floats, order: int) -> Any:
-        log_scale = value_of(self.log_scale)
-        return derivatives(self._kernel.name, y, location, log_scale, order, **self._options)
-
-    def _evaluate(self, y: Censored, location: Any, order: int) -> tuple[Any, Any]:
-        """The log probability and, for order 1, its derivative in `location`."""
-        found = self._derivatives(y, value_of(location), order + self.slopes)
-        log_mass = self._chained(found.loglik, found.d_eta, found.d_scale, location)
-        if not order:
-            return log_mass, None
-        return log_mass, self._chained(found.d_eta, found.d_eta_eta, found.d_eta_scale, location)
-
-    def _chained(self, value: Floats, by_location: Any, by_scale: Any, location: Any) -> Any:
-        if not self.slopes:
-            return value
-        slope = location.slope * by_location
-        if by_scale is not None:
-            slope[1] += by_scale
-        return Dual(value, slope)
+    def _derivatives(self, y: Censored, location: Floats, order: int) -> Derivatives:
+        name, size = self._kernel.name, {str(self._kernel.size_keyword): self.size}
+        return derivatives(name, y, location, self.log_scale, order, threads=1, **size)
 
 
-def log_sum(a: Floats, b: Floats) -> Floats:
+def expit(x: Floats) -> Floats:
+    return 1 / (1 + np.exp(-x))
+
+
+def _log_sum(a: Floats, b: Floats) -> Floats:
     """np.logaddexp, from functions that NumPy vectorises."""
     larger = np.maximum(a, b)
     return larger + np.log(1 + np.exp(np.fmax(np.minimum(a, b) - larger, -50)))

@@ -2,166 +2,185 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Design, Floats, Indices
 from .._blas import one_blas_thread
+from ..data import ModelData
 from .blocks import by_row, over_blocks
-from .cases import Cases
-from .estimates import Estimate, check_choice, estimate_frame
+from .distribution import PerRow
+from .estimates import check_choice, estimate_frame
 from .interpolation import chebyshev_series, weighted_polynomials
-from .predict import Quantity
-from .variables import Change, Variable, array_variables, variable_names
+from .predict import asked
+from .predictor import Predictor
+from .quantity import Quantity
+from .variables import Change, Designs, Variable, array_variables, variable_names
 
 if TYPE_CHECKING:
-    from .fit import Fit
+    import pandas as pd
 
-_STEP = 1e-7  # of eta, in sigmas for a continuous family, and of log_scale
 _FEW_LEVELS = 5  # up to this, a pass for each level is the quicker
 
 
 def marginal_effects(
-    fit: Fit, new: Any, kind: str, variables: Any, level: float, options: dict[str, Any]
-) -> Any:
-    quantity = Quantity.asked(fit, new, kind, options)
-    if not len(quantity.cases):
+    predictor: Predictor,
+    new: object,
+    kind: str,
+    variables: str | Iterable[str] | None,
+    level: float,
+    options: Mapping[str, object],
+) -> pd.DataFrame:
+    record = predictor.record
+    if predictor.effects == "fitted":
+        raise ValueError(
+            'Marginal effects are not available with effects="fitted". Use "averaged" for the '
+            'population of groups, or "zero" for a typical one.'
+        )
+    rows, quantity = asked(predictor, new, kind, options)
+    if not len(rows):
         raise ValueError("The new data have no rows to average over.")
-    average = _Average(fit, quantity, new is None)
-    known = variable_names(fit)
-    if not known:
-        raise ValueError("The model has no variables, so there are no marginal effects.")
-    names = known if variables is None else [variables] if isinstance(variables, str) else variables
-    if not (names := list(names)):
-        raise ValueError("variables is empty. Name some, or leave it out to have them all.")
-    for name in names if variables is not None else ():
-        check_choice("Each of variables", name, known)
+    average = _Average(predictor, rows, quantity)
     order: list[str] = []
     found: dict[str, Floats] = {}
-    slopes: list[Change] = []
-    columns = {} if fit.encoder else array_variables(fit)
-    for name in names:
-        variable = fit.encoder and Variable(fit, name, new)
+    changes: list[Change] = []
+    columns = {} if record.formula else array_variables(record)
+    for name in _chosen(variables, variable_names(record)):
+        variable = record.formula and Variable(record, name, new, quantity.width == 3)
         if variable and variable.levels:
             means, base = average.of_factor(variable), variable.reference()
             labels = [f"{name}[{level}]" for i, level in enumerate(variable.levels) if i != base]
             found.update(zip(labels, np.delete(means, base, axis=0) - means[base], strict=True))
             order += labels
             continue
-        at = np.array(columns.get(name, ()))
-        slopes.append(variable.slopes() if variable else Change(name, at, np.ones(len(at))))
         order.append(name)
-    if slopes:
-        found.update(zip((change.label for change in slopes), average.slopes(slopes), strict=True))
+        if variable and variable.has_random_slope:
+            found[name] = average.difference(*variable.either_side())
+        elif variable:
+            changes.append(variable.slopes())
+        else:
+            changes.append(Change(name, np.array(columns[name]), np.ones(len(columns[name]))))
+    if changes:
+        found.update(zip((change.label for change in changes), average.slopes(changes), strict=True))
     table = np.array([found[label] for label in order])
-    se = fit.predictors.se(table[:, 1 : 1 + len(fit.predictors.theta)])
+    estimates, spread = table[:, 0], predictor.inference.spread(table[:, 1:])
+    result = np.array([estimates, spread.se, *spread.interval(estimates, level)])
     if quantity.on_boundary:
-        se[:] = np.nan
-    return estimate_frame(np.array(Estimate.wald(table[:, 0], se, level)), order)
+        result[1:] = np.nan
+    return estimate_frame(result, order)
+
+
+def _chosen(variables: str | Iterable[str] | None, known: list[str]) -> list[str]:
+    if not known:
+        raise ValueError("The model has no variables, so there are no marginal effects.")
+    if variables is None:
+        return known
+    names = [variables] if isinstance(variables, str) else list(variables)
+    if not names:
+        raise ValueError("variables is empty. Name some, or leave it out to have them all.")
+    for name in names:
+        check_choice("Each of variables", name, known)
+    return names
 
 
 class _Average:
     """Weighted means over rows, each returned as its value followed by its gradient."""
 
-    def __init__(self, fit: Fit, quantity: Quantity, fitted: bool) -> None:
-        self.fit, self.quantity, self.n = fit, quantity, len(quantity.cases)
-        self.p, self.size = fit._data.shape[0], len(fit.names)
-        weights = fit.model.weights if fitted else None
+    def __init__(self, predictor: Predictor, rows: ModelData, quantity: Quantity) -> None:
+        self.predictor, self.rows, self.quantity = predictor, rows, quantity
+        self.n, self.width, self.threads = len(rows), quantity.width, predictor.threads
+        weights = rows.weights
         self.weights = np.full(self.n, 1 / self.n) if weights is None else weights / weights.sum()
-        # What each coefficient adds to eta, and to log_scale, for a unit of its column.
-        self.gains, params = np.zeros((2, self.size)), fit.predictors.params
-        self.gains[0, : self.p], self.gains[1, self.p : len(params)] = np.split(params, [self.p])
-        self.both = quantity.uses_scale
-        self.gains = self.gains[: 1 + self.both]
+        # Which field of the predictor each coefficient is part of, (width, coefficients).
+        params = predictor.record.params
+        self.members = np.zeros((self.width, len(params)), bool)
+        for members, block in zip(self.members, (predictor.mean, predictor.scale), strict=False):
+            members[block] = True
+        self.gains = np.where(self.members, params, 0)  # for a unit of each one's column
 
-    def _gradient(self, cases: Cases, slopes: Floats) -> Floats:
-        """From weighted slopes in eta and log_scale, (1 or 2, ..., rows), to coefficients."""
-        gradient = np.zeros((*slopes.shape[1:-1], self.size))
-        gradient[..., : self.p] = slopes[0] @ cases.X
-        if self.both:
-            scale = np.ones((len(cases), 1)) if cases.scale is None else cases.scale
-            gradient[..., self.p :] = slopes[1] @ scale
-        return gradient
-
-    def _through(self, positions: Any, totals: Floats) -> Floats:
-        """Of totals against eta's and log_scale's slopes, that which each position belongs to."""
-        return np.where(positions < self.p, totals[0], totals[-1] if self.both else 0)
+    def _by_coefficient(self, positions: Indices, by_field: Floats) -> Floats:
+        """From (width, ..., positions), each coefficient's entry in its own field."""
+        return (np.moveaxis(by_field, 0, -2) * self.members[:, positions]).sum(axis=-2)
 
     def of_factor(self, variable: Variable) -> Floats:
         """The mean at each level, by the quickest way that the factor's terms allow."""
         with one_blas_thread():
             if variable.alone:
-                return self.at_levels(variable.positions, variable.level_rows)
+                return self._at_levels(variable.positions, variable.level_rows)
             if len(variable.levels or ()) > _FEW_LEVELS and (blend := variable.blend()):
-                return self.at_blends(variable.positions, *blend)
-            return np.array([self.at_level(*designs) for designs in variable.at_levels()])
+                return self._at_blends(variable.positions, *blend)
+            return np.array([self._with(designs) for designs in variable.at_levels()])
 
-    def at_level(self, X: Any, scale: Any) -> Floats:
-        cases = self.quantity.cases
-        cases = replace(cases, X=X, scale=cases.scale if scale is None else scale)
-        quantity = replace(self.quantity, cases=cases)
+    def difference(self, below: Designs, above: Designs, run: Floats) -> Floats:
+        """The mean slope between two designs that lie `run` apart in each row."""
+        return self._with(above, 1 / run) - self._with(below, 1 / run)
 
-        def block(rows: slice) -> Floats:
-            part, weights = quantity.take(rows), self.weights[rows]
-            found = part(*self.fit.predictors.at(part.cases), slopes=True)
-            gradient = self._gradient(part.cases, found.slope * weights)
-            return np.append(found.value @ weights, gradient)
+    def _with(self, designs: Designs, multiples: PerRow = 1.0) -> Floats:
+        """The mean with other designs."""
+        X, scale, random = designs
+        rows = replace(self.rows, X=X, random=random or self.rows.random)
+        if rows.scale is not None and scale is not None:
+            rows.scale = scale
+        weights = self.weights * multiples
 
-        return np.sum(over_blocks(self.fit, self.n, block), axis=0)
+        def block(part: slice) -> Floats:
+            some = rows.take(part)
+            value, slopes = self.quantity.take(part).slopes(self.predictor.at(some))
+            gradient = self.predictor.gradient(some, slopes * weights[part])
+            return np.append(value @ weights[part], gradient)
 
-    def _without(self, positions: Any) -> tuple[Floats, Floats]:
-        """Each row's eta and log_scale less those columns, and what a unit of each would add."""
-        own = np.zeros_like(self.gains)
-        own[:, positions] = self.gains[:, positions]
+        return np.sum(over_blocks(self.n, block, self.threads), axis=0)
 
-        def block(rows: slice) -> tuple[Floats, Any]:
-            cases = self.quantity.cases.take(rows)
-            eta, log_scale = self.fit.predictors.at(cases)
-            if own[1:].any() and cases.scale is not None:
-                log_scale = log_scale - cases.scale @ own[1, self.p :]
-            return eta - cases.X @ own[0, : self.p], log_scale if self.both else 0.0
+    def _without(self, positions: Indices) -> Floats:
+        """Each row's predictor less those columns, (width, rows)."""
+        params = self.predictor.record.params.copy()
+        params[positions] = 0
 
-        return by_row(self.fit, self.n, 2, block), own[:, positions]
+        def block(part: slice) -> tuple[PerRow, ...]:
+            return self.predictor.at(self.rows.take(part), params)[: self.width]
 
-    def at_blends(self, positions: Any, shares: Floats, columns: Any) -> Floats:
+        return by_row(self.n, self.width, block, self.threads)
+
+    def _at_blends(self, positions: Indices, shares: Floats, columns: Design) -> Floats:
         """For a factor in interactions, from `Variable.blend`."""
-        bases, gains = self._without(positions)
         m = shares.shape[1]
-        means, totals = self._shifted(bases, shares, (columns @ gains.T).reshape(-1, m, len(gains)))
+        shifts = (columns @ self.gains[:, positions].T).reshape(-1, m, self.width)
+        means, totals = self._shifted(self._without(positions), shares, shifts)
         for i, mean in enumerate(means):
-            mean[1 + positions] = self._through(positions, totals[i] @ columns[i * m : (i + 1) * m])
+            by_field = totals[i] @ columns[i * m : (i + 1) * m]
+            mean[1 + positions] = self._by_coefficient(positions, by_field)
         return means
 
     def _shifted(self, bases: Floats, shares: Floats, shifts: Floats) -> tuple[Floats, Floats]:
         """The means with `shares` of each level's `shifts` added, and their slopes in those."""
 
-        def block(rows: slice) -> tuple[Floats, Floats]:
-            part, weights, means, totals = self.quantity.take(rows), self.weights[rows], [], []
+        def block(part: slice) -> tuple[Floats, Floats]:
+            some, quantity = self.rows.take(part), self.quantity.take(part)
+            weights, means, totals = self.weights[part], [], []
             for shift in shifts:
-                moved = bases[: len(shift.T), rows] + np.dot(shift.T, shares[rows].T)
-                found = part(moved[0], moved[-1], slopes=True)
-                slopes = found.slope * weights
-                means.append(np.append(found.value @ weights, self._gradient(part.cases, slopes)))
-                totals.append(slopes @ shares[rows])
+                value, slopes = quantity.slopes(bases[:, part] + np.dot(shift.T, shares[part].T))
+                slopes = slopes * weights
+                means.append(np.append(value @ weights, self.predictor.gradient(some, slopes)))
+                totals.append(slopes @ shares[part])
             return np.array(means), np.array(totals)
 
-        means, totals = zip(*over_blocks(self.fit, self.n, block), strict=True)
+        means, totals = zip(*over_blocks(self.n, block, self.threads), strict=True)
         return np.sum(means, axis=0), np.sum(totals, axis=0)
 
-    def at_levels(self, positions: Any, values: Floats) -> Floats:
+    def _at_levels(self, positions: Indices, values: Floats) -> Floats:
         """For a factor in no interaction, whose columns hold one row of `values` at each level."""
-        bases, gains = self._without(positions)
-        shifts = values @ gains.T
+        bases, shifts = self._without(positions), values @ self.gains[:, positions].T
         # If a level only adds to the quantity, or multiplies it, one pass serves for all levels.
-        effect = None if gains[1:].any() else self.quantity.effect_of_shift
+        effect = None if shifts[:, 1:].any() else self.quantity.effect_of_shift
         evaluated, means = shifts[:1] if effect else shifts, None
         if len(evaluated) > _FEW_LEVELS:
-            means = self._interpolated(positions, shifts, *bases)
+            means = self._interpolated(positions, shifts, bases)
         if means is None:
             means, totals = self._shifted(bases, np.ones((self.n, 1)), evaluated[:, None])
-            means[:, 1 + positions] = self._through(positions, totals.swapaxes(0, 1))
+            means[:, 1 + positions] = self._by_coefficient(positions, totals.swapaxes(0, 1))
         gaps = shifts[:, 0] - shifts[0, 0]
         if effect == "multiplies":
             means = means * np.exp(gaps)[:, None]
@@ -171,78 +190,67 @@ class _Average:
         means[:, 1 + positions] *= values
         return means
 
-    def _interpolated(
-        self, positions: Any, shifts: Floats, eta: Floats, log_scale: Floats
-    ) -> Floats | None:
+    def _interpolated(self, positions: Indices, shifts: Floats, bases: Floats) -> Floats | None:
         """All levels in one pass, if the rows differ in eta alone.
 
         Each level's quantity is then a series in eta, whose terms' means all levels share.
         """
-        quantity, weights = self.quantity, self.weights
-        cases, size = quantity.cases, quantity.cases.size
+        quantity, weights, eta, size = self.quantity, self.weights, bases[0], self.quantity.size
         if size is not None and quantity.family.link == "log":
             with np.errstate(divide="ignore"):
                 eta, size = eta + np.log(size), None
         elif size is not None and quantity.kind in ("latent_mean", "probability"):
             weights, size = weights * size if quantity.kind == "latent_mean" else weights, None
-        rule = quantity.limits
-        others = [size, rule.floor, rule.ceiling, *(rule.hidden or ()), *(cases.window or ())]
-        alike = all((x == x[0]).all() for x in others if np.ndim(x)) and np.ptp(log_scale) < 1e-13
-        if not (alike and np.isfinite(eta).all()):
+        alike = all(np.all(x == np.ravel(x)[0]) for x in (size, *quantity.ends))
+        if not (alike and (np.ptp(bases[1:], axis=1) < 1e-13).all() and np.isfinite(eta).all()):
             return None
         middle, reach = (eta.max() + eta.min()) / 2, np.ptp(eta) / 2
-        bare = replace(cases.undesigned(), size=size)
 
         def at_nodes(nodes: Floats) -> Floats:
-            moved = np.repeat(shifts, len(nodes), axis=0)
-            points = moved[:, 0] + np.tile(middle + reach * nodes, len(shifts))
-            part = replace(quantity, cases=bare).take(np.zeros(len(points), int))
-            found = part(points, log_scale[0] + moved[:, -1], slopes=True)
-            slopes = np.broadcast_to(found.slope, (1 + self.both, len(points)))
-            return np.vstack([found.value, slopes]).reshape(-1, len(shifts), len(nodes))
+            points = np.repeat(shifts + np.r_[middle, bases[1:, 0]], len(nodes), axis=0).T.copy()
+            points[0] += np.tile(reach * nodes, len(shifts))
+            first_row = replace(quantity, size=size).take(np.zeros(points.shape[1], int))
+            return np.vstack(first_row.slopes(points)).reshape(-1, len(shifts), len(nodes))
 
         with np.errstate(all="ignore"):
             series = chebyshev_series(at_nodes, self.n / 4)
         if series is None:
             return None
 
-        def block(rows: slice) -> Floats:
-            x = (eta[rows] - middle) / (reach or 1)
-            terms = weighted_polynomials(x, weights[rows], series.shape[-1])
-            sums = self._gradient(cases.take(rows), np.broadcast_to(terms, (2, *terms.shape)))
-            return np.column_stack([terms.sum(axis=1), sums])
+        def block(part: slice) -> Floats:
+            """Each term's sum, then its gradient if it were the slope in each field alone."""
+            terms = weighted_polynomials((eta[part] - middle) / (reach or 1), weights[part], series.shape[-1])
+            some, slopes = self.rows.take(part), np.zeros((self.width, *terms.shape))
+            sums = [terms.sum(axis=1, keepdims=True)]
+            for field in range(self.width):
+                slopes[field - 1], slopes[field] = 0, terms
+                sums.append(self.predictor.gradient(some, slopes))
+            return np.hstack(sums)
 
-        moments = np.sum(over_blocks(self.fit, self.n, block), axis=0)
-        moments[:, 1 + positions] = moments[:, :1]
-        source = np.r_[0, np.where(np.arange(self.size) < self.p, 1, 1 + self.both)]
-        return np.choose(source, series @ moments)
+        sums = np.sum(over_blocks(self.n, block, self.threads), axis=0)
+        totals, gradients = sums[:, 0], sums[:, 1:].reshape(len(sums), self.width, -1).swapaxes(0, 1)
+        means = np.column_stack([series[0] @ totals, (series[1:] @ gradients).sum(axis=0)])
+        means[:, 1 + positions] = self._by_coefficient(positions, (series[1:] @ totals)[..., None])
+        return means
 
     def slopes(self, changes: list[Change]) -> Floats:
-        def block(rows: slice) -> Floats:
-            part, weights = self.quantity.take(rows), self.weights[rows]
-            eta, log_scale = self.fit.predictors.at(part.cases)
-            slope = part(eta, log_scale, slopes=True).slope
-            # Only the errors need second derivatives, so differences will do for those.
-            unit = 1.0 if self.fit.family.counts else np.exp(log_scale)
-            ahead = eta + np.maximum(_STEP * unit, 1e-13 * np.abs(eta))
-            bends = [
-                (part(ahead, log_scale, slopes=True).slope - slope) * (weights / (ahead - eta))
-            ]
-            if self.both:
-                further = part(eta, log_scale + _STEP, slopes=True).slope
-                bends.append((further - slope) * (weights / _STEP))
-            first, second = slope * weights, np.array(bends)
-            totals, gradients = first.sum(axis=1), self._gradient(part.cases, second)
-            out = np.zeros((len(changes), 1 + self.size))
+        """The mean slope in each of several numbers, from one pass."""
+
+        def block(part: slice) -> Floats:
+            some, weights = self.rows.take(part), self.weights[part]
+            first, second = self.quantity.take(part).curvatures(self.predictor.at(some))
+            first, second = first * weights, second * weights
+            totals, gradients = first.sum(axis=1), self.predictor.gradient(some, second)
+            out = np.zeros((len(changes), 1 + self.predictor.size))
             for result, (_, positions, values) in zip(out, changes, strict=True):
                 if values.ndim == 1:
                     rates, direct = self.gains[:, positions] @ values, totals[:, None] * values
                     result[0], result[1:] = rates @ totals, rates @ gradients
                 else:
-                    rates, direct = self.gains[:, positions] @ values[rows].T, first @ values[rows]
+                    rates, direct = self.gains[:, positions] @ values[part].T, first @ values[part]
                     result[0] = (rates * first).sum()
-                    result[1:] = self._gradient(part.cases, (second * rates).sum(axis=1))
-                result[1 + positions] += self._through(positions, direct)
+                    result[1:] = self.predictor.gradient(some, (second * rates).sum(axis=1))
+                result[1 + positions] += self._by_coefficient(positions, direct)
             return out
 
-        return np.sum(over_blocks(self.fit, self.n, block), axis=0)
+        return np.sum(over_blocks(self.n, block, self.threads), axis=0)

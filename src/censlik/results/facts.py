@@ -11,9 +11,8 @@ import numpy as np
 from .._arrays import Floats, dense
 from .._cached import cached_property
 from ..data import ModelData
-from ..fitting.data import Data, LocalData
-from ..fitting.rows import Rows
-from .distribution import from_kernel_scale, support
+from ..fitting.partition import Partition
+from ..fitting.passes import LocalProblems, Problems
 from .limits import Limits, common_limits, contradicts, limits_shown
 
 T = TypeVar("T")
@@ -28,8 +27,8 @@ class RowFacts:
     Those that take a pass over the rows are found when first asked for.
     """
 
-    def __init__(self, data: Data, require_unchanged: Callable[[bool], None]) -> None:
-        self._data, self._require_unchanged = data, require_unchanged
+    def __init__(self, data: Problems) -> None:
+        self._data = data
         self.nobs, self.sampled = data.nobs, data.sampled
         self.truncated, self.modelled_scale = data.truncated, data.modelled_scale
 
@@ -49,13 +48,13 @@ class RowFacts:
     def censoring(self) -> dict[str, float]:
         """How many observations are exact, and how many are censored in each way."""
         if self._data.weighted:
-            self._require_unchanged(False)
+            require_unchanged(self._data, designs=False)
         return self._data.censoring()
 
     @cached_property
     def common(self) -> dict[str, float | list[float] | None]:
         """Of the offset, N and truncation that the fit has: its one value, or None if it varied."""
-        self._require_unchanged(False)
+        require_unchanged(self._data, designs=False)
         parts = self._each_partition(_extremes)
         found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return {name: v[0].tolist() if (v == v[0]).all() else None for name, v in found.items()}
@@ -75,19 +74,25 @@ class RowFacts:
         positions = np.flatnonzero(extremes[0] < extremes[1]).tolist()
         found = {j: [j] for j in positions if j < p}
         for k in (k for k in positions if k >= p):
-            self._require_unchanged(True)
+            require_unchanged(data)
             alike = np.flatnonzero((extremes[:, :p] == extremes[:, [k]]).all(axis=0)).tolist()
             twins = (j for j in alike if all(self._each_partition(partial(_same_column, j, k - p))))
             found.setdefault(next(twins, k), []).append(k)
         return list(found.values())
 
     def _each_partition(self, function: Callable[[ModelData], T]) -> list[T]:
-        if isinstance(self._data, LocalData):
+        if isinstance(self._data, LocalProblems):
             return [function(self._data.model)]
         return self._data.map(_of_partition, function)
 
 
-def _of_partition(rows: Rows, function: Callable[[ModelData], T]) -> T:
+def require_unchanged(data: Problems, designs: bool = True) -> None:
+    """Raise if the caller has since written to the arrays that were fitted."""
+    if isinstance(data, LocalProblems):
+        data.model.require_unchanged(designs, data.threads)
+
+
+def _of_partition(rows: Partition, function: Callable[[ModelData], T]) -> T:
     return function(rows.model)
 
 
@@ -98,13 +103,11 @@ def _same_column(in_mean: int, in_scale: int, rows: ModelData) -> bool:
 
 def _extremes(rows: ModelData) -> dict[str, Floats]:
     """The least and greatest offset, N and pair of ends of the truncation."""
-    likelihood, family = rows.likelihood, rows.likelihood.family
-    columns = {"offset": rows.offset, str(family.size_keyword): likelihood.size}
+    columns = {"offset": rows.offset, str(rows.family.size_keyword): rows.size}
     found = {name: np.array([v.min(), v.max()]) for name, v in columns.items() if v is not None}
-    if likelihood.window is not None:
-        start, stop = likelihood.window
-        if (stop >= support(family, likelihood.size, None)[1]).all():  # merely cut to the trials
+    if rows.truncation is not None:
+        start, stop = rows.truncation
+        if (stop >= rows.family.support(rows.size, None)[1]).all():  # merely cut to the trials
             stop = np.array([np.inf])
-        ends = np.array([[start.min(), stop.min()], [start.max(), stop.max()]])
-        found["truncation"] = from_kernel_scale(family, ends)
+        found["truncation"] = np.array([[start.min(), stop.min()], [start.max(), stop.max()]])
     return found

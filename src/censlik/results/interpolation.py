@@ -13,17 +13,20 @@ _TOLERANCE = 1e-12  # of a function's largest coefficient
 
 
 def chebyshev_series(functions: Callable[[Floats], Floats], most_terms: float) -> Floats | None:
-    """Coefficients, on the last axis, of functions on [-1, 1]; None if they need too many."""
+    """Coefficients, on the last axis, of functions on [-1, 1]; None if they need too many.
+
+    The first along the leading axis set the length. The others, their derivatives, are noisier.
+    """
     from scipy.fft import dct
 
     for terms in (terms for terms in _TERMS if terms <= most_terms):
         series = dct(functions(np.cos(np.pi * (np.arange(terms) + 0.5) / terms))) / terms
         series[..., 0] /= 2
-        sizes = np.abs(series)
+        sizes = np.abs(series[0])
         small = sizes <= _TOLERANCE * sizes.max(axis=-1, keepdims=True)
         needed = np.flatnonzero(~small.reshape(-1, terms).all(axis=0)).max(initial=0) + 1
         if needed <= terms - 4:
-            return series[..., :needed]
+            return series[..., : needed + 4]
     return None
 
 

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .._arrays import Flags, Floats
 from ..data import ModelData
-from .blocks import pick
-from .distribution import support
-
-Range = tuple[Any, Any]
+from .distribution import PerRow, Range
 
 
 class Limits(NamedTuple):
@@ -20,13 +17,9 @@ class Limits(NamedTuple):
     Each is None if it does not apply, and on the kernels' scale.
     """
 
-    floor: Any = None
-    ceiling: Any = None
+    floor: PerRow | None = None
+    ceiling: PerRow | None = None
     hidden: Range | None = None
-
-    def take(self, rows: slice) -> Limits:
-        hidden = self.hidden and (pick(self.hidden[0], rows), pick(self.hidden[1], rows))
-        return Limits(pick(self.floor, rows), pick(self.ceiling, rows), hidden)
 
     def between(self, counts: bool) -> Range:
         """The closed range that neither limit censors."""
@@ -34,10 +27,14 @@ class Limits(NamedTuple):
         upper = np.inf if self.ceiling is None else self.ceiling
         return (np.floor(lower) + 1, np.ceil(upper) - 1) if counts else (lower, upper)
 
-    def tails(self) -> list[tuple[Range, Any]]:
+    def tails(self) -> list[tuple[Range, PerRow]]:
         """Each range that a limit censors, with that limit."""
-        both = [((-np.inf, self.floor), self.floor), ((self.ceiling, np.inf), self.ceiling)]
-        return [tail for tail in both if tail[1] is not None]
+        tails: list[tuple[Range, PerRow]] = []
+        if self.floor is not None:
+            tails.append(((-np.inf, self.floor), self.floor))
+        if self.ceiling is not None:
+            tails.append(((self.ceiling, np.inf), self.ceiling))
+        return tails
 
     def censored(self, counts: bool) -> list[Range]:
         """Ranges that do not overlap."""
@@ -64,7 +61,7 @@ def limits_shown(rows: ModelData) -> Limits:
     start, stop = _shared(lower[inner]), _shared(upper[inner])
     if start is not None:
         right &= (lower != start) | (upper > stop)  # the hidden range, cut short by few trials
-    hidden = None if stop is None else (start, stop)
+    hidden = None if start is None or stop is None else (start, stop)
     return Limits(_shared(upper[left]), _shared(lower[right]), hidden)
 
 
@@ -75,7 +72,7 @@ def common_limits(parts: list[Limits]) -> Limits | None:
     floor, ceiling, start, stop = ends = [_shared(np.array(column)) for column in columns]
     if any(end is not None and np.isnan(end) for end in ends):
         return None
-    return Limits(floor, ceiling, None if stop is None else (start, stop))
+    return Limits(floor, ceiling, None if start is None or stop is None else (start, stop))
 
 
 def contradicts(limits: Limits, rows: ModelData) -> bool:
@@ -93,7 +90,7 @@ def contradicts(limits: Limits, rows: ModelData) -> bool:
 def _positions(rows: ModelData) -> tuple[Flags, Flags, Flags]:
     """Which rows are exact, which reach the bottom of their support, and which its top."""
     likelihood = rows.likelihood
-    least, most = support(likelihood.family, likelihood.size, likelihood.window)
+    least, most = likelihood.family.support(likelihood.size, likelihood.window)
     lower, upper = likelihood.lower, likelihood.upper
     return lower == upper, lower <= least, upper >= most
 

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats
 from ..data import ModelData
-from ..fitting.data import LocalData
-from ..fitting.outcomes import Solution
+from ..fitting.inference import Inference, check_level
+from ..fitting.optimum import Optimum
+from ..fitting.passes import LocalProblems
 from ..fitting.solver import solve
 from ..fitting.status import Status
-from ..likelihood import Likelihood
-from .blocks import pick
-from .distribution import from_kernel_scale, support
-from .estimates import Estimate, check_choice, estimate_frame, normal_quantile
+from .estimates import check_choice, estimate_frame, position_of
+from .plots.intervals import plot_intervals
+from .record import Record
 from .text import Printable, Report, number
 
 if TYPE_CHECKING:
-    from .fit import Fit
+    import pandas as pd
+    from matplotlib.axes import Axes
 
 METHODS = {
     "censored": "censored fit",
@@ -29,55 +31,73 @@ METHODS = {
     "midpoint": "filled with the midpoint",
     "upper": "filled with the upper bound",
 }
-_BATCHED_ROWS = 20_000  # below this, one batch of fits saves the optimiser's overhead
 
 
+@dataclass(repr=False, eq=False)
 class Comparison(Printable):
-    """The same model fitted in several ways. A way that has no estimate has NaNs and a `status`."""
+    """What `Fit.compare_naive` returns: the same model, fitted in several ways.
 
-    def __init__(
-        self, names: list[str], methods: list[str], solutions: list[Solution], level: float
-    ) -> None:
-        self.names, self.methods, self.level = names, methods, level
-        params = np.concatenate([solution.params for solution in solutions])
-        variances = np.concatenate([np.einsum("bjj->bj", solution.cov) for solution in solutions])
-        self.table = np.array(Estimate.wald(params, np.sqrt(variances), level))
-        codes = (code for solution in solutions for code in solution.status)
-        self.status = {m: Status(code).label for m, code in zip(methods, codes, strict=True)}
+    Attributes
+    ----------
+    names, methods : list of str
+        The coefficients, and the ways, of which "censored" is the first.
+    level : float
+        The intervals' coverage.
+    status : dict
+        By method, "converged", or why it has NaNs for estimates.
+    table : ndarray, (4, methods, coefficients)
+        The estimates, their errors, and the lower and upper ends.
 
-    def _wide(self, field: int) -> Any:
+    Examples
+    --------
+    >>> naive = cl.fit(cl.Censored([12, 9, 0], [12, 9, 4]), family="poisson").compare_naive()
+    >>> naive.params.round(2)
+               censored  drop  lower  midpoint  upper
+    Intercept       2.1  2.35   1.95      2.04   2.12
+    """
+
+    names: list[str]
+    methods: list[str]
+    level: float
+    status: dict[str, str]
+    table: Floats
+
+    def _wide(self, field: int) -> pd.DataFrame:
         import pandas as pd
 
         return pd.DataFrame(self.table[field].T, self.names, self.methods, copy=True)
 
     @property
-    def params(self) -> Any:
+    def params(self) -> pd.DataFrame:
         """A DataFrame with a row for each coefficient and a column for each method."""
         return self._wide(0)
 
     @property
-    def se(self) -> Any:
+    def se(self) -> pd.DataFrame:
+        """The standard errors, as `params`."""
         return self._wide(1)
 
-    def __getitem__(self, method: str) -> Any:
+    def __getitem__(self, method: str) -> pd.DataFrame:
         """One method's estimates, errors and intervals."""
         check_choice("The method", method, self.methods)
         return estimate_frame(self.table[:, self.methods.index(method)].copy(), self.names)
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """A row for each method and coefficient."""
         import pandas as pd
 
         index = pd.MultiIndex.from_product([self.methods, self.names], names=["method", "term"])
         return estimate_frame(self.table.reshape(4, -1).copy(), index).reset_index()
 
-    def plot(self, term: Any = None, ax: Any = None) -> Any:
+    def plot(self, term: str | int | None = None, ax: Axes | None = None) -> Axes:
         """Estimates and intervals of one term, by default the first that is no intercept."""
-        from .plots.diagnostics import plot_comparison
-
-        return plot_comparison(self, term, ax)
+        j = position_of(term, self.names)
+        labels = [METHODS[method] for method in self.methods]
+        title = f"{self.names[j]}: estimate and {100 * self.level:g}% interval"
+        return plot_intervals(self.table[:, :, j], labels, list(self.status.values()), title, ax)
 
     def summary(self) -> Report:
+        """A table of the estimates and their errors."""
         labels, cells = [], []
         for name, estimates, errors in zip(self.names, *self.table[:2].swapaxes(1, 2), strict=True):
             labels += [name, ""]
@@ -90,20 +110,28 @@ class Comparison(Printable):
         return Report(title, self.methods, labels, cells, notes)
 
 
-def compare_naive(fit: Fit, level: float, only: tuple[str, ...] | None = None) -> Comparison:
-    normal_quantile(level)
-    model, fills = fit.model, _fills(fit)
-    fills = {method: fill for method, fill in fills.items() if only is None or method in only}
-    small = model.likelihood.n < _BATCHED_ROWS and not model.sparse
-    batches = [list(fills.values())] if small else [[fill] for fill in fills.values()]
-    solutions = [fit._solution, *(_refit(fit, batch) for batch in batches)]
-    return Comparison(fit.names, ["censored", *fills], solutions, level)
+def compare_naive(record: Record, level: float, only: tuple[str, ...] = tuple(METHODS)) -> Comparison:
+    check_level(level)
+    rows = record.rows("compare_naive()")
+    status = {"censored": record.status}
+    tables = [_table(record.params, record.inference, level)]
+    for method, (values, used) in _fills(rows).items():
+        if method in only:
+            optimum = _refit(record, _filled(rows, values, used))
+            status[method] = Status(optimum.status[0]).label
+            tables.append(_table(optimum.params[0], optimum.inference[0], level))
+    return Comparison(record.names, list(status), level, status, np.stack(tables, axis=1))
 
 
-def _fills(fit: Fit) -> dict[str, tuple[Floats, Any]]:
+def _table(params: Floats, inference: Inference, level: float) -> Floats:
+    spread = inference.coefficients
+    return np.array([params, spread.se, *spread.interval(params, level)])
+
+
+def _fills(rows: ModelData) -> dict[str, tuple[Floats, Flags]]:
     """By method, a value for each row and whether the row is used."""
-    likelihood, (lower, upper) = fit.model.likelihood, fit.bounds
-    least, most = support(fit.family, likelihood.size, likelihood.window)
+    likelihood, lower, upper = rows.likelihood, rows.y.lower, rows.y.upper
+    least, most = rows.family.support(likelihood.size, likelihood.window)
     exact = lower == upper
     # A row that could be anything is missing, not hidden: no method has a value for it.
     told = exact | (likelihood.lower > least) | (likelihood.upper < most)
@@ -113,10 +141,8 @@ def _fills(fit: Fit) -> dict[str, tuple[Floats, Any]]:
     fills = {"drop": (low, exact)}
     two_ended = ((low < high) & told).any()
     fills["lower" if two_ended else "limit"] = low, told
-    middle = 0.5 * (
-        np.where(lower > -np.inf, lower, high) + high
-    )  # for a non-detect, half its limit
-    middle = np.where(has_upper, middle, low)
+    start = np.where(lower > -np.inf, lower, high)  # 0 for a lognormal non-detect
+    middle = np.where(has_upper, (start + high) / 2, low)
     if ((middle < high) & told).any():
         fills["midpoint"] = middle, told
     if two_ended:
@@ -124,42 +150,21 @@ def _fills(fit: Fit) -> dict[str, tuple[Floats, Any]]:
     return fills
 
 
-def _refit(fit: Fit, fills: list[tuple[Floats, Any]]) -> Solution:
-    """The fits of exact responses that share the designs."""
-    model, family, copies = fit.model, fit.family, len(fills)
-    values, used = (np.array(part, float) for part in zip(*fills, strict=True))
-    rows: Any = slice(None)
-    if family.counts and (halves := values != np.floor(values)).any():
+def _filled(rows: ModelData, values: Floats, used: Flags) -> ModelData:
+    """With exact `values`, and no weight on the rows that are not used."""
+    weights = used.astype(float)
+    if rows.family.counts and (halves := values != np.floor(values)).any():
         # A midpoint such as 2.5 is half a 2 and half a 3, which for the binomial and the Poisson
         # gives the very estimates of the fraction itself.
-        split = np.flatnonzero(halves.any(axis=0))
-        rows = np.concatenate([np.arange(values.shape[1]), split])
-        used *= 1 - 0.5 * halves
-        values = np.hstack([np.floor(values), np.ceil(values[:, split])])
-        used = np.hstack([used, (used * halves)[:, split]])
+        weights[halves] /= 2
+        rows = rows.take(np.append(np.arange(len(rows)), np.flatnonzero(halves)))
+        values = np.append(np.floor(values), np.ceil(values[halves]))
+        weights = np.append(weights, weights[halves])
+    if rows.freq_weights is not None:
+        weights *= rows.freq_weights
+    return replace(rows, y=values, freq_weights=None if (weights == 1).all() else weights)
 
-    def spread(column: Any) -> Any:
-        if column is None:
-            return None
-        return pick(column, rows) if copies == 1 else np.tile(column[rows], copies)
 
-    old, threads = model.likelihood, getattr(fit._data, "threads", None)
-    options = {} if old.size is None else {str(family.size_keyword): spread(old.size)}
-    if old.window is not None:
-        start, stop = (spread(from_kernel_scale(family, end)) for end in old.window)
-        # Back from logs, a window may just miss a value on its edge.
-        options["truncation"] = np.minimum(start, values.ravel()), np.maximum(stop, values.ravel())
-    likelihood = Likelihood(
-        family.name, values.ravel(), link=family.link, threads=threads, **options
-    )
-    weights: Any = used.ravel()
-    if model.freq_weights is not None:
-        weights *= spread(model.freq_weights)
-    elif weights.min() == 1:
-        weights = None
-    designs = pick(model.X, rows), pick(model.scale, rows)
-    rest = spread(model.offset), weights, spread(model.sampling_weights), spread(model.cluster)
-    n = values.shape[1]
-    spans = np.array([[i * n, 0, n] for i in range(copies)])
-    data = LocalData(ModelData(likelihood, *designs, *rest), spans, threads)
-    return solve(data, fit.prior, fit.cov_type != "observed")
+def _refit(record: Record, rows: ModelData) -> Optimum:
+    problems = LocalProblems(rows.prepared(record.threads), threads=record.threads)
+    return solve(problems, record.prior, record.cov_type != "observed")

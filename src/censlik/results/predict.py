@@ -1,106 +1,73 @@
-"""Predictions, each kind named for what it is."""
+"""Predictions for fitted or new rows, with their intervals."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._arguments import as_column
 from .._arrays import Floats
+from ..data import ModelData
+from ..errors import ROWS, DataError
 from ..families import Family
+from ..fitting.inference import check_level
 from .blocks import by_row
-from .cases import Cases, cases_of, kernel_pair
-from .distribution import Distribution, from_kernel_scale
-from .dual import Dual, exp, expit, replaced, value_of
-from .estimates import check_choice, estimate_frame, normal_quantile
+from .distribution import PerRow, Range, kernel_window
+from .estimates import check_choice, estimate_frame
 from .limits import Limits
+from .predictor import Predictor
+from .quantity import GIVEN_LIMITS, Quantity
+from .record import Record
+from .rows import labelled, rows_asked
 
 if TYPE_CHECKING:
-    from .fit import Fit
-
-_GIVEN_LIMITS = ("p_censored", "recorded_mean", "mean_if_uncensored")
-_OF_FAMILY = {
-    "binomial": ("probability",),
-    "poisson": ("rate",),
-    "negative_binomial": ("rate", "alpha"),
-    "normal": ("sigma",),
-    "lognormal": ("median", "sigma"),
-}
+    import pandas as pd
 
 
-@dataclass
-class Quantity:
-    """One kind of prediction for some rows, as a function of their eta and log_scale."""
+def predict(
+    predictor: Predictor, new: object, kind: str, level: float | None, options: Mapping[str, object]
+) -> Floats | pd.Series | pd.DataFrame:
+    rows, quantity = asked(predictor, new, kind, options)
+    if level is not None:
+        check_level(level)
 
-    kind: str
-    family: Family
-    cases: Cases
-    limits: Limits
+    def block(part: slice) -> tuple[PerRow, ...]:
+        if level is None:
+            return (quantity.take(part)(predictor.at(rows.take(part))),)
+        return _with_interval(predictor, rows.take(part), quantity.take(part), level)
 
-    @classmethod
-    def asked(cls, fit: Fit, new: Any, kind: str, options: dict[str, Any]) -> Quantity:
-        kinds = ("linear", "latent_mean", *_OF_FAMILY[fit.family.name], *_GIVEN_LIMITS)
-        check_choice(f"For the {fit.family.name} family, kind", kind, kinds)
-        limits, hidden = options.pop("limits", None), options.pop("hidden", None)
-        censored = kind in _GIVEN_LIMITS
-        sized = censored or (kind == "latent_mean" and fit.family.counts)
-        cases = cases_of(fit, new, options, sized=sized, windowed=censored)
-        rule = _rule(fit, kind, limits, hidden, len(cases)) if censored else Limits()
-        return cls(kind, fit.predictors.family, cases, rule)
-
-    def take(self, rows: Any) -> Quantity:
-        return replace(self, cases=self.cases.take(rows), limits=self.limits.take(rows))
-
-    @property
-    def uses_scale(self) -> bool:
-        if self.kind == "latent_mean":
-            return self.family.name == "lognormal"
-        return self.family.scale_name is not None and self.kind in (
-            "sigma",
-            "alpha",
-            *_GIVEN_LIMITS,
-        )
-
-    @property
-    def on_boundary(self) -> bool:
-        """Alpha at the Poisson limit is 0, and has no Wald error."""
-        return self.kind == "alpha" and self.family.name == "poisson"
-
-    @property
-    def effect_of_shift(self) -> str | None:
-        """Whether raising eta by d "adds" d to the quantity, or "multiplies" it by exp(d)."""
-        if self.kind not in ("linear", "latent_mean", "rate", "median"):
-            return None
-        if self.kind == "linear" or self.family.name == "normal":
-            return "adds"
-        return None if self.family.name == "binomial" else "multiplies"
-
-    def __call__(self, eta: Floats, log_scale: Any, slopes: bool = False) -> Any:
-        """With `slopes`, a `Dual`, whose slope has a second row only if `uses_scale`."""
-        cases, log_scale = self.cases, log_scale if self.uses_scale else None
-        law = Distribution(self.family, eta, log_scale, cases.size, cases.window, slopes)
-        match self.kind:
-            case "linear":
-                return law.eta
-            case "latent_mean":
-                return law.latent_mean
-            case "rate" | "probability":
-                return law.unit_mean
-            case "median":
-                return exp(law.eta)
-            case "sigma" | "alpha":
-                return 0.0 * law.eta + (0.0 if log_scale is None else exp(law.log_scale))
-            case "p_censored":
-                return _p_censored(law, self.limits)
-            case "recorded_mean":
-                return _recorded_mean(law, self.limits)
-        return _mean_if_uncensored(law, self.limits)
+    columns = by_row(len(rows), 1 if level is None else 4, block, predictor.threads)
+    if level is None:
+        return labelled(columns[0], rows, kind)
+    if quantity.on_boundary:
+        columns[1:] = np.nan
+    return estimate_frame(columns, rows.labels.of_rows())
 
 
-def _rule(fit: Fit, kind: str, limits: Any, hidden: Any, n: int) -> Limits:
+def asked(
+    predictor: Predictor, new: object, kind: str, options: Mapping[str, object]
+) -> tuple[ModelData, Quantity]:
+    """The rows and the quantity that the arguments of `predict` stand for."""
+    record, options = predictor.record, dict(options)
+    family, censored = record.family, kind in GIVEN_LIMITS
+    kinds = ("linear", "latent_mean", *family.kinds, *GIVEN_LIMITS)
+    check_choice(f"For the {family.name} family, kind", kind, kinds)
+    limits, hidden = options.pop("limits", None), options.pop("hidden", None)
+    sized = censored or (kind == "latent_mean" and family.counts)
+    rows = rows_asked(record, new, options, effects=predictor.effects, sized=sized, windowed=censored)
+    if new is not None:
+        predictor.check_levels(rows)
+    rule = _rule(record, kind, limits, hidden, len(rows)) if censored else Limits()
+    window = kernel_window(family, rows.truncation) if censored else None
+    averaged = predictor.effects == "averaged"
+    return rows, Quantity(kind, predictor.family, rows.size, window, rule, averaged)
+
+
+def _rule(record: Record, kind: str, limits: object, hidden: object, n: int) -> Limits:
     if limits is None and hidden is None:
-        rule = fit.limits
+        rule = record.facts.limits
         if rule is None:
             raise ValueError(
                 f"{kind!r} depends on where values are censored, and the fitted rows follow no "
@@ -108,13 +75,13 @@ def _rule(fit: Fit, kind: str, limits: Any, hidden: Any, n: int) -> Limits:
                 "hidden=(lower, upper) for a suppressed range."
             )
     else:
-        floor, ceiling = kernel_pair(fit, (None, None) if limits is None else limits, "limits", n)
-        if (floor == ceiling).any():
+        floor, ceiling = _pair(record.family, (None, None) if limits is None else limits, "limits", n)
+        if np.any(floor == ceiling):
             raise ValueError("The two limits must differ. For one alone, make the other None.")
         rule = Limits(
-            floor if (floor > -np.inf).any() else None,
-            ceiling if (ceiling < np.inf).any() else None,
-            None if hidden is None else kernel_pair(fit, hidden, "hidden", n),
+            floor if np.any(floor > -np.inf) else None,
+            ceiling if np.any(ceiling < np.inf) else None,
+            None if hidden is None else _pair(record.family, hidden, "hidden", n),
         )
     if kind == "recorded_mean" and rule.hidden is not None:
         raise ValueError(
@@ -124,75 +91,36 @@ def _rule(fit: Fit, kind: str, limits: Any, hidden: Any, n: int) -> Limits:
     return rule
 
 
-def _p_censored(law: Distribution, limits: Limits) -> Any:
-    ranges = limits.censored(law.family.counts)
-    total = sum((exp(law.log_mass(*ends) - law.log_total) for ends in ranges), 0.0 * law.eta)
-    return replaced(total, value_of(total) > 1, 1.0)
-
-
-def _recorded_mean(law: Distribution, limits: Limits) -> Any:
-    log_mass, mean = law.log_mass_and_mean(*limits.between(law.family.counts))
-    total = exp(log_mass - law.log_total) * mean
-    for ends, limit in limits.tails():
-        recorded = np.where(np.isfinite(limit), from_kernel_scale(law.family, limit), 0)
-        if recorded.any():
-            total = total + exp(law.log_mass(*ends) - law.log_total) * recorded
-    return total
-
-
-def _mean_if_uncensored(law: Distribution, limits: Limits) -> Any:
-    parts = [law.log_mass_and_mean(*ends) for ends in limits.shown(law.family.counts)]
-    (log_mass, mean), (other_log_mass, other_mean) = parts[0], parts[-1]
-    if len(parts) > 1:
-        log_odds = other_log_mass - log_mass
-        mean = expit(-1.0 * log_odds) * mean + expit(log_odds) * other_mean
-    never = np.maximum(value_of(log_mass), value_of(other_log_mass)) == -np.inf
-    return replaced(mean, never, np.nan)
-
-
-def predict(fit: Fit, new: Any, kind: str, level: float | None, options: dict[str, Any]) -> Any:
-    quantity, predictors = Quantity.asked(fit, new, kind, options), fit.predictors
-    reach = None if level is None else normal_quantile(level)
-
-    def block(rows: slice) -> tuple[Floats, ...]:
-        part = quantity.take(rows)
-        eta, log_scale = predictors.at(part.cases)
-        if reach is None:
-            return (part(eta, log_scale),)
-        covariance = predictors.covariance(part.cases, part.uses_scale)
-        return _with_interval(part, eta, log_scale, covariance, reach)
-
-    cases = quantity.cases
-    columns = by_row(fit, len(cases), 1 if reach is None else 4, block)
-    if quantity.on_boundary:
-        columns[1:] = np.nan
-    return (
-        cases.labelled(columns[0], kind) if reach is None else estimate_frame(columns, cases.index)
-    )
+def _pair(family: Family, pair: object, name: str, n: int) -> Range:
+    """A user's (lower, upper), where None is an open end, on the kernels' scale."""
+    if not isinstance(pair, (tuple, list)) or len(pair) != 2:
+        raise ValueError(f"{name} must be a pair (lower, upper), with None for an open end.")
+    ends = [as_column(absent if end is None else end, name, n) for end, absent in zip(pair, (-np.inf, np.inf), strict=True)]
+    lower, upper = (end if np.ndim(given) or not n else end[0] for end, given in zip(ends, pair, strict=True))
+    if not np.all(ordered := lower <= upper):
+        message = f"{name} has lower above upper, or a NaN, in {ROWS}."
+        raise DataError(message, np.argmin(ordered), option=name)
+    return family.to_kernel_scale(lower), family.to_kernel_scale(upper)
 
 
 def _with_interval(
-    quantity: Quantity, eta: Floats, log_scale: Any, covariance: tuple[Any, ...], reach: float
+    predictor: Predictor, rows: ModelData, quantity: Quantity, level: float
 ) -> tuple[Floats, ...]:
-    """The ends are the quantity's values `reach` errors away, in the direction that moves it most.
+    """The ends are the quantity's values some errors away, in the direction that moves it most.
 
     So they are values that it can take, and for a function of eta alone they are those at the ends
     of eta's own interval.
     """
-    found: Dual = quantity(eta, log_scale, slopes=True)
-    of_eta, between, of_scale = covariance
-    if quantity.uses_scale:
-        # Slopes are scaled first, since their squares underflow far sooner than they do.
-        length = np.abs(found.slope).sum(axis=0)
-        a, b = np.where(length > 0, found.slope / length, [[1], [0]])
-        towards_eta, towards_scale = of_eta * a + between * b, between * a + of_scale * b
-        spread = np.sqrt(np.maximum(a * towards_eta + b * towards_scale, 1e-300))
-        se, step = length * spread, reach / spread
-        by_eta, by_scale = step * towards_eta, step * towards_scale
-        ends = [quantity(eta + s * by_eta, log_scale + s * by_scale) for s in (-1, 1)]
-    else:
-        spread = np.sqrt(np.maximum(of_eta, 0))
-        se, step = np.abs(found.slope[0]) * spread, reach * spread
-        ends = [quantity(eta - step, None), quantity(eta + step, None)]
-    value = found.value
-    return value, se, np.minimum(np.minimum(*ends), value), np.maximum(np.maximum(*ends), value)
+    at = predictor.at(rows)
+    value, slopes = quantity.slopes(at)
+    # Slopes are scaled first, since their squares underflow far sooner than they do.
+    length = np.abs(slopes).sum(axis=0)
+    direction = np.where(length > 0, slopes / length, np.eye(len(slopes), 1))
+    spread, regressions, shifts = predictor.error(rows, direction)
+    reach = spread.reach(level)
+    ends = [
+        quantity([x + shift + side * rate for x, shift, rate in zip(at, shifts, regressions, strict=False)])
+        for side in (-reach, reach)
+    ]
+    lower, upper = np.minimum(np.minimum(*ends), value), np.maximum(np.maximum(*ends), value)
+    return value, length * spread.se, lower, upper

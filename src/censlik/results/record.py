@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._arrays import Floats
 from .._cached import cached_property
-from ..data import ModelData
+from ..data import ModelData, RandomTerm
 from ..families import Family
-from ..fitting.borrowed import Borrowed
-from ..fitting.data import Data, LocalData
+from ..fitting.inference import Inference
 from ..fitting.objective import LogPrior
-from ..fitting.outcomes import Solution
+from ..fitting.optimum import Optimum
+from ..fitting.passes import LocalProblems, Problems
 from ..fitting.solver import solve
 from ..fitting.status import Status
 from ..fitting.surface import Surface
-from .facts import RowFacts
+from .facts import RowFacts, require_unchanged
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ..formula.encoder import Encoder
+    from ..mixed.effects import RandomEffects
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -38,32 +39,33 @@ class Record:
     loglik: float
     iterations: int
     status: str
-    cov: Floats
-    cov_type: str
+    inference: Inference
     prior: LogPrior | None
     formula: Encoder | None
     notes: list[str]
     labelled: bool  # whether the user named the coefficients, and so gets pandas objects
     facts: RowFacts
-    data: Data | None = None
-    solution: Solution | None = None  # only spares `surface` from solving again
-    borrowed: Borrowed | None = None
+    mixed: RandomEffects | None = None
+    terms: tuple[RandomTerm, ...] = ()  # with their levels, and no rows
+    data: Problems | None = None
+    solution: Optimum | None = None  # only spares `surface` from solving again
 
     @classmethod
     def of(
         cls,
-        data: Data,
-        solution: Solution,
+        data: Problems,
+        solution: Optimum,
         *,
         names: list[str],
         labelled: bool,
         prior: LogPrior | None,
-        cov_type: str,
         notes: list[str],
         formula: Encoder | None,
+        mixed: RandomEffects | None = None,
+        cov_type: object = None,
     ) -> Record:
         """The record of a problem that the solver has solved."""
-        borrowed = Borrowed(data) if isinstance(data, LocalData) else None
+        terms = () if mixed is None else data.model.take(np.arange(0)).random
         return cls(
             family=data.family,
             names=names,
@@ -72,31 +74,47 @@ class Record:
             loglik=float(solution.loglik[0]),
             iterations=int(solution.iterations[0]),
             status=Status(solution.status[0]).label,
-            cov=solution.cov[0],
-            cov_type=cov_type,
+            inference=solution.inference[0],
             prior=prior,
             formula=formula,
             notes=notes,
             labelled=labelled,
-            facts=RowFacts(data, borrowed.check if borrowed else bool),
+            facts=RowFacts(data),
+            mixed=mixed,
+            terms=tuple(replace(term, neighbours=None) for term in terms),
             data=data,
             solution=solution,
-            borrowed=borrowed,
         )
+
+    @property
+    def cov(self) -> Floats:
+        return self.inference.cov
+
+    @property
+    def cov_type(self) -> str:
+        return self.inference.cov_type
+
+    @property
+    def threads(self) -> int | None:
+        return self.data.threads if isinstance(self.data, LocalProblems) else None
+
+    @property
+    def parameters(self) -> int:
+        """How many were estimated, the random effects' variances included."""
+        return len(self.names) + (0 if self.mixed is None else len(self.mixed.names))
 
     def rows(self, what: str) -> ModelData:
         """The fitted rows, in this process's memory. `what` says what they are needed for."""
         return self.require_rows(what).model
 
-    def require_rows(self, what: str) -> Data:
+    def require_rows(self, what: str) -> Problems:
         """The fitted rows wherever they lie, unless they are gone or have been written to."""
         if self.data is None:
             raise ValueError(
                 f"{what} needs the fitted rows, and this fit was saved without them. Fit again, or "
                 "save with rows=True. Estimates, tests and predictions for new data need no rows."
             )
-        if self.borrowed is not None:
-            self.borrowed.check()
+        require_unchanged(self.data)
         return self.data
 
     def require_likelihood(self, what: str) -> None:
@@ -106,9 +124,14 @@ class Record:
                 "Use the robust errors: conf_int(), contrast() and test()."
             )
 
+    def require_fixed(self, what: str) -> None:
+        if self.mixed is not None:
+            raise ValueError(f"{what} is not available for a model with random effects.")
+
     @cached_property
     def surface(self) -> Surface:
         """The objective around the estimates. Call `require_rows` before each use."""
+        self.require_fixed("A profile likelihood")
         assert self.data is not None
         solution = self.solution or solve(self.data, self.prior, False)
         return Surface(self.data, solution.coordinates, self.prior, solution.theta[0])

@@ -2,38 +2,40 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
 from .._arrays import Floats
 from ..likelihood import Likelihood
-from .blocks import by_row, pick
-from .cases import fitted_cases
-from .distribution import Distribution, from_kernel_scale
+from .blocks import by_row
+from .distribution import Distribution, PerRow, Seed, open_uniforms, pick
 from .estimates import check_choice
-from .sampling import open_uniforms
+from .predictor import Predictor
+from .rows import labelled
 
 if TYPE_CHECKING:
-    from .fit import Fit
+    import pandas as pd
+
+ResidualKind = Literal["deviance", "quantile", "response"]
 
 _NEGLIGIBLE_GAIN = 1e-14
 _MOST_STEPS = 200
 
 
-def residuals(fit: Fit, kind: str, seed: Any) -> Any:
-    check_choice("kind", kind, ("deviance", "quantile", "response"))
-    cases, likelihood, predictors = fitted_cases(fit), fit.model.likelihood, fit.predictors
-    shares = open_uniforms(np.random.default_rng(seed), len(cases)) if kind == "quantile" else None
+def residuals(predictor: Predictor, kind: ResidualKind, seed: Seed) -> Floats | pd.Series:
+    check_choice("kind", kind, get_args(ResidualKind))
+    rows = predictor.record.rows("residuals()")
+    shares = open_uniforms(np.random.default_rng(seed), len(rows)) if kind == "quantile" else None
 
-    def block(rows: slice) -> tuple[Floats]:
-        law = predictors.distribution(cases.take(rows))
-        lower, upper = likelihood.lower[rows], likelihood.upper[rows]
+    def block(part: slice) -> tuple[Floats]:
+        law = predictor.distribution(rows.take(part))
+        lower, upper = rows.likelihood.lower[part], rows.likelihood.upper[part]
         if shares is not None:
-            return (_quantile(law, shares[rows], lower, upper),)
+            return (_quantile(law, shares[part], lower, upper),)
         return ((_deviance if kind == "deviance" else _response)(law, lower, upper),)
 
-    return cases.labelled(by_row(fit, len(cases), 1, block)[0], kind)
+    return labelled(by_row(len(rows), 1, block, predictor.threads)[0], rows, kind)
 
 
 def _quantile(law: Distribution, shares: Floats, lower: Floats, upper: Floats) -> Floats:
@@ -45,7 +47,7 @@ def _quantile(law: Distribution, shares: Floats, lower: Floats, upper: Floats) -
 
 
 def _response(law: Distribution, lower: Floats, upper: Floats) -> Floats:
-    exact = from_kernel_scale(law.family, lower)
+    exact = law.family.from_kernel_scale(lower)
     value = np.where(lower == upper, exact, law.log_mass_and_mean(lower, upper)[1])
     expected = law.latent_mean if law.window is None else law.log_mass_and_mean(*law.window)[1]
     return value - expected
@@ -65,7 +67,7 @@ def _saturated(law: Distribution, likelihood: Likelihood) -> Floats:
     start = 0.5 * (lower + upper)
     if counts:
         start /= 1 if law.size is None else law.size
-        start = np.log(start / (1 - start) if law.family.name == "binomial" else start)
+        start = np.log(start / (1 - start) if law.family.bounded else start)
     # A range that reaches an end of the support does best as eta runs that way: it becomes
     # certain, unless the truncation says otherwise.
     open_ended = bottom | top
@@ -80,7 +82,7 @@ def _saturated(law: Distribution, likelihood: Likelihood) -> Floats:
     return best
 
 
-def _climb(likelihood: Likelihood, eta: Floats, log_scale: Any, counts: bool) -> Floats:
+def _climb(likelihood: Likelihood, eta: Floats, log_scale: PerRow | None, counts: bool) -> Floats:
     """Each row's own maximum, by Newton's steps within a shrinking bracket."""
     best, rows = np.empty(len(eta)), np.arange(len(eta))
     low, high = np.full(len(eta), -np.inf), np.full(len(eta), np.inf)

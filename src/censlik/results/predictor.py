@@ -1,0 +1,203 @@
+"""Eta and log_scale of any rows, with their sampling error and their draws."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Literal, NamedTuple, get_args
+
+import numpy as np
+
+from .._arrays import Design, Floats, dense
+from .._cached import cached_property
+from ..data import ModelData
+from ..errors import ROWS, DataError
+from ..families import find_family
+from ..fitting.inference import Inference, Spread
+from ..fitting.sandwich import sparse_row_products
+from .distribution import Distribution, PerRow, kernel_window
+from .estimates import check_choice
+from .record import Record
+
+Effects = Literal["fitted", "zero", "averaged"]
+
+
+class Linear(NamedTuple):
+    """What a row's distribution depends on."""
+
+    eta: Floats
+    log_scale: PerRow = 0.0  # 0 in a family that has none
+    sd: PerRow = 0.0  # of the random effects, if they are to be averaged over
+
+
+class _Jacobian(NamedTuple):
+    """Of one field of `Linear`, in a block of the parameters. One row may stand for all."""
+
+    design: Design
+    block: slice
+
+
+class Predictor:
+    """A fit's linear predictors. Its parameters are the coefficients, then any variances.
+
+    At the Poisson limit the family is the Poisson, and the scale's coefficients play no part.
+    """
+
+    def __init__(self, record: Record, effects: Effects = "fitted") -> None:
+        check_choice("effects", effects, get_args(Effects))
+        self.record, self.threads, self.p = record, record.threads, record.p
+        at_limit = not np.isfinite(record.params[self.p :]).all()
+        self.family = find_family("poisson") if at_limit else record.family
+        self.mean, self.scale = slice(0, self.p), slice(self.p, self.p if at_limit else len(record.names))
+        self.effects = "zero" if record.mixed is None else effects
+
+    @cached_property
+    def inference(self) -> Inference:
+        if self.effects == "zero":
+            return self.record.inference
+        return _with_variances(self.record.inference, self.record.mixed.cov)
+
+    @property
+    def size(self) -> int:
+        """The number of parameters."""
+        return len(self.inference.estimated)
+
+    def check_levels(self, rows: ModelData) -> None:
+        """Refuse rows of a group that has no fitted effect."""
+        if self.effects != "fitted":
+            return
+        for term, unseen in zip(rows.random, self.record.mixed.unseen(rows.random), strict=True):
+            with rows.labels.locating():
+                if unseen.any():
+                    raise DataError(
+                        f"The fit has no effect for the level of {term.name} in {ROWS}. Give a "
+                        'level that was fitted, or effects="averaged" for the average over groups, '
+                        'or effects="zero" for a typical one.',
+                        np.flatnonzero(unseen),
+                        option="effects",
+                    )
+
+    def at(self, rows: ModelData, params: Floats | None = None) -> Linear:
+        """At the estimates. For a stack of other `params`, the fields have a leading axis."""
+        points = self.record.params if params is None else params.T
+        eta, log_scale = (rows.X @ points[self.mean]).T, 0.0
+        if rows.offset is not None:
+            eta += rows.offset
+        if self.family.scale_name is not None and rows.scale is not None:
+            log_scale = (rows.scale @ points[self.scale]).T
+        elif self.family.scale_name is not None:
+            log_scale = points[self.p] if points.ndim == 1 else points[self.p, :, None]
+        if self.effects == "fitted":
+            eta += self.record.mixed.mean(rows.random)
+        elif self.effects == "averaged":
+            return Linear(eta, log_scale, np.sqrt(self.record.mixed.spread(rows.random)[0]))
+        return Linear(eta, log_scale)
+
+    def distribution(self, rows: ModelData) -> Distribution:
+        eta, log_scale, _ = self.at(rows)
+        window = kernel_window(self.family, rows.truncation)
+        return Distribution(self.family, eta, log_scale, rows.size, window)
+
+    def draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """Coefficients from their normal approximation, (count, coefficients)."""
+        root = self.record.inference.root
+        return self.record.params + rng.standard_normal((count, len(root))) @ root
+
+    def gradient(self, rows: ModelData, slopes: Floats) -> Floats:
+        """In the parameters, of a sum over rows with `slopes` (width, ..., rows) in `Linear`."""
+        gradient = np.zeros((*slopes.shape[1:-1], self.size))
+        for slope, (design, block) in zip(slopes, self._jacobians(rows, len(slopes))[0], strict=True):
+            shared = design.shape[0] < len(rows)
+            gradient[..., block] += (slope.sum(axis=-1, keepdims=True) if shared else slope) @ design
+        return gradient
+
+    def error(self, rows: ModelData, slopes: Floats) -> tuple[Spread, list[PerRow], list[PerRow]]:
+        """The error of a function of each row that has `slopes` (width, rows) in `Linear`.
+
+        With it come each field's regression on that function, and the shift for its bias.
+        """
+        jacobians, conditional = self._jacobians(rows, len(slopes))
+        inference, basis = self.inference, self.inference.basis
+        shifts = [design @ inference.shift[block] for design, block in jacobians]
+        if basis is not None:
+            jacobians = [_Jacobian(design @ basis[block, block].T, block) for design, block in jacobians]
+
+        def with_function(V: Floats) -> list[PerRow]:
+            """Each field's covariance with the function, if the parameters' were V."""
+            sums: list[PerRow] = [0.0] * len(slopes)
+            for i, (A, own) in enumerate(jacobians):
+                for j, (B, other) in enumerate(jacobians[: i + 1]):
+                    product = _row_products(A, V[own, other], B)
+                    sums[i] += product * slopes[j]
+                    if j < i:
+                        sums[j] += product * slopes[i]
+            return sums
+
+        def variance(covariances: list[PerRow]) -> Floats:
+            return sum(slope * each for slope, each in zip(slopes, covariances, strict=True))
+
+        covariances = with_function(inference.sampling)
+        spread = inference.spread_by(
+            lambda V: variance(covariances if V is inference.sampling else with_function(V))
+        )
+        if conditional is not None:
+            covariances[0] += conditional * slopes[0]
+            se, t_se = (np.sqrt(s * s + conditional * slopes[0] ** 2) for s in spread[:2])
+            spread = Spread(se, t_se, np.fmin(spread.df * (t_se / spread.t_se) ** 4, inference.df))
+        total = np.maximum(spread.se**2, 1e-300)
+        return spread, [covariance / total for covariance in covariances], shifts
+
+    def variances(self, rows: ModelData) -> tuple[Floats, Floats]:
+        """Each row's variances of eta and of log_scale, given any random effects' errors."""
+        (of_eta, of_scale), basis = self._jacobians(rows, 2)[0], self.inference.basis
+        found = []
+        for design, block in (of_eta, of_scale):
+            own = design if basis is None else design @ basis[block, block].T
+            found.append(_row_products(own, self.inference.sampling[block, block], own))
+        return found[0], found[1]
+
+    def _jacobians(self, rows: ModelData, width: int) -> tuple[list[_Jacobian], Floats | None]:
+        """Also the variance of fitted random effects, given the parameters."""
+        constant = rows.scale is None or self.family.scale_name is None
+        scale = np.ones((1, self.scale.stop - self.p)) if constant else rows.scale
+        found, conditional = [_Jacobian(rows.X, self.mean), _Jacobian(scale, self.scale)], None
+        if self.effects == "fitted":
+            _, conditional, slopes = self.record.mixed.fitted(rows.random)
+            slopes[:, self.mean] += dense(rows.X)
+            found[0] = _Jacobian(slopes, slice(None))
+        elif width == 3:
+            variance, slopes = self.record.mixed.spread(rows.random)
+            twice_sd = 2 * np.sqrt(np.maximum(variance, 1e-300))
+            found.append(_Jacobian(slopes / twice_sd[:, None], slice(None)))
+        return found[:width], conditional
+
+
+def _with_variances(inference: Inference, cov: Floats) -> Inference:
+    """Extended from the coefficients to the random effects' variances; `cov` is that of all."""
+    size, extra = len(inference.estimated), len(cov) - len(inference.estimated)
+    between, basis = np.nan_to_num(cov[:size, size:]), inference.basis
+    if basis is not None:
+        between = np.linalg.solve(basis.T, between)
+        basis = np.block([[basis, np.zeros_like(between)], [np.zeros_like(between).T, np.eye(extra)]])
+    sampling, adjusted = (
+        None if V is None else np.block([[V, between], [between.T, cov[size:, size:]]])
+        for V in (inference.sampling, inference.adjusted)
+    )
+    slopes = inference.slopes
+    return replace(
+        inference,
+        sampling=sampling,
+        adjusted=adjusted,
+        basis=basis,
+        slopes=None if slopes is None else np.pad(slopes, [(0, 0), (0, extra), (0, extra)]),
+        estimated=np.append(inference.estimated, np.ones(extra, bool)),
+        shift=np.append(inference.shift, np.zeros(extra)),
+    )
+
+
+def _row_products(A: Design, V: Floats, B: Design) -> Floats:
+    """``a V b`` for each row of A and that of B. Either may have one row for all."""
+    if isinstance(A, np.ndarray) and (len(A) < B.shape[0] or not isinstance(B, np.ndarray)):
+        A, V, B = B, V.T, A
+    if not isinstance(B, np.ndarray):
+        return sparse_row_products(A, V, B)
+    return A @ (V @ B[0]) if len(B) == 1 else np.einsum("ij,ij->i", A @ V, B)
