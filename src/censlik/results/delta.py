@@ -2,36 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
 from .estimates import Estimate
-from .functions import Function
-
-if TYPE_CHECKING:
-    from .fit import Fit
+from .functions import Function, OfCoefficients
+from .record import Record
 
 # Steps, in standard errors. A badly conditioned design's coefficients carry more rounding.
 _STEP, _ROUGH_STEP = 1e-4, 3e-3
 
 
-def delta(fit: Fit, function: Callable[[Any], Any], level: float) -> Estimate:
-    params, predictors = fit._solution.params[0], fit.predictors
-    size, evaluate = len(predictors.theta), Function(function, fit.names)
+def delta(record: Record, function: OfCoefficients, level: float) -> Estimate:
+    params, inference = record.params, record.inference
+    evaluate = Function(function, record.names)
     estimate = evaluate(params[None])[0]
-    # Along the rows of the covariance's root, the squared slopes add up to the variance.
-    step = _ROUGH_STEP if predictors.internal else _STEP
-    shifts = np.zeros((size, len(params)))
-    shifts[:, :size] = predictors.to_user(step * predictors.root)
-    values = evaluate(np.vstack([params + shifts, params - shifts]))
+    variances = inference.sampling.diagonal()
+    if inference.blind is not None:  # where a robust variance is 0, the model's is not
+        variances = variances + np.abs(inference.blind.diagonal())
+    step = _STEP if inference.basis is None else _ROUGH_STEP
+    lengths = step * np.sqrt(np.where(variances > 0, variances, 1))
+    steps = np.diag(lengths * inference.estimated)
+    steps = steps if inference.basis is None else steps @ inference.basis
+    steps = np.vstack([steps, step * inference.shift])
+    ahead, behind = np.split(evaluate(np.vstack([params + steps, params - steps])), 2)
+    known = np.isfinite(estimate)
+    if not inference.estimated.all():  # alpha is on its boundary: what depends on it has no error
+        known &= evaluate(np.where(inference.estimated, params, -0.7)[None])[0] == estimate
     with np.errstate(invalid="ignore"):
-        variance = (((values[:size] - values[size:]) / (2 * step)) ** 2).sum(axis=0)
-    if size < len(params):  # alpha is on its boundary, so what depends on it has no error
-        moved = np.concatenate([params[:size], np.full(len(params) - size, -0.7)])
-        variance[evaluate(moved[None])[0] != estimate] = np.nan
-    estimate, se = estimate.reshape(evaluate.shape), np.sqrt(variance).reshape(evaluate.shape)
-    if estimate.ndim == 0:
-        return Estimate.wald(float(estimate), float(se), level)
-    return Estimate.wald(estimate, se, level)
+        slopes = (ahead - behind).T / (2 * np.append(lengths, step))
+        gradients, shift = slopes[:, :-1], slopes[:, -1]
+        spread = inference.spread_by(lambda V: ((gradients @ V) * gradients).sum(axis=1), known)
+        found = estimate, spread.se, *spread._replace(shift=shift).interval(estimate, level)
+    return Estimate(*(x.reshape(evaluate.shape) if evaluate.shape else x.item() for x in found))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arrays import Floats
 
@@ -18,7 +19,7 @@ class Coefficients(np.ndarray):
 
     _positions: dict[str, int]
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Floats:  # type: ignore[override]
         if isinstance(key, str):
             key = self._position(key)
         elif isinstance(key, list):
@@ -31,18 +32,20 @@ class Coefficients(np.ndarray):
             raise KeyError(f"There is no coefficient {name!r}. The names are: {known}.")
         return self._positions[name]
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    def __array_wrap__(
+        self, array: Floats, context: object = None, return_scalar: bool = False
+    ) -> Floats:  # type: ignore[override]
         if array.shape != self.shape:
             return array.view(np.ndarray)[()]
         named = array.view(Coefficients)
         named._positions = self._positions
         return named
 
-    def __array_finalize__(self, source: Any) -> None:
+    def __array_finalize__(self, source: object) -> None:
         same = getattr(source, "shape", None) == self.shape
         self._positions = getattr(source, "_positions", {}) if same else {}
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Floats:
         if name in ("iloc", "loc"):
             return self
         if name.startswith("_"):
@@ -54,6 +57,9 @@ class Coefficients(np.ndarray):
         return getattr(pd.Series(self.view(np.ndarray), list(self._positions)), name)
 
 
+OfCoefficients: TypeAlias = Callable[[Coefficients], ArrayLike]
+
+
 class Function:
     """Maps (k, P) coefficients to (k, outputs). `shape` is that of one result.
 
@@ -61,7 +67,7 @@ class Function:
     trusted only where it agrees with single calls at the extremes of its results.
     """
 
-    def __init__(self, function: Callable[[Any], Any], names: Sequence[str]) -> None:
+    def __init__(self, function: OfCoefficients, names: Sequence[str]) -> None:
         if not callable(function):
             raise TypeError(
                 f"function must be callable, such as lambda b: np.exp(b[0]), not {function!r}."

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._arrays import Floats
 from ..fitting.sums import Sums
 from .estimates import normal_quantile
+from .record import Record
 from .text import Printable, Report, number, percent
 
 if TYPE_CHECKING:
-    from .fit import Fit
+    from matplotlib.axes import Axes
 
 _FARTHEST = 1e6  # standard errors
 _BEYOND = 1e3  # stands for the root where the likelihood is 0 or cannot be evaluated
@@ -27,9 +28,22 @@ _BATCH_NUMBERS = 1 << 21
 
 @dataclass(repr=False, eq=False)
 class Profile(Printable):
-    """`deviance` is twice the log-likelihood lost with the coefficient at each of `values`.
+    """The profile likelihood of one coefficient.
 
-    With clusters it is divided by the coefficient's design effect.
+    Attributes
+    ----------
+    name : str
+    values, deviance : ndarray
+        Twice the log-likelihood that is lost with the coefficient at each value. With clusters it
+        is scaled down by as much as they widen the coefficient's default interval.
+    estimate, se, lower, upper, level : float
+        An end is infinite if the data set none.
+
+    Examples
+    --------
+    >>> curve = cl.fit([3, 5, 4, 8], family="poisson").profile("Intercept")
+    >>> round(curve.lower, 2), round(curve.upper, 2)
+    (1.14, 2.02)
     """
 
     name: str
@@ -42,11 +56,13 @@ class Profile(Printable):
     level: float
 
     def summary(self) -> Report:
+        """The interval, as a table."""
         cells = [[*map(number, (self.estimate, self.lower, self.upper))]]
         header = ["estimate", *percent(self.level)]
         return Report(["Profile-likelihood interval"], header, [self.name], cells)
 
-    def plot(self, ax: Any = None) -> Any:
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """Draw the curve and its interval, on `ax` or a new Matplotlib Axes, and return that."""
         from .plots.diagnostics import plot_profile
 
         return plot_profile(self, ax)
@@ -55,9 +71,9 @@ class Profile(Printable):
 class _Path:
     """The best fits with one coefficient held at ``origin + t * unit``."""
 
-    def __init__(self, fit: Fit, index: int, peak: float) -> None:
-        self.surface, self.index, self.peak = fit.surface, index, peak
-        mode, size = self.surface.mode, len(fit.names)
+    def __init__(self, record: Record, index: int, peak: float, level: float) -> None:
+        self.surface, self.index, self.peak = record.surface, index, peak
+        mode, size = self.surface.mode, len(record.names)
         self.rival_scale: Floats | None = None
         self.regular = len(mode) == size  # not at the Poisson limit
         if index >= len(mode):  # log alpha, from the Poisson limit
@@ -66,16 +82,16 @@ class _Path:
         else:
             self.normal = normal = self.surface.to_user(np.eye(len(mode)))[:, index]
             heading = self.surface.cov @ normal
-            self.origin, self.unit = fit._solution.params[0, index], math.sqrt(normal @ heading)
+            self.origin, self.unit = record.params[index], math.sqrt(normal @ heading)
             self.heading = heading / self.unit
             if len(mode) < size:
-                constant = fit._solution.coordinates.constant[0, len(mode) :]
-                start = np.append(fit.predictors.params, -2 * constant)
+                start = np.nan_to_num(record.params, neginf=-2, posinf=2)
                 self.rival_scale = self.surface.from_user(start[None])[0, len(mode) :]
         # Clusters inflate the deviance as they do the coefficient's variance.
         self.design_effect = 1.0
-        if fit.cov_type == "cluster" and index < len(self.surface.mode):
-            self.design_effect = fit._solution.cov[0, index, index] / self.unit**2
+        if record.inference.clusters is not None and index < len(self.surface.mode):
+            reach = record.inference.coefficients.reach(level)[index]
+            self.design_effect = (reach / normal_quantile(level) / self.unit) ** 2
         self.solved = {0.0: mode}
         self.roots = {0.0: 0.0}
 
@@ -167,21 +183,24 @@ def _newton_ends(paths: list[_Path], reach: float) -> Floats:
     return found.reshape(-1, 2)
 
 
-def _paths(fit: Fit, indices: Any) -> Iterator[_Path]:
-    fit.require_likelihood("A profile likelihood")
-    fit.require_rows()
-    peak = float(fit.surface.value(fit.surface.mode[None])[0])
-    return (_Path(fit, j, peak) for j in indices)
+def _paths(record: Record, indices: Iterable[int], level: float) -> Iterator[_Path]:
+    record.require_likelihood("A profile likelihood")
+    record.require_rows("A profile likelihood")
+    peak = float(record.surface.value(record.surface.mode[None])[0])
+    return (_Path(record, j, peak, level) for j in indices)
 
 
-def _meaningful(fit: Fit) -> int:
-    """How many coefficients have a profile: at the Poisson limit, a scale model's terms do not."""
-    return len(fit.surface.mode) if fit._data.modelled_scale else len(fit.names)
+def _meaningful(record: Record) -> list[int]:
+    """The coefficients that have a profile: those with an error, and a lone alpha of 0."""
+    known = ~np.isnan(record.inference.se)
+    if not record.facts.modelled_scale:
+        known |= ~record.inference.estimated
+    return np.flatnonzero(known).tolist()
 
 
-def profile_intervals(fit: Fit, level: float) -> Floats:
-    reach, intervals = normal_quantile(level), np.full((len(fit.names), 2), np.nan)
-    paths = _paths(fit, range(_meaningful(fit)))
+def profile_intervals(record: Record, level: float) -> Floats:
+    reach, intervals = normal_quantile(level), np.full((len(record.names), 2), np.nan)
+    paths = _paths(record, _meaningful(record), level)
     while batch := list(islice(paths, max(1, _BATCH_NUMBERS // len(intervals) ** 2))):
         with np.errstate(all="ignore"):
             known = _newton_ends(batch, reach)
@@ -190,16 +209,17 @@ def profile_intervals(fit: Fit, level: float) -> Floats:
     return intervals
 
 
-def profile(fit: Fit, index: int, level: float, points: int) -> Profile:
+def profile(record: Record, index: int, level: float, points: int) -> Profile:
     if not hasattr(points, "__index__") or points < 2:
         raise ValueError(f"points must be a whole number of at least 2, not {points!r}.")
-    if index >= _meaningful(fit):
-        raise ValueError(f"Alpha is 0, so {fit.names[index]} has no profile.")
-    reach, (path,) = normal_quantile(level), _paths(fit, [index])
+    if index not in _meaningful(record):
+        cause = "The clusters give no error" if record.inference.estimated[index] else "Alpha is 0"
+        raise ValueError(f"{cause}, so {record.names[index]} has no profile.")
+    reach, (path,) = normal_quantile(level), _paths(record, [index], level)
     with np.errstate(all="ignore"):
         (known,) = _newton_ends([path], reach)
     ends = path.ends(reach, known)
-    estimate, se = fit._solution.params[0, index], math.sqrt(fit._solution.cov[0, index, index])
+    estimate, se = record.params[index], float(record.inference.se[index])
     if math.isinf(estimate):
         top = min(ends[1], 3.0)
         grid = top + np.linspace(-5, 0.5, points) / path.unit
@@ -209,4 +229,4 @@ def profile(fit: Fit, index: int, level: float, points: int) -> Profile:
     deviance = path.curve(grid.tolist(), together=bool(np.isfinite(known).all()))
     lower, upper = (path.origin + path.unit * ends).tolist()
     values = path.origin + path.unit * grid
-    return Profile(fit.names[index], values, deviance, float(estimate), se, lower, upper, level)
+    return Profile(record.names[index], values, deviance, float(estimate), se, lower, upper, level)

@@ -3,112 +3,156 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 import numpy as np
 
 from .._arrays import Floats
+from ..wording import listing, option, truncation_option
+from .inference import Method, coefficient_spread, coefficient_table, exponentiated, ratio_name
+from .likelihood_ratio import aic, bic
+from .record import Record
 from .text import Report, number, percent
 
-if TYPE_CHECKING:
-    from .fit import Fit
-
-_RATIOS = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": "rate ratio"}
 _CENSORING = {"left": "left-censored", "right": "right-censored", "interval": "in a range"}
 
 
-def ratio_name(fit: Fit) -> str:
-    """What the exponential of a coefficient is."""
-    name = "median ratio" if fit.family.name == "lognormal" else _RATIOS.get(fit.family.link)
-    if name is None:
-        raise ValueError(
-            f"With the {fit.family.link} link, exp(coefficient) is not a ratio of anything. "
-            "Ratios need a log, logit or cloglog link, or the lognormal family."
-        )
-    return name
-
-
-def coefficient_table(fit: Fit, level: float, method: str) -> Floats:
-    """Estimates, errors, lower ends and upper ends, as four rows."""
-    params, se = fit._solution.params[0], np.sqrt(fit._solution.cov[0].diagonal())
-    return np.vstack([params, se, fit._intervals(level, method).T])
-
-
-def exponentiated(table: Floats) -> Floats:
-    with np.errstate(over="ignore", invalid="ignore"):
-        natural = np.exp(table)
-        natural[1] = natural[0] * table[1]
-    return natural
-
-
-def summary(fit: Fit, level: float, ratios: bool, method: str) -> Report:
-    first = ratio_name(fit) if ratios else "estimate"
-    table, p = coefficient_table(fit, level, method), fit._data.shape[0]
-    natural, scale_name = exponentiated(table), str(fit.family.scale_name)
+def summary(record: Record, level: float, ratios: bool, method: Method) -> Report:
+    first = ratio_name(record.family) if ratios else "estimate"
+    table, inference = coefficient_table(record, level, method), record.inference
+    spread, scale_name = coefficient_spread(inference, method), record.family.scale_name
+    table[1, np.isnan(spread.t_se)] = np.nan
+    # Where the jackknife's errors differ from the sandwich's, so would the reader's own t.
+    jackknife = inference.cov_type in ("robust", "cluster") and method == "t"
+    table = np.vstack([table, spread.statistic(record.params), spread.t_se])
+    natural = exponentiated(table)
+    natural[6] *= natural[0]
     labels, cells = [], []
 
-    def add(label: str, values: Floats, z: float = math.nan) -> None:
-        estimate, se, lower, upper = map(number, values.tolist())
-        test = ["", ""] if math.isnan(z) else [f"{z:.2f}", _p_value(z)]
+    def add(label: str, values: Floats, tested: bool = True) -> None:
+        estimate, se, lower, upper, _, _, t_se = map(number, values.tolist())
+        p_value, statistic = values[4:6].tolist()
+        shown = tested and not math.isnan(p_value)
+        test = [f"{statistic:.2f}", _p_value(p_value)] if shown else ["", ""]
         labels.append(label)
-        cells.append([estimate, se, *test, lower, upper])
+        cells.append([estimate, se, *[t_se] * jackknife, *test, lower, upper])
 
-    with np.errstate(all="ignore"):
-        scores = (table[0] / table[1]).tolist()
-    for j, name in enumerate(fit.names):
-        if j < p:
-            add(name, (natural if ratios else table)[:, j], scores[j])
+    for j, name in enumerate(record.names):
+        if j < record.p:
+            add(name, (natural if ratios else table)[:, j])
         elif not ratios:  # that sigma or alpha is 1 is no hypothesis of interest
-            add(name, table[:, j], math.nan if name == scale_name else scores[j])
-    for j, name in enumerate(fit.names[p:], p):
+            add(name, table[:, j], name != scale_name)
+    for j, name in enumerate(record.names[record.p :], record.p):
         if name == scale_name:
-            add(name.removeprefix("log_"), natural[:, j])
+            add(name.removeprefix("log_"), natural[:, j], False)
         elif ratios:
-            add(name.removeprefix("log_").replace(":", " ratio:", 1), natural[:, j], scores[j])
-    header = [first, "std. error", "z", "p", *percent(level)]
-    return Report(_title(fit), header, labels, cells, _notes(fit, ratios, method))
+            add(name.removeprefix("log_").replace(":", " ratio:", 1), natural[:, j])
+    letter = "z" if np.isinf(spread.df).all() else "t"
+    header = [first, "std. error", *["jackknife"] * jackknife, letter, "p", *percent(level)]
+    notes = [*_error_notes(record, method), *_model_notes(record, ratios), *record.notes]
+    return Report(_title(record), header, labels, cells, notes)
 
 
-def _p_value(z: float) -> str:
-    p = math.erfc(abs(z) / math.sqrt(2))
+def _p_value(p: float) -> str:
     return "<0.0001" if p < 1e-4 else f"{p:.4f}"
 
 
-def _title(fit: Fit) -> list[str]:
-    family, data = fit.family, fit._data
+def _title(record: Record) -> list[str]:
+    family, facts = record.family, record.facts
     link = "" if family.link == "identity" else f", {family.link} link"
-    kinds = (f"{_count(n)} {_CENSORING.get(kind, kind)}" for kind, n in fit.censoring.items() if n)
-    if data.sampled:
-        fitness = f"Weighted pseudo-log-likelihood {fit.loglik:.4f}"
-    else:
-        fitness = f"Log-likelihood {fit.loglik:.4f}, AIC {fit.aic:.2f}, BIC {fit.bic:.2f}"
+    counted = facts.censoring.items()
+    kinds = (f"{_count(n)} {_CENSORING.get(kind, kind)}" for kind, n in counted if n)
+    fitness = f"Weighted pseudo-log-likelihood {record.loglik:.4f}"
+    if not facts.sampled:
+        fitness = (
+            f"Log-likelihood {record.loglik:.4f}, AIC {aic(record):.2f}, BIC {bic(record):.2f}"
+        )
+    response = record.formula and record.formula.response
     return [
         f"Censored {family.name.replace('_', ' ')} regression{link}"
-        + (", truncated" if data.truncated else "")
-        + (f": {fit.encoder.response}" if fit.encoder else ""),
-        f"{_count(fit.nobs)} observations: {', '.join(kinds)}",
+        + (f": {response}" if response else ""),
+        f"{_count(facts.nobs)} observations: {', '.join(kinds)}",
+        *([_truncation(record)] if facts.truncated else []),
         fitness,
     ]
+
+
+def _truncation(record: Record) -> str:
+    window = record.facts.common["truncation"]
+    if not isinstance(window, list):
+        return "Rows are truncated, each to a window of its own"
+    (start, stop), family = window, record.family
+    least = 0 if family.counts or family.logged else -math.inf
+    ends = [f"at least {start:.10g}"] * (start > least) + [f"at most {stop:.10g}"] * (
+        stop < math.inf
+    )
+    return f"Rows are truncated: only values of {' and '.join(ends) or 'any size'} are recorded"
 
 
 def _count(n: float) -> str:
     return f"{n:,.2f}".removesuffix(".00")
 
 
-def _notes(fit: Fit, ratios: bool, method: str) -> list[str]:
-    notes = []
-    if fit.status == "poisson_limit":
-        notes.append("The data show no overdispersion: alpha is 0, and this is the Poisson fit.")
-    if fit.cov_type == "cluster":
-        notes.append(f"Standard errors are cluster-robust, from {fit._data.clusters:,} clusters.")
-    elif fit.cov_type == "robust":
-        notes.append("Standard errors are robust (HC0).")
+def _error_notes(record: Record, method: Method) -> Iterator[str]:
+    inference, kind = record.inference, record.inference.cov_type
+    if kind == "robust":
+        yield "Standard errors are robust (HC0)."
+    elif kind != "observed":
+        units = "" if inference.clusters is None else f", from {inference.clusters:,} clusters"
+        yield (
+            f"Standard errors are cluster-robust{units}."
+            if kind == "cluster"
+            else f"Standard errors are linearised for the survey's strata{units}."
+        )
+    spread = coefficient_spread(inference, method)
+    reference = "the normal (Wald)"
+    known = np.broadcast_to(spread.df, spread.se.shape)[: record.p]
+    if np.isfinite(known).any():
+        low, high = (f"{df:,.1f}".removesuffix(".0") for df in (known.min(), known.max()))
+        reference = f"t on {low if low == high else f'{low} to {high}'} degrees of freedom"
+        if kind in ("robust", "cluster"):
+            reference = f"the jackknife and {reference}"
+        elif inference.adjusted is not None:
+            reference += " (Satterthwaite), with errors widened for the sample's size"
+        elif inference.inflation > 1.0001:
+            reference += f", with errors times {math.sqrt(inference.inflation):.4g}"
     if method == "profile":
-        remarks = {"robust": ", and are not robust", "cluster": ", adjusted for the clusters"}
-        robust = remarks.get(fit.cov_type, "")
-        notes.append(f"Intervals are from the profile likelihood{robust}.")
-    if fit.prior is not None:
-        notes.append("Estimates are the posterior mode. The log-likelihood leaves the prior out.")
-    if ratios and "Intercept" in fit.names:
-        notes.append(f"Intercept is the baseline {ratio_name(fit).split()[0]}, not a ratio.")
-    return [*notes, *fit.notes]
+        remarks = {"observed": "", "robust": ", and are not robust"}
+        yield (
+            "Intervals are from the profile likelihood"
+            f"{remarks.get(kind, ', adjusted for the clusters')}. Tests use {reference}."
+        )
+    else:
+        yield f"Intervals and tests use {reference}."
+    blank = np.flatnonzero(np.isnan(inference.coefficients.t_se) & inference.estimated)
+    if inference.clusters is not None and inference.df < 2:
+        yield "No error can be estimated from so few clusters."
+    elif len(blank):
+        yield (
+            f"No error can be estimated for {listing(record.names[j] for j in blank)}: "
+            f"each depends on a single {'row' if kind == 'robust' else 'cluster'}."
+        )
+
+
+def _model_notes(record: Record, ratios: bool) -> Iterator[str]:
+    if record.status == "poisson_limit":
+        yield "The data show no overdispersion: alpha is 0, and this is the Poisson fit."
+    misfit, family = record.facts.misfit, record.family
+    if misfit.dispersion and record.inference.cov_type == "observed":
+        remedy = option("cov", "robust")
+        if not family.bounded:
+            remedy = f"{option('family', 'negative_binomial')}, or {remedy}"
+        yield (
+            f"The data are overdispersed: they vary {number(float(f'{misfit.dispersion:.2g}'))} "
+            f"times as much as a {family.name} allows, so these errors are too small. Use {remedy}."
+        )
+    if misfit.least:
+        yield (
+            f"No count is under {misfit.least:.0f}, where the fit expects {misfit.absent:,.0f} "
+            "rows. If the table leaves such rows out, fit with "
+            f"{truncation_option(int(misfit.least))}."
+        )
+    if record.prior is not None:
+        yield "Estimates are the posterior mode. The log-likelihood leaves the prior out."
+    if ratios and "Intercept" in record.names:
+        yield f"Intercept is the baseline {ratio_name(family).split()[0]}, not a ratio."

@@ -6,13 +6,16 @@ import math
 import unicodedata
 from collections.abc import Sequence
 from html import escape
-from typing import Any
+from typing import TypeAlias
+
+_Lines: TypeAlias = Sequence[str]
+_Parts: TypeAlias = tuple[_Lines, _Lines, _Lines, Sequence[_Lines], _Lines]
 
 
 class Report(str):
     """Lines, a table and notes. It is a string, which Jupyter shows as HTML."""
 
-    _parts: tuple[Any, ...]
+    _parts: _Parts
 
     def __new__(
         cls,
@@ -37,7 +40,7 @@ class Report(str):
         report._parts = title, header, labels, cells, notes
         return report
 
-    def __getnewargs__(self) -> tuple[Any, ...]:
+    def __getnewargs__(self) -> _Parts:  # type: ignore[override]
         return self._parts
 
     def __repr__(self) -> str:

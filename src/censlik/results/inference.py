@@ -1,0 +1,136 @@
+"""A fit's intervals, contrasts and tests."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from .._arrays import Floats
+from ..families import Family
+from ..fitting.inference import Inference, Spread
+from .estimates import check_choice, estimate_frame
+from .hypotheses import Contrasts, read_contrasts, read_test
+from .profile import profile_intervals
+from .record import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Method = Literal["t", "wald", "profile"]
+
+_RATIOS = {"logit": "odds ratio", "cloglog": "hazard ratio", "log": "rate ratio"}
+
+
+class JointTest(NamedTuple):
+    """A test that several contrasts are all 0.
+
+    Attributes
+    ----------
+    statistic : float
+        F. If `df_denominator` is infinite, ``df * statistic`` is Wald's chi-square.
+    df : int
+        The number of independent contrasts.
+    p_value : float
+    df_denominator : float
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"y": [1, 2, 4, 5, 7, 9], "g": list("aabbcc")})
+    >>> test = cl.fit("y ~ g", table, family="normal").test("g")
+    >>> round(test.statistic, 2), test.df, round(test.df_denominator)
+    (21.17, 2, 3)
+    """
+
+    statistic: float
+    df: int
+    p_value: float
+    df_denominator: float
+
+
+def coefficient_spread(inference: Inference, method: str) -> Spread:
+    se = inference.se
+    return Spread(se, se, np.array(np.inf)) if method == "wald" else inference.coefficients
+
+
+def intervals(record: Record, level: float, method: Method) -> Floats:
+    """(P, 2)."""
+    check_choice("method", method, get_args(Method))
+    if method == "profile":
+        return profile_intervals(record, level)
+    spread = coefficient_spread(record.inference, method)
+    return np.column_stack(spread.interval(record.params, level))
+
+
+def pvalues(record: Record, method: Method = "t") -> Floats:
+    return coefficient_spread(record.inference, method).p_value(record.params)
+
+
+def coefficient_table(record: Record, level: float, method: Method) -> Floats:
+    """Estimates, errors, lower ends, upper ends and p-values, as five rows."""
+    ends = intervals(record, level, method).T
+    return np.vstack([record.params, record.inference.se, ends, pvalues(record, method)])
+
+
+def coefficient_frame(record: Record, level: float, method: Method) -> pd.DataFrame:
+    return estimate_frame(coefficient_table(record, level, method), record.names)
+
+
+def ratio_frame(record: Record, level: float, method: Method) -> pd.DataFrame:
+    ratio_name(record.family)
+    table = exponentiated(coefficient_table(record, level, method))
+    return estimate_frame(table[:, : record.p], record.names[: record.p])
+
+
+def ratio_name(family: Family) -> str:
+    """What the exponential of a coefficient is."""
+    name = "median ratio" if family.logged else _RATIOS.get(family.link)
+    if name is None:
+        raise ValueError(
+            f"With the {family.link} link, exp(coefficient) is not a ratio of anything. "
+            "Ratios need a log, logit or cloglog link, or the lognormal family."
+        )
+    return name
+
+
+def exponentiated(table: Floats) -> Floats:
+    """A table's estimates, errors and ends on the natural scale. Any p-values stay."""
+    natural = table.copy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        natural[:4] = np.exp(table[:4])
+        natural[1] = natural[0] * table[1]
+    return natural
+
+
+def spread_table(estimates: Floats, spread: Spread, level: float) -> Floats:
+    """As `coefficient_table`, for any estimates."""
+    ends = spread.interval(estimates, level)
+    return np.stack([estimates, spread.se, *ends, spread.p_value(estimates)])
+
+
+def contrast(record: Record, contrasts: Contrasts, level: float) -> pd.DataFrame:
+    found = read_contrasts(contrasts, record.names)
+    spread = record.inference.spread(found.matrix)
+    return estimate_frame(spread_table(found.estimates(record.params), spread, level), found.labels)
+
+
+def joint_test(record: Record, tested: Contrasts) -> JointTest:
+    found, inference = read_test(tested, record.names, record.formula), record.inference
+    count = len(found.matrix)
+    statistic, df = inference.joint_test(found.matrix, found.estimates(record.params))
+    if np.isnan(statistic):
+        reason = "the data give no error for some of them"
+        if inference.clusters is not None and count > inference.df:
+            reason = f"the clusters give only {inference.df:.0f} degrees of freedom"
+        elif inference.clusters is not None:
+            reason = "a single cluster determines some of them, so they have no error"
+        raise ValueError(f"These contrasts ({count}) cannot be tested: {reason}.")
+    return JointTest(float(statistic), count, float(f_tail(statistic, count, df)), float(df))
+
+
+def f_tail(statistic: Floats, count: int | Floats, df: Floats) -> Floats:
+    from scipy.special import chdtrc, fdtrc
+
+    infinite = np.isinf(df)
+    finite = fdtrc(count, np.where(infinite, 1, df), statistic)
+    return np.where(infinite, chdtrc(count, count * statistic), finite)
