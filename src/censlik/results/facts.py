@@ -11,14 +11,16 @@ import numpy as np
 from .._arrays import Floats, dense
 from .._cached import cached_property
 from ..data import ModelData
+from ..errors import DataError
 from ..fitting.partition import Partition
 from ..fitting.passes import LocalProblems, Problems
 from .limits import Limits, common_limits, contradicts, limits_shown
+from .misfit import Misfit, find_misfit
 
 T = TypeVar("T")
 
 _STORED = ("nobs", "sampled", "truncated", "modelled_scale")
-_STORED_LAZILY = ("censoring", "common", "limits", "varying")
+_STORED_LAZILY = ("censoring", "common", "limits", "varying", "misfit")
 
 
 class RowFacts:
@@ -27,8 +29,9 @@ class RowFacts:
     Those that take a pass over the rows are found when first asked for.
     """
 
-    def __init__(self, data: Problems) -> None:
-        self._data = data
+    def __init__(self, data: Problems, params: Floats | None) -> None:
+        """Without `params`, as with random effects, no misfit is looked for."""
+        self._data, self._params = data, params
         self.nobs, self.sampled = data.nobs, data.sampled
         self.truncated, self.modelled_scale = data.truncated, data.modelled_scale
 
@@ -42,6 +45,7 @@ class RowFacts:
         vars(facts).update({name: state[name] for name in (*_STORED, *_STORED_LAZILY)})
         if facts.limits is not None:
             facts.limits = Limits(*facts.limits)
+        facts.misfit = Misfit(*facts.misfit)
         return facts
 
     @cached_property
@@ -79,6 +83,16 @@ class RowFacts:
             twins = (j for j in alike if all(self._each_partition(partial(_same_column, j, k - p))))
             found.setdefault(next(twins, k), []).append(k)
         return list(found.values())
+
+    @cached_property
+    def misfit(self) -> Misfit:
+        if self._params is None or not self._data.family.counts:
+            return Misfit()
+        try:
+            require_unchanged(self._data)
+        except DataError:  # the summary stands without it
+            return Misfit()
+        return find_misfit(self._data, self._params)
 
     def _each_partition(self, function: Callable[[ModelData], T]) -> list[T]:
         if isinstance(self._data, LocalProblems):

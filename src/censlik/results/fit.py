@@ -1,274 +1,459 @@
-"""The result of one fit."""
+"""The result of one fit: a public front on its record."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, cast, get_args
 
-import numpy as np
+from numpy.typing import ArrayLike
 
 from .._arrays import Floats
-from .._cached import cached_property
-from ..data import ModelData
-from ..fitting.surface import Surface
-from ..response import Censored
-from .cases import row_options
+from ..families import Family
+from ..fitting.inference import CovType
+from ..fitting.objective import LogPrior
+from ..posterior.result import Method as PosteriorMethod
+from ..posterior.result import Posterior
 from .delta import delta
-from .distribution import from_kernel_scale
+from .distribution import Seed
 from .effects import marginal_effects
-from .estimates import Estimate, check_choice, estimate_frame, normal_quantile, position_of
+from .estimates import Estimate, check_choice, position_of
+from .functions import OfCoefficients
+from .hypotheses import Contrasts
 from .impute import Imputation, impute
-from .limits import Limits
+from .inference import JointTest, Method, coefficient_frame, contrast, intervals, joint_test, pvalues, ratio_frame
+from .likelihood_ratio import LikelihoodRatio, aic, bic, lr_test
 from .naive import Comparison, compare_naive
-from .nested import LikelihoodRatio, lr_test
+from .plots.data import plot_data
+from .plots.diagnostics import plot_residuals
 from .predict import predict
-from .predictors import Predictors
-from .profile import Profile, profile, profile_intervals
+from .predictor import Effects, Predictor
+from .profile import Profile, profile
+from .quantity import Kind
 from .record import Record
-from .residuals import residuals
-from .summary import coefficient_table, exponentiated, ratio_name, summary
+from .residuals import ResidualKind, residuals
+from .rows import Ends, NewRows, row_options
+from .summary import summary
 from .text import Printable, Report
 
-_LARGEST = np.finfo(float).max
-
 if TYPE_CHECKING:
-    from ..posterior import Posterior
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+PlotKind = Literal["data", "naive", "residuals", "profile", "random_effects"]
 
 
 class Fit(Printable):
-    """A strict local maximum: the mean's coefficients, then those of log_scale."""
+    """A fitted model, as `censlik.fit` and `censlik.load` return it.
 
-    def __init__(self, record: Record, response: Any = None, index: Any = None) -> None:
-        self._record, self._index = record, index
-        self._data, self._solution, self._labelled = record.data, record.solution, record.labelled
-        self.names, self.prior, self.cov_type = record.names, record.prior, record.cov_type
-        self.notes, self.encoder = record.notes, record.formula
-        self.family, self.nobs = record.family, record.facts.nobs
-        self.loglik, self.iterations, self.status = record.loglik, record.iterations, record.status
-        logged = response is not None and self.family.name == "lognormal"
-        self._unlogged = _bounds_as_given(response) if logged else None
-        self._borrowed = record.borrowed
+    The coefficients are the mean's, then those of log sigma or log alpha. They come as pandas
+    objects if the design had names, and otherwise as arrays.
+
+    Attributes
+    ----------
+    names : list of str
+        The coefficients' names.
+    family : Family
+        With its `name` and `link`.
+    loglik : float
+        The log-likelihood, with all its constants and without any prior.
+    nobs : float
+        The number of rows, or the sum of their frequency weights.
+    status : {"converged", "poisson_limit", "zero_variance"}
+    iterations : int
+    cov_type : {"observed", "robust", "cluster", "survey"}
+    prior : object or None
+    notes : list of str
+        How the data were read.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"deaths": ["12", "1-9", "15", "1-9"], "x": [1, 0, 1, 0]})
+    >>> fit = cl.fit("deaths ~ x", table, family="poisson")
+    >>> fit.params.round(2).to_dict()
+    {'Intercept': 1.42, 'x': 1.18}
+    """
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self.names: list[str] = record.names
+        self.family: Family = record.family
+        self.loglik: float = record.loglik
+        self.nobs: float = record.facts.nobs
+        self.status: str = record.status
+        self.iterations: int = record.iterations
+        self.cov_type: CovType = record.inference.cov_type
+        self.prior: LogPrior | None = record.prior
+        self.notes: list[str] = record.notes
 
     @property
-    def model(self) -> ModelData:
-        return self._data.model
-
-    @cached_property
-    def surface(self) -> Surface:
-        return Surface(self._data, self._solution.coordinates, self.prior, self._solution.theta[0])
+    def params(self) -> Floats | pd.Series:
+        """The estimates."""
+        return self._record.named(self._record.params)
 
     @property
-    def params(self) -> Any:
-        return self._named(self._solution.params[0])
+    def se(self) -> Floats | pd.Series:
+        """Their standard errors, from `cov`."""
+        return self._record.named(self._record.inference.se)
 
     @property
-    def se(self) -> Any:
-        return self._named(np.sqrt(self._solution.cov[0].diagonal()))
-
-    @property
-    def cov(self) -> Any:
-        return self._named(self._solution.cov[0], self.names)
+    def cov(self) -> Floats | pd.DataFrame:
+        """Their covariance: the inverse of the observed information, or a sandwich."""
+        return self._record.named(self._record.inference.cov, self.names)
 
     @property
     def aic(self) -> float:
-        self.require_likelihood("AIC")
-        return 2 * len(self.names) - 2 * self.loglik
+        """Akaike's criterion, which counts any random effects' variances too."""
+        return aic(self._record)
 
     @property
     def bic(self) -> float:
-        self.require_likelihood("BIC")
-        return len(self.names) * math.log(self.nobs) - 2 * self.loglik
-
-    @cached_property
-    def censoring(self) -> dict[str, float]:
-        """How many observations are exact, and how many are censored in each way."""
-        if self._data.weighted:
-            self.require_rows(designs=False)
-        return self._data.censoring()
-
-    @cached_property
-    def predictors(self) -> Predictors:
-        return Predictors(self)
-
-    @cached_property
-    def row_options(self) -> dict[str, Floats]:
-        self.require_rows(designs=False)
-        return row_options(self._data)
-
-    @cached_property
-    def limits(self) -> Limits | None:
-        return self._record.facts.limits
+        """The Bayesian information criterion, likewise."""
+        return bic(self._record)
 
     @property
-    def bounds(self) -> tuple[Floats, Floats]:
-        """Each row's range in the response's units, cut to the support and any window."""
-        likelihood = self.model.likelihood
-        lower, upper = (
-            from_kernel_scale(self.family, b) for b in (likelihood.lower, likelihood.upper)
-        )
-        if self._unlogged is not None:
-            lower, upper = (
-                np.where(np.abs(given - end) < 1e-12 * end, given, end)
-                for given, end in zip(
-                    self._unlogged, (lower, np.minimum(upper, _LARGEST)), strict=True
-                )
-            )
-            upper[upper == _LARGEST] = np.inf
-        return lower, upper
+    def censoring(self) -> dict[str, float]:
+        """How many observations are "exact", and "left", "right" or "interval" censored."""
+        return dict(self._record.facts.censoring)
 
-    def require_rows(self, designs: bool = True) -> None:
-        """Raise if the caller has since written to the arrays that were fitted."""
-        if self._borrowed is not None:
-            self._borrowed.check(designs)
+    @property
+    def pvalues(self) -> Floats | pd.Series:
+        """Each coefficient's two-sided p-value against 0, by the method of `conf_int`."""
+        return self._record.named(pvalues(self._record))
 
-    def require_likelihood(self, what: str) -> None:
-        if self._data.sampled:
-            raise ValueError(
-                f"{what} needs a true likelihood, which a fit with sampling_weights does not have. "
-                "Use the robust errors: conf_int(), delta() and the summary's z tests."
-            )
+    def conf_int(self, level: float = 0.95, method: Method = "t") -> Floats | pd.DataFrame:
+        """The lower and upper end of each coefficient's confidence interval.
 
-    def conf_int(self, level: float = 0.95, method: str = "wald") -> Any:
-        """One row a coefficient. A "profile" interval's end is infinite if the data set none."""
-        return self._named(self._intervals(level, method), ["lower", "upper"])
+        Parameters
+        ----------
+        level : float
+            The coverage, from 0.5 up. It is not statsmodels' alpha.
+        method : {"t", "wald", "profile"}
+            "t" allows for few rows or clusters, and is least squares' own interval for uncensored
+            normal data. "wald" is the estimate plus or minus z times `se`. An end of a "profile"
+            interval is infinite if the data set none.
 
-    def _intervals(self, level: float, method: str) -> Floats:
-        check_choice("method", method, ("wald", "profile"))
-        if method == "profile":
-            return profile_intervals(self, level)
-        se = np.sqrt(self._solution.cov[0].diagonal())
-        return self._solution.params[0][:, None] + normal_quantile(level) * np.outer(se, [-1, 1])
+        Examples
+        --------
+        >>> cl.fit([1.0, 2.0, 6.0], family="normal").conf_int()[0].round(3)
+        array([-3.572,  9.572])
+        """
+        return self._record.named(intervals(self._record, level, method), ["lower", "upper"])
 
-    def profile(self, term: Any = None, level: float = 0.95, points: int = 41) -> Profile:
-        """The profile likelihood of one coefficient, by name or position."""
-        return profile(self, position_of(term, self.names), level, points)
+    def to_frame(self, level: float = 0.95, method: Method = "t") -> pd.DataFrame:
+        """The coefficients: estimate, se, lower, upper and p_value. See `conf_int`.
+
+        Examples
+        --------
+        >>> cl.fit([3, 5, 4, 8], family="poisson").to_frame().round(2)
+                   estimate    se  lower  upper  p_value
+        Intercept      1.61  0.22   1.17   2.05      0.0
+        """
+        return coefficient_frame(self._record, level, method)
+
+    def ratios(self, level: float = 0.95, method: Method = "t") -> pd.DataFrame:
+        """As `to_frame` for the exponentials of the mean's coefficients, such as rate ratios.
+
+        Examples
+        --------
+        >>> cl.fit([3, 5, 4, 8], family="poisson").ratios().round(2)
+                   estimate    se  lower  upper  p_value
+        Intercept       5.0  1.12   3.23   7.75      0.0
+        """
+        return ratio_frame(self._record, level, method)
+
+    def summary(self, level: float = 0.95, *, ratios: bool = False, method: Method = "t") -> Report:
+        """The table of estimates, as a string that Jupyter shows as HTML.
+
+        Parameters
+        ----------
+        level, method
+            As for `conf_int`.
+        ratios : bool
+            Show rate, odds, hazard or median ratios.
+
+        Examples
+        --------
+        >>> "t on 2 degrees of freedom" in cl.fit([1.0, 2.0, 6.0], family="normal").summary()
+        True
+        """
+        return summary(self._record, level, ratios, method)
+
+    def contrast(self, contrasts: Contrasts, level: float = 0.95) -> pd.DataFrame:
+        """Linear combinations of the coefficients: estimate, se, lower, upper and p_value.
+
+        Parameters
+        ----------
+        contrasts : str, list of str, dict or array_like
+            Such as ``"g[T.b] - g[T.c]"``. ``"x = 1"`` means ``"x - 1"``. A dict names its rows.
+            An array has a weight for each coefficient, and may have several rows.
+        level : float
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"y": [1, 2, 4, 5, 7, 9], "g": list("aabbcc")})
+        >>> cl.fit("y ~ g", table, family="normal").contrast("g[T.c] - g[T.b]").round(3)
+                         estimate     se  lower  upper  p_value
+        g[T.c] - g[T.b]       3.5  0.707  0.318  6.682    0.039
+        """
+        return contrast(self._record, contrasts, level)
+
+    def test(self, contrasts: Contrasts) -> JointTest:
+        """The F test that a term's coefficients, or several contrasts, are all 0.
+
+        Parameters
+        ----------
+        contrasts : str, list of str or array_like
+            A term of the formula, such as ``"C(g)"``, or contrasts as for `contrast`.
+
+        Returns
+        -------
+        JointTest
+            With `statistic`, `df`, `p_value` and `df_denominator`.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"y": [1, 2, 4, 5, 7, 9], "g": list("aabbcc")})
+        >>> round(cl.fit("y ~ g", table, family="normal").test("g").p_value, 3)
+        0.017
+        """
+        return joint_test(self._record, contrasts)
+
+    def profile(self, term: str | int | None = None, level: float = 0.95, points: int = 41) -> Profile:
+        """The profile likelihood of one coefficient.
+
+        Parameters
+        ----------
+        term : str or int, optional
+            Its name or position. By default, the first slope.
+        level : float
+        points : int
+            How many values the curve has.
+
+        Examples
+        --------
+        >>> round(cl.fit([3, 5, 4, 8], family="poisson").profile().upper, 2)
+        2.02
+        """
+        return profile(self._record, position_of(term, self.names), level, points)
 
     def lr_test(self, other: Fit) -> LikelihoodRatio:
-        """The likelihood-ratio test of this fit and one that it nests or is nested in."""
+        """The likelihood-ratio test of this fit and a nested one. See `censlik.lr_test`."""
         return lr_test(self, other)
 
-    def delta(self, function: Callable[[Any], Any], level: float = 0.95) -> Estimate:
-        """``function(params)``, a number or an array, with its error and Wald interval."""
-        return delta(self, function, level)
+    def delta(self, function: OfCoefficients, level: float = 0.95) -> Estimate:
+        """A function of the coefficients, with its error and t interval by the delta method.
 
-    def to_frame(self, level: float = 0.95, method: str = "wald") -> Any:
-        """The coefficients: estimate, se, lower and upper."""
-        return estimate_frame(coefficient_table(self, level, method), self.names)
+        Parameters
+        ----------
+        function : callable
+            Takes the coefficients, which it may index by name, and gives a number or an array.
+        level : float
 
-    def ratios(self, level: float = 0.95, method: str = "wald") -> Any:
-        """As `to_frame` for the exponentials of the mean's coefficients, such as rate ratios."""
-        ratio_name(self)
-        p = self._data.shape[0]
-        table = exponentiated(coefficient_table(self, level, method))
-        return estimate_frame(table[:, :p], self.names[:p])
-
-    def summary(self, level: float = 0.95, *, ratios: bool = False, method: str = "wald") -> Report:
-        """The table of estimates, as a string. `ratios` shows rate, odds or hazard ratios."""
-        return summary(self, level, ratios, method)
+        Examples
+        --------
+        >>> fit = cl.fit([3, 5, 4, 8], family="poisson")
+        >>> round(fit.delta(lambda b: np.exp(b["Intercept"])).se, 3)
+        1.118
+        """
+        return delta(self._record, function, level)
 
     def predict(
         self,
-        new: Any = None,
-        kind: str = "latent_mean",
+        new: NewRows = None,
+        kind: Kind = "latent_mean",
         *,
         interval: bool = False,
         level: float | None = None,
-        **options: Any,
-    ) -> Any:
-        """A value for each fitted row, or for each row of a `new` design or table.
+        effects: Effects = "fitted",
+        limits: Ends | None = None,
+        hidden: Ends | None = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        replicates: ArrayLike | None = None,
+        truncation: Ends | None = None,
+        scale: NewRows = None,
+        groups: ArrayLike | None = None,
+    ) -> Floats | pd.Series | pd.DataFrame:
+        """A value for each fitted row, or for each new one.
 
-        kind
-            "linear", "latent_mean", "p_censored", "recorded_mean" or "mean_if_uncensored";
-            by family, also "rate", "probability", "median", "sigma" or "alpha".
-        interval, level
-            Either gives a DataFrame of estimate, se, lower and upper. The level is 0.95 by default.
-        limits, hidden
-            Pairs (lower, upper). Y is censored at or beyond `limits`, and within `hidden`.
-            By default, the rule that the fitted rows show.
-        offset, trials, exposure, replicates, truncation, scale
-            Those of the new rows, if not in the table and not one number in the fit.
+        Parameters
+        ----------
+        new : table or array_like, optional
+            A table for a formula, and otherwise a design with the fitted columns.
+        kind : str, default "latent_mean"
+            "linear", "latent_mean", "p_censored", "recorded_mean" or "mean_if_uncensored"; by
+            family, also "rate", "probability", "median", "sigma" or "alpha".
+        interval : bool
+        level : float, optional
+            Either asks for a confidence interval, by default at 0.95.
+        effects : {"fitted", "zero", "averaged"}, default "fitted"
+            Random effects: those of the row's own levels, which must have been fitted; none; or
+            the quantity in the population of groups. The last two need no column of groups.
+        limits, hidden : (lower, upper), optional
+            Y is censored at or beyond `limits`, and within `hidden`. None is an open end. By
+            default, the rule that the fitted rows show.
+        offset, trials, exposure, replicates, truncation, scale, groups : optional
+            Those of the new rows, if they are not in the table and were not one number in the fit.
+
+        Returns
+        -------
+        ndarray, Series or DataFrame
+            A Series if the rows have labels. With an interval: estimate, se, lower and upper.
+
+        Examples
+        --------
+        >>> fit = cl.fit(cl.Censored([12, 9, 0], [12, 9, 4]), family="poisson")
+        >>> fit.predict([[1]], "p_censored").round(3)
+        array([0.092])
         """
-        return predict(self, new, kind, 0.95 if interval and level is None else level, options)
+        options = row_options(locals())
+        level = 0.95 if interval and level is None else level
+        return predict(Predictor(self._record, effects), new, kind, level, options)
 
     def marginal_effects(
         self,
-        new: Any = None,
-        kind: str = "latent_mean",
+        new: NewRows = None,
+        kind: Kind = "latent_mean",
         *,
-        variables: Any = None,
+        variables: str | Iterable[str] | None = None,
         level: float = 0.95,
-        **options: Any,
-    ) -> Any:
+        effects: Literal["averaged", "zero"] = "averaged",
+        limits: Ends | None = None,
+        hidden: Ends | None = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        replicates: ArrayLike | None = None,
+        truncation: Ends | None = None,
+        scale: NewRows = None,
+    ) -> pd.DataFrame:
         """Each variable's average effect on a kind of prediction: estimate, se, lower and upper.
 
         That is a slope for a number, and for a formula's factor the change from its reference.
-        `new`, `kind` and the options are as for `predict`.
+        The arguments that are not listed here are those of `predict`.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            By default, all.
+        effects : {"averaged", "zero"}, default "averaged"
+            With random effects: in the population of groups, or in a typical one.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"y": [2, 4, 9, 11], "g": ["a", "a", "b", "b"]})
+        >>> cl.fit("y ~ g", table, family="poisson").marginal_effects().round(2)
+              estimate    se  lower  upper
+        g[b]       7.0  2.55    2.0   12.0
         """
-        return marginal_effects(self, new, kind, variables, level, options)
+        options = row_options(locals())
+        return marginal_effects(Predictor(self._record, effects), new, kind, variables, level, options)
 
-    def residuals(self, kind: str = "deviance", *, seed: Any = None) -> Any:
-        """Of kind "deviance", "quantile" (randomised, by `seed`) or "response"."""
-        return residuals(self, kind, seed)
+    def residuals(self, kind: ResidualKind = "deviance", *, seed: Seed = None) -> Floats | pd.Series:
+        """A residual for each fitted row, given any fitted random effects.
 
-    def impute(self, draws: int = 0, *, level: float = 0.95, seed: Any = None) -> Imputation:
-        """Each hidden value's conditional mean and interval, and `draws` completed responses."""
-        return impute(self, draws, level, seed)
+        Parameters
+        ----------
+        kind : {"deviance", "quantile", "response"}, default "deviance"
+        seed : int or Generator, optional
+            For quantile residuals, which are randomised.
+
+        Examples
+        --------
+        >>> cl.fit([3, 5], family="poisson").residuals("response").round(6)
+        array([-1.,  1.])
+        """
+        return residuals(Predictor(self._record), kind, seed)
+
+    def impute(self, draws: int = 0, *, level: float = 0.95, seed: Seed = None) -> Imputation:
+        """Each hidden value's conditional mean and interval, given the data of any group it is in.
+
+        Parameters
+        ----------
+        draws : int, default 0
+            How many completed responses to draw, for multiple imputation.
+        level : float, default 0.95
+        seed : int or Generator, optional
+
+        Examples
+        --------
+        >>> cl.fit(cl.Censored([12, 9, 0], [12, 9, 4]), family="poisson").impute().to_frame().round(1)
+           mean  lower  upper
+        2   3.4    1.0    4.0
+        """
+        return impute(Predictor(self._record), draws, level, seed)
 
     def compare_naive(self, level: float = 0.95) -> Comparison:
-        """This fit beside those that drop hidden rows, or fill them with a bound or midpoint."""
-        self.require_rows()
-        return compare_naive(self, level)
+        """This fit beside those that drop hidden rows, or fill them with a bound or midpoint.
+
+        Examples
+        --------
+        >>> cl.fit(cl.Censored([12, 9, 0], [12, 9, 4]), family="poisson").compare_naive().methods
+        ['censored', 'drop', 'lower', 'midpoint', 'upper']
+        """
+        return compare_naive(self._record, level)
 
     def posterior(
-        self, seed: Any = None, *, method: str = "auto", ess: int | None = None
+        self, seed: Seed = None, *, method: PosteriorMethod = "auto", ess: int | None = None
     ) -> Posterior:
-        """The posterior under the fit's priors, or `FitError` if it is improper or out of reach.
+        """The posterior under the fit's priors.
 
-        `method` is "quadrature", the default for one or two parameters, or "importance", which
-        aims for an effective sample size of `ess`.
+        Parameters
+        ----------
+        seed : int or Generator, optional
+        method : {"auto", "quadrature", "importance"}, default "auto"
+            By default, quadrature for one or two parameters.
+        ess : int, optional
+            The effective sample size that importance sampling aims for.
+
+        Raises
+        ------
+        FitError
+            If the posterior is improper, or cannot be sampled reliably.
+
+        Examples
+        --------
+        >>> cl.fit([3, 5], family="poisson").posterior().mean.round(2)
+        array([1.32])
         """
-        from ..posterior import Posterior
+        return Posterior(self._record, seed, method, ess)
 
-        self.require_rows()
-        return Posterior(self, seed, method, ess)
+    def plot(
+        self,
+        kind: PlotKind = "data",
+        ax: Axes | None = None,
+        *,
+        term: str | int | None = None,
+        per: float | None = None,
+    ) -> Axes:
+        """Draw on a Matplotlib Axes, and return it.
 
-    def plot(self, kind: Any = "data", ax: Any = None, *, term: Any = None) -> Any:
-        """Draw "data", "naive", "residuals" or "profile" on a Matplotlib Axes, and return it.
+        Parameters
+        ----------
+        kind : {"data", "naive", "residuals", "profile", "random_effects"}, default "data"
+        ax : Axes, optional
+        term : str or int, optional
+            The variable along the data's axis, the coefficient to compare or profile, or the
+            random term. By default, the first.
+        per : float, optional
+            Show the data's counts for this much exposure or this many trials, such as 100_000.
 
-        `term` is the variable along the data's axis, or the coefficient to compare or profile.
+        Examples
+        --------
+        >>> fit = cl.fit([3, 50], family="poisson", exposure=[1e4, 2e5])
+        >>> fit.plot(per=100_000).get_ylabel()
+        'response per 100,000'
         """
         if hasattr(kind, "figure"):
-            kind, ax = "data", kind
-        check_choice("kind", kind, ("data", "naive", "residuals", "profile"))
+            kind, ax = "data", cast("Axes", kind)
+        check_choice("kind", kind, get_args(PlotKind))
+        if kind == "data":
+            return plot_data(self._record, term, per, ax)
+        if per is not None:
+            raise ValueError(f'per is for the plot of the data, not for "{kind}".')
         if kind == "naive":
             return self.compare_naive().plot(term, ax)
         if kind == "profile":
             return self.profile(term).plot(ax)
-        from .plots import data, diagnostics
-
-        self.require_rows()
-        if kind == "data":
-            return data.plot_data(self, term, ax)
-        return diagnostics.plot_residuals(self, ax)
-
-    def __getstate__(self) -> dict[str, Any]:
-        derived = ("surface", "predictors")
-        return {name: value for name, value in vars(self).items() if name not in derived}
-
-    def _named(self, values: Floats, columns: list[str] | None = None) -> Any:
-        if not self._labelled:
-            return values.copy()
-        import pandas as pd
-
-        if columns is None:
-            return pd.Series(values, self.names, copy=True)
-        return pd.DataFrame(values, self.names, columns, copy=True)
-
-
-def _bounds_as_given(y: Any) -> tuple[Floats, Floats]:
-    """Copies of the values whose logs a lognormal likelihood keeps."""
-    if isinstance(y, Censored):
-        return y.lower.copy(), y.upper.copy()
-    values = np.array(y if y.ndim == 1 else y[:, 0])
-    return values, values
+        return plot_residuals(self._record.rows("The plot"), self.residuals("quantile", seed=0), ax)

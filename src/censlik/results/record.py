@@ -79,7 +79,7 @@ class Record:
             formula=formula,
             notes=notes,
             labelled=labelled,
-            facts=RowFacts(data),
+            facts=RowFacts(data, solution.params[0] if mixed is None else None),
             mixed=mixed,
             terms=tuple(replace(term, neighbours=None) for term in terms),
             data=data,

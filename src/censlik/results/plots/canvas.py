@@ -5,50 +5,72 @@ from __future__ import annotations
 import io
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..._arrays import Floats
 from ..text import printable
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 # Okabe and Ito's colours, which readers with colour blindness can tell apart.
 BLUE, RED, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#E69F00", "#009E73", "#666666"
 SIZE = (7.0, 4.4)
 
 
-def _matplotlib(module: str) -> Any:
+def _matplotlib(module: str) -> ModuleType:
     try:
         return import_module(f"matplotlib.{module}")
     except ImportError:
         raise ImportError("Plots need Matplotlib: pip install 'censlik[plot]'") from None
 
 
-def axes(ax: Any = None) -> Any:
-    """`ax`, or that of a new figure."""
+def axes(ax: Axes | None = None, height: float = 0) -> Axes:
+    """`ax`, or that of a new figure, which is at least `height` inches high."""
     if ax is None:
-        ax = _matplotlib("pyplot").subplots(figsize=SIZE, layout="constrained")[1]
+        size = SIZE[0], max(SIZE[1], height)
+        ax = _matplotlib("pyplot").subplots(figsize=size, layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
     return ax
 
 
-def plain(label: Any) -> str:
+def plain(label: object) -> str:
     """A user's label, which Matplotlib must not read as mathematics."""
     return printable(str(label)).replace("$", r"\$")
 
 
-def legend_below(ax: Any) -> None:
-    """Inside the Axes its markers would pass for data, so there it needs a frame."""
-    if ax.figure.figure.get_layout_engine() is None:  # nothing would make room below
-        ax.legend(fontsize="small", framealpha=0.95, edgecolor=GREY)
-        return
-    under = _matplotlib("transforms").offset_copy(ax.transAxes, ax.figure.figure, y=-0.5)
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": under}
-    columns = int(np.clip(ax.bbox.width / ax.figure.dpi / 1.75, 1, 3))
-    ax.legend(fontsize="small", frameon=False, ncols=columns, borderaxespad=0, **place)
+def whole_ticks(ax: Axes, x: Floats) -> None:
+    """Tick whole numbers, such as years, at whole numbers."""
+    if (x == np.round(x)).all() and np.abs(x).max() < 1e6:
+        ticker = _matplotlib("ticker")
+        ax.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+        ax.ticklabel_format(axis="x", useOffset=False)
 
 
-def figure_bytes(draw: Callable[..., Any], suffix: str) -> bytes:
+def legend_below(ax: Axes) -> None:
+    """Under the axis's labels, however long they are. Inside, its markers would pass for data."""
+    figure = ax.figure.figure
+    depth = (ax.bbox.y0 - ax.xaxis.get_tightbbox().y0) / figure.dpi + 0.05
+    under = _matplotlib("transforms").offset_copy(ax.transAxes, figure, y=-depth)
+    legend = ax.legend(
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=under,
+        ncols=int(np.clip(ax.bbox.width / figure.dpi / 2.2, 1, 3)),
+        fontsize="small",
+        frameon=False,
+        borderaxespad=0,
+    )
+    if figure.get_layout_engine() is None:  # nothing else will make room
+        box, needed = ax.get_position(), legend.get_window_extent().height + depth * figure.dpi
+        rise = min(needed / ax.figure.bbox.height - 0.05, box.height / 2)
+        ax.set_position((box.x0, box.y0 + rise, box.width, box.height - rise))
+
+
+def figure_bytes(draw: Callable[..., object], suffix: str) -> bytes:
     """The file, such as a ".png", of ``draw(ax=ax)``. It needs no display."""
     figure = _matplotlib("figure").Figure(figsize=SIZE, layout="constrained")
     ax, file = figure.subplots(), io.BytesIO()
@@ -59,7 +81,7 @@ def figure_bytes(draw: Callable[..., Any], suffix: str) -> bytes:
 
 
 def draw_curve(
-    ax: Any,
+    ax: Axes | None,
     x: Floats,
     y: Floats,
     interval: tuple[float, float] | None = None,
@@ -68,7 +90,7 @@ def draw_curve(
     ylabel: str = "",
     label: str | None = None,
     shade: bool = True,
-) -> Any:
+) -> Axes:
     """A curve over a parameter, with an interval shaded beneath it or marked by its ends."""
     ax = axes(ax)
     (line,) = ax.plot(x, y, label=label and plain(label), color=None if ax.lines else BLUE)

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, dense
-from ..distribution import Distribution, from_kernel_scale, support
-from ..estimates import check_choice, normal_quantile
+from ..._arrays import Floats, Indices, dense
+from ...data import ModelData
+from ..distribution import Distribution
+from ..estimates import check_choice
 from ..naive import METHODS, compare_naive
+from ..record import Record
 from ..variables import array_variables, variable_names
-from .canvas import BLUE, GREEN, GREY, ORANGE, RED, axes, legend_below, plain
+from .canvas import BLUE, GREEN, GREY, ORANGE, RED, axes, legend_below, plain, whole_ticks
 
 if TYPE_CHECKING:
-    from ..fit import Fit
+    from matplotlib.axes import Axes
 
-_MOST_POINTS, _MOST_TICKS = 1500, 25
+_MOST_POINTS = 1500
+_LABELS_AN_INCH = 11
 _ARROW = 0.05  # of the Axes' height
+_NAIVE_STYLES = {"drop": (GREEN, "-.", "s"), "limit": (ORANGE, "--", "D"), "midpoint": ("k", "--", "_")}
 
 
 class Axis(NamedTuple):
@@ -27,162 +33,173 @@ class Axis(NamedTuple):
     x: Floats
     grid: Floats
     X: Floats
-    levels: Any = None
+    levels: Sequence[object] | None = None
 
 
-def plot_data(fit: Fit, term: Any, ax: Any) -> Any:
-    ax, axis, family, model = axes(ax), _axis(fit, term), fit.family, fit.model
-    used = np.arange(len(axis.x)) if model.weights is None else np.flatnonzero(model.weights)
-    rng, total = np.random.default_rng(0), len(used)
-    rows = rng.choice(used, _MOST_POINTS, replace=False) if total > _MOST_POINTS else used
-    x = axis.x[rows] + (0 if axis.levels is None else rng.uniform(-0.25, 0.25, len(rows)))
-
-    # Counts are shown for each unit of N, so that one line serves every row.
-    size, offset = model.likelihood.size if family.counts else None, 0.0
-    per = np.ones(len(axis.x)) if size is None else np.maximum(size, 1e-300)
-    if model.offset is not None:
-        if family.link == "log":
-            per = per * np.exp(model.offset)
-        else:
-            offset = float(model.offset.mean())
-    constant = per.min() == per.max()
-    unit = per[0] if constant else 1.0
-    if family.name == "lognormal":
+def plot_data(record: Record, term: str | int | None, per: float | None, ax: Axes | None) -> Axes:
+    rows, family = record.rows("The plot"), record.family
+    axis, (sizes, unit, label) = _axis(record, rows, term), _units(rows, per)
+    used = np.arange(len(rows)) if rows.weights is None else np.flatnonzero(rows.weights)
+    ax, rng = axes(ax), np.random.default_rng(0)
+    shown = rng.choice(used, _MOST_POINTS, replace=False) if len(used) > _MOST_POINTS else used
+    x = axis.x[shown] + (0 if axis.levels is None else rng.uniform(-0.25, 0.25, len(shown)))
+    if family.logged:
         ax.set_yscale("log")
-    if axis.levels is None and x.min() > 0 and x.mean() > 3 * np.median(x):
-        ax.set_xscale("log")
-    _draw_lines(ax, fit, axis, offset, unit)
-    _draw_rows(ax, fit, x, rows, per[rows] / unit)
-    if not constant:
-        _focus(ax, fit.bounds[0][rows] / per[rows])
-    elif fit.limits is not None:
-        for i, (_, limit) in enumerate(fit.limits.tails()):
-            style = {"color": GREY, "linestyle": ":", "linewidth": 1}
-            ax.axhline(from_kernel_scale(family, limit), label=None if i else "threshold", **style)
+    offset = 0.0 if rows.offset is None or family.link == "log" else float(rows.offset.mean())
+    _draw_lines(ax, record, axis, offset, unit)
+    _draw_rows(ax, rows.take(shown), x, sizes[shown] / unit)
+    if np.ptp(sizes) > 0:
+        _compress_high_rates(ax, rows.y.lower[shown] / sizes[shown] * unit)
+    elif record.facts.limits is not None:
+        for i, (_, limit) in enumerate(record.facts.limits.tails()):
+            height = float(family.from_kernel_scale(np.asarray(limit))) * unit / sizes[0]
+            ax.axhline(height, label=None if i else "threshold", color=GREY, ls=":", lw=1)
 
-    name = plain(fit.encoder.response) if fit.encoder else "response"
-    if not constant:
-        name += " per trial" if family.name == "binomial" else " per unit of exposure"
-    ax.set(xlabel=plain(axis.name), ylabel=name)
-    if axis.levels is not None and len(axis.levels) <= _MOST_TICKS:
-        slant = {"rotation": 40, "ha": "right"} if len(axis.levels) > 6 else {}
-        ax.set_xticks(axis.grid, [plain(level) for level in axis.levels], **slant)
-    remarks = [f"{len(rows):,} of {total:,} rows"] if total > len(rows) else []
-    if len(variable_names(fit)) > 1:
+    response = plain(record.formula.response or "response") if record.formula else "response"
+    ax.set(xlabel=plain(axis.name), ylabel=response + label)
+    _label_axis(ax, axis)
+    remarks = [f"{len(shown):,} of {len(used):,} rows"] if len(used) > len(shown) else []
+    if len(variable_names(record)) > 1:
         remarks.append("fits hold the other variables at typical values")
+    if record.mixed is not None:
+        remarks.append("random effects at 0")
     ax.set_title("; ".join(remarks), loc="right", fontsize="small", color=GREY)
     legend_below(ax)
     return ax
 
 
-def _focus(ax: Any, lower: Floats) -> None:
-    """Where N is small, a range's top is a huge rate, which would flatten all that is known."""
+def _units(rows: ModelData, per: float | None) -> tuple[Floats, float, str]:
+    """Each row's N, the N that counts are shown for, so that one line serves all, and its name."""
+    family, sizes = rows.family, np.ones(len(rows))
+    if family.counts and rows.size is not None:
+        sizes = np.maximum(rows.size, 1e-300)
+    if family.link == "log" and rows.offset is not None:
+        sizes = sizes * np.exp(rows.offset)
+    if per is not None:
+        if not family.counts or (rows.size is None and rows.offset is None):
+            raise ValueError("per needs a model of counts with an exposure or trials.")
+        if not (isinstance(per, Real) and 0 < per < np.inf):
+            raise ValueError(f"per must be a positive number, such as 100_000, not {per!r}.")
+        return sizes, per, f" per {per:,.15g}"
+    if np.ptp(sizes) == 0:
+        return sizes, sizes[0], ""
+    return sizes, 1.0, " per trial" if family.bounded else " per unit of exposure"
+
+
+def _compress_high_rates(ax: Axes, lower: Floats) -> None:
+    """Where N is small, a range's top is a huge rate. Show those on a log scale above the rest."""
     lines = max(np.nanmax(line.get_ydata()) for line in ax.lines)
-    top = 1.6 * max(np.quantile(lower, 0.99), lines)
-    if 0 < top < ax.get_ylim()[1]:
-        ax.set_ylim(-0.04 * top, top)
+    bulk, top = 1.2 * max(np.quantile(lower, 0.95), lines), ax.dataLim.y1
+    if bulk > 0 and top > 4 * bulk:
+        step = min(s for s in 10 ** np.floor(np.log10(bulk / 4)) * np.array([1, 2, 5, 10]) if 4 * s >= bulk)
+        linear = step * np.arange(np.ceil(bulk / step) + 1)
+        decades = np.log10(top / linear[-1])
+        ax.set_yscale("symlog", linthresh=linear[-1], linscale=2.5 * decades)
+        powers = 10 ** np.arange(np.ceil(np.log10(1.5 * linear[-1])), np.log10(top))
+        ticks = np.append(linear, powers)
+        ax.set_yticks(ticks, [f"{tick:,.6g}" for tick in ticks])
+        ax.set_ylim(-0.05 * linear[-1], top * 10 ** (0.1 * decades))
+        ax.axhspan(linear[-1], ax.get_ylim()[1], color=GREY, alpha=0.08, lw=0, label="log scale")
 
 
-def _draw_lines(ax: Any, fit: Fit, axis: Axis, offset: float, unit: float) -> None:
+def _label_axis(ax: Axes, axis: Axis) -> None:
+    if axis.levels is None:
+        if axis.x.min() > 0 and axis.x.mean() > 3 * np.median(axis.x):
+            ax.set_xscale("log")
+        else:
+            whole_ticks(ax, axis.x)
+        return
+    inches, labels = ax.bbox.width / ax.figure.dpi, [plain(level) for level in axis.levels]
+    every = int(np.ceil(len(labels) / (_LABELS_AN_INCH * inches)))
+    ax.set_xticks(axis.grid[::every], labels[::every])
+    ax.set_xlim(-0.6, len(labels) - 0.4)
+    if len(labels) * (1 + max(map(len, labels))) > 11 * inches:  # characters that fit side by side
+        ax.tick_params(axis="x", labelrotation=90, labelsize=min(9, 65 * inches * every / len(labels)))
+
+
+def _draw_lines(ax: Axes, record: Record, axis: Axis, offset: float, unit: float) -> None:
+    family, p, dots = record.family, record.p, axis.levels is not None
+
     def height(eta: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            if not fit.family.counts:
-                return from_kernel_scale(fit.family, eta)
-            return Distribution(fit.family, eta).unit_mean * unit
+            if not family.counts:
+                return family.from_kernel_scale(eta)
+            return Distribution(family, eta).unit_mean * unit
 
-    predictors, dots = fit.predictors, axis.levels is not None
-    eta = axis.X @ predictors.params[: predictors.p] + offset
-    reach = normal_quantile(0.95) * predictors.se(
-        np.pad(axis.X, ((0, 0), (0, len(predictors.theta) - predictors.p)))
-    )
-    band, label = (height(eta - reach), height(eta + reach)), "censored fit, 95% interval"
+    eta = axis.X @ record.params[:p] + offset
+    spread = record.inference.spread(np.pad(axis.X, ((0, 0), (0, len(record.names) - p))))
+    band, size = map(height, spread.interval(eta, 0.95)), 6 if len(axis.grid) < 25 else 3.5
     if dots:
-        ax.vlines(axis.grid, *band, color=BLUE, linewidth=2, zorder=5)
+        ax.vlines(axis.grid, *band, color=BLUE, linewidth=size / 3, zorder=5)
     else:
         ax.fill_between(axis.grid, *band, color=BLUE, alpha=0.15, linewidth=0)
-    ax.plot(axis.grid, height(eta), "o" if dots else "-", color=BLUE, lw=2, zorder=5, label=label)
-    if fit.censoring["exact"] == fit.nobs:
+    label = "censored fit, 95% interval"
+    ax.plot(axis.grid, height(eta), "o" if dots else "-", c=BLUE, lw=2, ms=size, zorder=5, label=label)
+    if record.facts.censoring["exact"] == record.facts.nobs:
         return
-    naive = compare_naive(fit, 0.95, only=("drop", "limit", "midpoint"))
-    styles = {
-        "drop": (GREEN, "-.", "s"),
-        "limit": (ORANGE, "--", "D"),
-        "midpoint": ("k", "--", "_"),
-    }
-    for method, params in zip(naive.methods[1:], naive.table[0, 1:, : predictors.p], strict=True):
+    naive = compare_naive(record, 0.95, only=tuple(_NAIVE_STYLES))
+    for method, params in zip(naive.methods[1:], naive.table[0, 1:, :p], strict=True):
         if np.isfinite(params).all():
-            colour, dashes, marker = styles[method]
+            colour, dashes, marker = _NAIVE_STYLES[method]
             line, label = height(axis.X @ params + offset), f"naive: {METHODS[method]}"
-            ax.plot(axis.grid, line, marker if dots else dashes, c=colour, zorder=4, label=label)
+            ax.plot(axis.grid, line, marker if dots else dashes, c=colour, ms=size, zorder=4, label=label)
 
 
-def _draw_rows(ax: Any, fit: Fit, x: Floats, rows: Any, per: Floats) -> None:
-    likelihood = fit.model.likelihood
-    lower, upper = (end[rows] / per for end in fit.bounds)
-    least, most = support(fit.family, likelihood.size, None)
-    below = (likelihood.lower <= least)[rows]
-    above = (likelihood.upper >= most)[rows]
+def _draw_rows(ax: Axes, rows: ModelData, x: Floats, divisors: Floats) -> None:
+    family = rows.family
+    lower, upper = rows.y.lower / divisors, rows.y.upper / divisors
+    least, most = family.support(rows.size, None)
+    below, above = family.to_kernel_scale(rows.y.lower) <= least, rows.y.upper >= most
     exact, alpha = lower == upper, 0.75 if len(x) < 300 else 0.3
     if exact.any():
         ax.scatter(x[exact], lower[exact], 14, GREY, alpha=alpha, linewidths=0, label="exact")
     if (ranged := ~(exact | below | above)).any():
-        ax.vlines(
-            x[ranged], lower[ranged], upper[ranged], RED, alpha=alpha / 2, lw=1, label="in a range"
-        )
+        ends = lower[ranged], upper[ranged]
+        ax.vlines(x[ranged], *ends, RED, alpha=alpha / 2, lw=1, label="in a range")
     left, right = below & ~above & ~exact, above & ~below & ~exact
     for some, y, sign, label in ((left, upper, -1, "at most"), (right, lower, 1, "at least")):
         if some.any():
-            # The marker is an arrow whose tail is at the bound.
-            tip = [
-                (0, 0),
-                (0, sign),
-                (-0.22, 0.68 * sign),
-                (0, sign),
-                (0.22, 0.68 * sign),
-                (0, sign),
-            ]
-            style = {"facecolors": "none", "edgecolors": RED, "linewidths": 0.9, "alpha": alpha}
-            ax.scatter(x[some], y[some], 450, marker=tip, **style)
+            tip, barb = (0, sign), 0.68 * sign
+            arrow = [(0, 0), tip, (-0.22, barb), tip, (0.22, barb), tip]  # its tail is at the bound
+            ax.scatter(x[some], y[some], 450, marker=arrow, fc="none", ec=RED, lw=0.9, alpha=alpha)
             key = r"$\uparrow$" if sign > 0 else r"$\downarrow$"
             ax.scatter([], [], 55, RED, marker=key, linewidths=0, label=f"censored: {label} this")
     ax.margins(y=1.5 * _ARROW)
 
 
-def _axis(fit: Fit, term: Any) -> Axis:
-    names, model = variable_names(fit), fit.model
-    n = model.likelihood.n
+def _axis(record: Record, rows: ModelData, term: str | int | None) -> Axis:
     if term is not None:
-        check_choice("term", term, names)
-    typical = np.asarray(model.X.mean(axis=0)).reshape(1, -1)
-    table = fit.encoder and fit.encoder.data
-    if table is not None and names:
-        return _formula_axis(fit, table, term, names)
-    columns = {name: at[0] for name, at in array_variables(fit).items() if at[0] < typical.size}
+        check_choice("term", term, variable_names(record))
+    if record.formula and record.formula.data is not None and variable_names(record):
+        return _formula_axis(record, term)
+    typical, n = np.asarray(rows.X.mean(axis=0)).reshape(1, -1), len(rows)
+    columns = {name: at[0] for name, at in array_variables(record).items() if at[0] < record.p}
     if not columns:
         return Axis("row", np.arange(n, dtype=float), np.array([0.0, n - 1]), typical.repeat(2, 0))
-    name = next(iter(columns)) if term is None else term
+    name = str(term or next(iter(columns)))
     check_choice("term", name, list(columns))
-    x = dense(model.X[:, [columns[name]]])[:, 0]
+    x = dense(rows.X[:, [columns[name]]])[:, 0]
     grid = _grid(x)
     X = typical.repeat(len(grid), axis=0)
     X[:, columns[name]] = grid
     return Axis(name, x, grid, X)
 
 
-def _formula_axis(fit: Fit, table: Any, term: Any, names: list[str]) -> Axis:
+def _formula_axis(record: Record, term: str | int | None) -> Axis:
     """Other numbers are held at their means, and factors at their commonest levels."""
+    formula, names = record.formula, variable_names(record)
+    table = formula.data
     numeric = [name for name in names if table[name].dtype.kind == "f"]
-    name = (numeric or names)[0] if term is None else term
-    values: Any
+    name = str(term or (numeric or names)[0])
     if name in numeric:
         x, levels = table[name].to_numpy(), None
-        values = grid = _grid(x)
+        grid = _grid(x)
     else:
         x, levels = table[name].factorize(sort=True)
-        values, grid = list(levels), np.arange(len(levels), dtype=float)
-    new = {v: table[v].mean() if v in numeric else table[v].mode().iloc[0] for v in names}
-    frame = {**{v: [value] * len(grid) for v, value in new.items()}, name: values}
-    return Axis(name, x, grid, dense(fit.encoder.encode(frame, columns=()).X), levels)
+        grid, levels = np.arange(len(levels), dtype=float), list(levels)
+    new = {v: [table[v].mean() if v in numeric else table[v].mode().iloc[0]] * len(grid) for v in names}
+    X = formula.encode({**new, name: levels or grid}, columns=()).X
+    return Axis(name, x, grid, dense(X), levels)
 
 
 def _grid(x: Floats) -> Floats:

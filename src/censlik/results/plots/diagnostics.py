@@ -1,46 +1,39 @@
-"""Plots of the naive comparison, quantile residuals and profiles."""
+"""Plots of quantile residuals and of profiles."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..estimates import normal_quantile, position_of
-from ..naive import METHODS, Comparison
-from ..profile import Profile
-from .canvas import BLUE, GREY, RED, axes, draw_curve, legend_below, plain
+from ..._arrays import Floats
+from ...data import ModelData
+from ...fitting.inference import critical_value
+from .canvas import BLUE, GREY, RED, axes, draw_curve, legend_below
 
 if TYPE_CHECKING:
-    from ..fit import Fit
+    from matplotlib.axes import Axes
 
 _MOST_POINTS = 2000
 
 
-def plot_comparison(comparison: Comparison, term: Any, ax: Any) -> Any:
-    j, ax = position_of(term, comparison.names), axes(ax)
-    estimates, _, lowers, uppers = comparison.table[:, :, j]
-    for i, method in enumerate(comparison.methods):
-        colour = GREY if i else BLUE
-        ax.hlines(i, lowers[i], uppers[i], color=colour, linewidth=2)
-        ax.plot(estimates[i], i, "o", color=colour)
-        if not np.isfinite(estimates[i]):
-            status = comparison.status[method].replace("_", " ")
-            ax.text(0.02, i, f"no estimate: {status}", transform=ax.get_yaxis_transform())
-    ax.axvline(estimates[0], color=BLUE, linestyle=":", linewidth=1)
-    ax.set_yticks(range(len(estimates)), [METHODS[method] for method in comparison.methods])
-    name = plain(comparison.names[j])
-    ax.set(ylim=(len(estimates) - 0.5, -0.5))
-    ax.set_xlabel(f"{name}: estimate and {100 * comparison.level:g}% interval")
-    return ax
+class Profile(Protocol):
+    name: str
+    values: Floats
+    deviance: Floats
+    estimate: float
+    se: float
+    lower: float
+    upper: float
+    level: float
 
 
-def plot_residuals(fit: Fit, ax: Any) -> Any:
+def plot_residuals(model: ModelData, quantile_residuals: ArrayLike, ax: Axes | None) -> Axes:
     """A normal Q-Q plot. With weights, a row stands at the middle of its share of them."""
-    from scipy.special import betaincinv, ndtri
+    from scipy.special import betaincinv, ndtr, ndtri
 
-    ax, model = axes(ax), fit.model
-    residuals = np.asarray(fit.residuals("quantile", seed=0))
+    ax, residuals = axes(ax), np.asarray(quantile_residuals)
     weights = np.ones(len(residuals)) if model.weights is None else model.weights
     order = np.argsort(residuals)
     order = order[weights[order] > 0]
@@ -50,8 +43,6 @@ def plot_residuals(fit: Fit, ax: Any) -> Any:
         kept = np.unique(np.searchsorted(expected, grid))
         order, expected = order[kept], expected[kept]
     if model.weights is None:
-        from scipy.special import ndtr
-
         n = len(residuals)
         rank = n * ndtr(expected) + 0.5
         band = (ndtri(betaincinv(rank, n + 1 - rank, share)) for share in (0.025, 0.975))
@@ -66,7 +57,7 @@ def plot_residuals(fit: Fit, ax: Any) -> Any:
     return ax
 
 
-def plot_profile(profile: Profile, ax: Any) -> Any:
+def plot_profile(profile: Profile, ax: Axes | None) -> Axes:
     x, ends = profile.values, (profile.lower, profile.upper)
     ax = draw_curve(
         ax, x, profile.deviance, ends, xlabel=profile.name, label="profile", shade=False
@@ -74,7 +65,7 @@ def plot_profile(profile: Profile, ax: Any) -> Any:
     if np.isfinite(profile.se):
         wald = ((x - profile.estimate) / profile.se) ** 2
         ax.plot(x, wald, "--", color=GREY, linewidth=1, label="Wald approximation")
-    cutoff = normal_quantile(profile.level) ** 2
+    cutoff = critical_value(profile.level) ** 2
     label = f"{100 * profile.level:g}% interval: {ends[0]:.4g} to {ends[1]:.4g}"
     ax.axhline(cutoff, color=RED, linewidth=1, label=label)
     ax.set(ylabel="twice the fall in log-likelihood", ylim=(0, 2.2 * cutoff))
