@@ -68,7 +68,7 @@ class Case:
 
 def delta_se(fit, value):
     """The error of ``value(fit)``, by moving the fit's coefficients."""
-    params, gradient = fit._solution.params[0], []
+    params, gradient = fit._record.params, []
     for j, was in enumerate(params.copy()):
         ends = []
         for step in (1e-5, -1e-5, 0):

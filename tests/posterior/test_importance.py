@@ -115,7 +115,7 @@ def test_cauchy_tails_along_each_coefficient_are_found(x, heavy):
 def test_the_transport_has_an_inverse():
     rng = np.random.default_rng(0)
     fit = cl.fit(rng.normal(size=9), rng.normal(size=(9, 2)), family="normal")
-    transport, x = importance.Transport(fit.surface, 2), 3 * rng.normal(size=(100, 3))
+    transport, x = importance.Transport(fit._record.surface, 2), 3 * rng.normal(size=(100, 3))
     assert_allclose(transport.inverse(transport(x)[0]), x, atol=1e-8)
 
 
@@ -125,9 +125,9 @@ def test_a_cubic_stands_in_for_many_rows_unless_a_group_is_rare(rare):
     X = np.eye(3)[np.r_[np.arange(n - 2) % (2 if rare else 3), 2, 2]]
     counts = rng.poisson(2, n)
     fit = cl.fit(counts, X, family="poisson")
-    assert importance.Cubic(fit.surface).holds != rare
+    assert importance.Cubic(fit._record.surface).holds != rare
     found, law = fit.posterior(seed=0).summarize(np.exp), stats.gamma(counts @ X, 0, 1 / X.sum(0))
     assert_allclose(law.cdf([found.lower, found.upper]).T, [[0.025, 0.975]] * 3, atol=0.011)
     if not rare:
-        cubic, x = importance.Cubic(fit.surface), rng.standard_t(3, (200, 3))
-        assert_allclose(cubic.value(x), fit.surface.value(cubic(x)[0]), rtol=0, atol=0.01)
+        cubic, x = importance.Cubic(fit._record.surface), rng.standard_t(3, (200, 3))
+        assert_allclose(cubic.value(x), fit._record.surface.value(cubic(x)[0]), rtol=0, atol=0.01)

@@ -43,10 +43,10 @@ def test_every_family_from_a_formula(table, family, options, terms):
     assert_allclose(post.sd, fit.se, rtol=0.1)
     assert_allclose(post.summarize(lambda b: b["Intercept"]).upper, post.summarize().upper.iloc[0])
 
-    draws, p = post.draws(50).to_numpy(), fit.model.shape[0]
+    draws, p = post.draws(50).to_numpy(), fit._record.data.model.shape[0]
     log_scale = draws[:, p:].repeat(300, axis=1) if draws.shape[1] > p else None
     y = cl.Censored.left(table.y, table.hidden)
-    expected = cl.loglik(family, y, draws[:, :p] @ fit.model.X.T, log_scale, **options)
+    expected = cl.loglik(family, y, draws[:, :p] @ fit._record.data.model.X.T, log_scale, **options)
     assert_allclose(post.pointwise_loglik(50), expected, rtol=1e-10)
 
     new = table.iloc[[5, 9, 2]]

@@ -9,9 +9,7 @@ from result_cases import MODELS, Case, delta_se
 from scipy import optimize, sparse, stats
 
 import censlik as cl
-from censlik.results.cases import fitted_cases
-from censlik.results.distribution import from_kernel_scale, to_kernel_scale
-from censlik.results.sampling import sample
+from censlik.results.distribution import draw
 
 KINDS = ["linear", "latent_mean", "p_censored", "recorded_mean", "mean_if_uncensored"]
 SHAPES = [(m, {}) for m in MODELS] + [(m, {"truncated": True}) for m in MODELS[:5]]
@@ -96,7 +94,7 @@ def test_residuals(case):
     assert abs(fit.residuals("response").mean()) < 0.2
     eta, found = fit.predict(kind="linear"), fit.residuals()
     for row in range(8):
-        one = fit.model.likelihood.take([row])
+        one = fit._record.data.model.likelihood.take([row])
         log_scale = (
             fit.params[3:] @ case.X[row, : len(fit.params) - 3] if len(fit.params) > 3 else None
         )
@@ -241,7 +239,7 @@ def test_effects_are_from_the_reference_level(plain_table, term, rest):
     fit = cl.fit(f"y ~ {term}{rest}", plain_table, family="normal")
     effects = fit.marginal_effects(variables="g")
     assert list(effects.index) == ["g[a]", "g[c]"]
-    assert_allclose(effects, fit.to_frame()[1:3])
+    assert_allclose(effects, fit.to_frame().iloc[1:3, :4])
 
 
 def test_terms_with_no_slope_are_refused(plain_table):
@@ -298,7 +296,7 @@ def test_effects_through_a_sparse_interaction(monkeypatch):
     for wide in (False, True):
         monkeypatch.setattr("censlik.formula.design._SMALL_CELLS", 0 if wide else 1e9)
         fits.append(cl.fit("y ~ x * C(g)", data, family="normal", scale="~ x"))
-        assert fits[-1].model.sparse == wide
+        assert fits[-1]._record.data.model.sparse == wide
     assert_allclose(*(f.marginal_effects(kind="p_censored", limits=(0, None)) for f in fits), 1e-5)
 
 
@@ -387,11 +385,13 @@ def test_blas_gets_its_threads_back():
 
 @pytest.mark.parametrize("ends", [(-np.inf, np.inf), (2, 5), (9, np.inf)])
 def test_random_values_follow_the_law_within_a_range(case, ends):
-    law = case.fit.predictors.distribution(fitted_cases(case.fit)).take(np.zeros(20_000, int))
-    family, twin = case.fit.family, case.law(0)
-    with np.errstate(all="ignore"):
-        found = sample(law, np.random.default_rng(0), *to_kernel_scale(family, np.array(ends)))
-    values = from_kernel_scale(family, found)
+    family, twin, b = case.fit.family, case.law(0), case.fit.params
+    eta = np.full(20_000, case.X[0] @ b[:3])
+    log_scale = case.X[0, : len(b) - 3] @ b[3:] if len(b) > 3 else None
+    window = max(ends[0], case.least), ends[1]
+    window = None if np.isinf(window).all() else window
+    size = case.size[0] if case.sized else None
+    values = draw(family, eta, log_scale, size, window, np.random.default_rng(0))
     start = twin.cdf(max(ends[0], case.least) - family.counts)
     at = np.quantile(values, [0, 0.1, 0.5, 0.9, 1], method="lower")
     wanted = (twin.cdf(at) - start) / (twin.cdf(ends[1]) - start)
@@ -419,7 +419,7 @@ def test_new_rows_of_a_sparse_formula_far_from_its_origin():
     found = []
     for data in (table, table.assign(t=table.t + 1.7e9)):
         fit = cl.fit("y ~ t + C(g)", data, family="normal")
-        assert fit.model.sparse
+        assert fit._record.data.model.sparse
         found.append((fit.predict(data[:5], interval=True), fit.marginal_effects()))
     for near, far in zip(*found, strict=True):
         assert_allclose(far, near, rtol=1e-6)

@@ -41,7 +41,9 @@ def _responses(rows: ModelData, rng: np.random.Generator) -> AtDraws:
     return draw
 
 
-def simulate(predictor: Predictor, rows: ModelData, draws: Floats, rng: np.random.Generator) -> Floats:
+def simulate(
+    predictor: Predictor, rows: ModelData, draws: Floats, rng: np.random.Generator
+) -> Floats:
     out, responses = np.empty((len(rows), len(draws))), _responses(rows, rng)
 
     def fill(part: slice) -> None:

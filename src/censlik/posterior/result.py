@@ -233,7 +233,9 @@ class Posterior(Printable):
         `new` and the options of its rows are those of `Fit.predict`.
         """
         rows = rows_asked(self._record, new, row_options(locals()))
-        return predictive.simulate(Predictor(self._record), rows, *self._draws(count, seed, len(rows)))
+        return predictive.simulate(
+            Predictor(self._record), rows, *self._draws(count, seed, len(rows))
+        )
 
     def plot(
         self,
@@ -254,12 +256,16 @@ class Posterior(Printable):
             term, label = itemgetter(place), label or self.names[place]
         interval = np.ravel(self.summarize(term, level)[2:])
         if len(interval) != 2:
-            raise ValueError(f"A plot needs a function that gives one number, not {len(interval) // 2}.")
+            raise ValueError(
+                f"A plot needs a function that gives one number, not {len(interval) // 2}."
+            )
         params, weights = self._density.cloud()
         values = checked_values(Function(term, self.names)(params)[:, 0], weights)
         x, density = density_curve(values, weights, interval, self.ess)
         xlabel = label or "value of the function"
-        return draw_curve(ax, x, density, tuple(interval), xlabel=xlabel, ylabel="posterior density")
+        return draw_curve(
+            ax, x, density, tuple(interval), xlabel=xlabel, ylabel="posterior density"
+        )
 
     def summary(self, level: float = 0.95) -> Report:
         """A table of the coefficients with their priors."""

@@ -19,7 +19,9 @@ BLOCK_ROWS = 16_000
 _UNTHREADED_ROWS = 2000  # BLAS seldom starts its threads for fewer
 
 
-def over_blocks(n: int, task: Callable[[slice], T], threads: int | None, copies: int = 1) -> list[T]:
+def over_blocks(
+    n: int, task: Callable[[slice], T], threads: int | None, copies: int = 1
+) -> list[T]:
     """`task` of each block of n rows, without NumPy's warnings. It works on `copies` of each."""
     step = max(1, BLOCK_ROWS // copies)
 

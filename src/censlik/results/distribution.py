@@ -201,7 +201,9 @@ class Distribution:
         if not self.family.counts:
             return self.eta + self.sd * rng.standard_normal(len(self.eta))
         mean = self.latent_mean
-        largest = self.support[1] + mean if self.family.bounded else np.maximum(mean, self._dispersion)
+        largest = (
+            self.support[1] + mean if self.family.bounded else np.maximum(mean, self._dispersion)
+        )
         if not (largest < _LARGEST_MEAN).all():
             return None
         if self.family.bounded:

@@ -64,7 +64,9 @@ def marginal_effects(
         else:
             changes.append(Change(name, np.array(columns[name]), np.ones(len(columns[name]))))
     if changes:
-        found.update(zip((change.label for change in changes), average.slopes(changes), strict=True))
+        found.update(
+            zip((change.label for change in changes), average.slopes(changes), strict=True)
+        )
     table = np.array([found[label] for label in order])
     estimates, spread = table[:, 0], predictor.inference.spread(table[:, 1:])
     result = np.array([estimates, spread.se, *spread.interval(estimates, level)])
@@ -219,7 +221,9 @@ class _Average:
 
         def block(part: slice) -> Floats:
             """Each term's sum, then its gradient if it were the slope in each field alone."""
-            terms = weighted_polynomials((eta[part] - middle) / (reach or 1), weights[part], series.shape[-1])
+            terms = weighted_polynomials(
+                (eta[part] - middle) / (reach or 1), weights[part], series.shape[-1]
+            )
             some, slopes = self.rows.take(part), np.zeros((self.width, *terms.shape))
             sums = [terms.sum(axis=1, keepdims=True)]
             for field in range(self.width):
@@ -228,7 +232,10 @@ class _Average:
             return np.hstack(sums)
 
         sums = np.sum(over_blocks(self.n, block, self.threads), axis=0)
-        totals, gradients = sums[:, 0], sums[:, 1:].reshape(len(sums), self.width, -1).swapaxes(0, 1)
+        totals, gradients = (
+            sums[:, 0],
+            sums[:, 1:].reshape(len(sums), self.width, -1).swapaxes(0, 1),
+        )
         means = np.column_stack([series[0] @ totals, (series[1:] @ gradients).sum(axis=0)])
         means[:, 1 + positions] = self._by_coefficient(positions, (series[1:] @ totals)[..., None])
         return means

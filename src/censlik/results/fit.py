@@ -20,7 +20,16 @@ from .estimates import Estimate, check_choice, position_of
 from .functions import OfCoefficients
 from .hypotheses import Contrasts
 from .impute import Imputation, impute
-from .inference import JointTest, Method, coefficient_frame, contrast, intervals, joint_test, pvalues, ratio_frame
+from .inference import (
+    JointTest,
+    Method,
+    coefficient_frame,
+    contrast,
+    intervals,
+    joint_test,
+    pvalues,
+    ratio_frame,
+)
 from .likelihood_ratio import LikelihoodRatio, aic, bic, lr_test
 from .naive import Comparison, compare_naive
 from .plots.data import plot_data
@@ -73,7 +82,7 @@ class Fit(Printable):
     {'Intercept': 1.42, 'x': 1.18}
     """
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: Record, *_: object) -> None:
         self._record = record
         self.names: list[str] = record.names
         self.family: Family = record.family
@@ -218,7 +227,9 @@ class Fit(Printable):
         """
         return joint_test(self._record, contrasts)
 
-    def profile(self, term: str | int | None = None, level: float = 0.95, points: int = 41) -> Profile:
+    def profile(
+        self, term: str | int | None = None, level: float = 0.95, points: int = 41
+    ) -> Profile:
         """The profile likelihood of one coefficient.
 
         Parameters
@@ -348,9 +359,13 @@ class Fit(Printable):
         g[b]       7.0  2.55    2.0   12.0
         """
         options = row_options(locals())
-        return marginal_effects(Predictor(self._record, effects), new, kind, variables, level, options)
+        return marginal_effects(
+            Predictor(self._record, effects), new, kind, variables, level, options
+        )
 
-    def residuals(self, kind: ResidualKind = "deviance", *, seed: Seed = None) -> Floats | pd.Series:
+    def residuals(
+        self, kind: ResidualKind = "deviance", *, seed: Seed = None
+    ) -> Floats | pd.Series:
         """A residual for each fitted row, given any fitted random effects.
 
         Parameters
@@ -378,7 +393,8 @@ class Fit(Printable):
 
         Examples
         --------
-        >>> cl.fit(cl.Censored([12, 9, 0], [12, 9, 4]), family="poisson").impute().to_frame().round(1)
+        >>> fit = cl.fit(cl.Censored([12, 9, 0], [12, 9, 4]), family="poisson")
+        >>> fit.impute().to_frame().round(1)
            mean  lower  upper
         2   3.4    1.0    4.0
         """

@@ -66,7 +66,9 @@ class Imputation(Printable):
         import pandas as pd
 
         rows = np.flatnonzero(self.hidden)
-        columns = {name: np.asarray(getattr(self, name))[rows] for name in ("mean", "lower", "upper")}
+        columns = {
+            name: np.asarray(getattr(self, name))[rows] for name in ("mean", "lower", "upper")
+        }
         columns.update({f"draw_{i}": draw[rows] for i, draw in enumerate(self.draws)})
         return pd.DataFrame(columns, rows if self.index is None else self.index[rows])
 
@@ -108,11 +110,15 @@ def impute(predictor: Predictor, draws: int, level: float, seed: Seed) -> Imputa
         else:
             found = [ranges.mean(), *_widened(ranges, predictor, some, level, spent)]
         if drawn_at is not None:
-            found.extend(ranges.draws(*drawn_at(some, at), np.random.default_rng([streams, part.start])))
+            found.extend(
+                ranges.draws(*drawn_at(some, at), np.random.default_rng([streams, part.start]))
+            )
         for column, values in zip(filled, found, strict=True):
             column[at] = np.minimum(np.maximum(values, some.y.lower), some.y.upper)
 
-    over_blocks(len(positions), fill, predictor.threads, copies=max(1, min(draws, BLOCK_ROWS // 100)))
+    over_blocks(
+        len(positions), fill, predictor.threads, copies=max(1, min(draws, BLOCK_ROWS // 100))
+    )
     mean, lower, upper = map(labelled, filled[:3], [rows] * 3, ("mean", "lower", "upper"))
     flags = labelled(hidden, rows, "hidden")
     return Imputation(mean, lower, upper, filled[3:], flags, level, rows.labels.of_rows())

@@ -110,7 +110,9 @@ class Comparison(Printable):
         return Report(title, self.methods, labels, cells, notes)
 
 
-def compare_naive(record: Record, level: float, only: tuple[str, ...] = tuple(METHODS)) -> Comparison:
+def compare_naive(
+    record: Record, level: float, only: tuple[str, ...] = tuple(METHODS)
+) -> Comparison:
     check_level(level)
     rows = record.rows("compare_naive()")
     status = {"censored": record.status}

@@ -56,7 +56,9 @@ def asked(
     check_choice(f"For the {family.name} family, kind", kind, kinds)
     limits, hidden = options.pop("limits", None), options.pop("hidden", None)
     sized = censored or (kind == "latent_mean" and family.counts)
-    rows = rows_asked(record, new, options, effects=predictor.effects, sized=sized, windowed=censored)
+    rows = rows_asked(
+        record, new, options, effects=predictor.effects, sized=sized, windowed=censored
+    )
     if new is not None:
         predictor.check_levels(rows)
     rule = _rule(record, kind, limits, hidden, len(rows)) if censored else Limits()
@@ -75,7 +77,9 @@ def _rule(record: Record, kind: str, limits: object, hidden: object, n: int) -> 
                 "hidden=(lower, upper) for a suppressed range."
             )
     else:
-        floor, ceiling = _pair(record.family, (None, None) if limits is None else limits, "limits", n)
+        floor, ceiling = _pair(
+            record.family, (None, None) if limits is None else limits, "limits", n
+        )
         if np.any(floor == ceiling):
             raise ValueError("The two limits must differ. For one alone, make the other None.")
         rule = Limits(
@@ -95,8 +99,13 @@ def _pair(family: Family, pair: object, name: str, n: int) -> Range:
     """A user's (lower, upper), where None is an open end, on the kernels' scale."""
     if not isinstance(pair, (tuple, list)) or len(pair) != 2:
         raise ValueError(f"{name} must be a pair (lower, upper), with None for an open end.")
-    ends = [as_column(absent if end is None else end, name, n) for end, absent in zip(pair, (-np.inf, np.inf), strict=True)]
-    lower, upper = (end if np.ndim(given) or not n else end[0] for end, given in zip(ends, pair, strict=True))
+    ends = [
+        as_column(absent if end is None else end, name, n)
+        for end, absent in zip(pair, (-np.inf, np.inf), strict=True)
+    ]
+    lower, upper = (
+        end if np.ndim(given) or not n else end[0] for end, given in zip(ends, pair, strict=True)
+    )
     if not np.all(ordered := lower <= upper):
         message = f"{name} has lower above upper, or a NaN, in {ROWS}."
         raise DataError(message, np.argmin(ordered), option=name)
@@ -119,7 +128,12 @@ def _with_interval(
     spread, regressions, shifts = predictor.error(rows, direction)
     reach = spread.reach(level)
     ends = [
-        quantity([x + shift + side * rate for x, shift, rate in zip(at, shifts, regressions, strict=False)])
+        quantity(
+            [
+                x + shift + side * rate
+                for x, shift, rate in zip(at, shifts, regressions, strict=False)
+            ]
+        )
         for side in (-reach, reach)
     ]
     lower, upper = np.minimum(np.minimum(*ends), value), np.maximum(np.maximum(*ends), value)

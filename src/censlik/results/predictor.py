@@ -47,7 +47,10 @@ class Predictor:
         self.record, self.threads, self.p = record, record.threads, record.p
         at_limit = not np.isfinite(record.params[self.p :]).all()
         self.family = find_family("poisson") if at_limit else record.family
-        self.mean, self.scale = slice(0, self.p), slice(self.p, self.p if at_limit else len(record.names))
+        self.mean, self.scale = (
+            slice(0, self.p),
+            slice(self.p, self.p if at_limit else len(record.names)),
+        )
         self.effects = "zero" if record.mixed is None else effects
 
     @cached_property
@@ -105,9 +108,13 @@ class Predictor:
     def gradient(self, rows: ModelData, slopes: Floats) -> Floats:
         """In the parameters, of a sum over rows with `slopes` (width, ..., rows) in `Linear`."""
         gradient = np.zeros((*slopes.shape[1:-1], self.size))
-        for slope, (design, block) in zip(slopes, self._jacobians(rows, len(slopes))[0], strict=True):
+        for slope, (design, block) in zip(
+            slopes, self._jacobians(rows, len(slopes))[0], strict=True
+        ):
             shared = design.shape[0] < len(rows)
-            gradient[..., block] += (slope.sum(axis=-1, keepdims=True) if shared else slope) @ design
+            gradient[..., block] += (
+                slope.sum(axis=-1, keepdims=True) if shared else slope
+            ) @ design
         return gradient
 
     def error(self, rows: ModelData, slopes: Floats) -> tuple[Spread, list[PerRow], list[PerRow]]:
@@ -119,7 +126,9 @@ class Predictor:
         inference, basis = self.inference, self.inference.basis
         shifts = [design @ inference.shift[block] for design, block in jacobians]
         if basis is not None:
-            jacobians = [_Jacobian(design @ basis[block, block].T, block) for design, block in jacobians]
+            jacobians = [
+                _Jacobian(design @ basis[block, block].T, block) for design, block in jacobians
+            ]
 
         def with_function(V: Floats) -> list[PerRow]:
             """Each field's covariance with the function, if the parameters' were V."""
@@ -177,7 +186,9 @@ def _with_variances(inference: Inference, cov: Floats) -> Inference:
     between, basis = np.nan_to_num(cov[:size, size:]), inference.basis
     if basis is not None:
         between = np.linalg.solve(basis.T, between)
-        basis = np.block([[basis, np.zeros_like(between)], [np.zeros_like(between).T, np.eye(extra)]])
+        basis = np.block(
+            [[basis, np.zeros_like(between)], [np.zeros_like(between).T, np.eye(extra)]]
+        )
     sampling, adjusted = (
         None if V is None else np.block([[V, between], [between.T, cov[size:, size:]]])
         for V in (inference.sampling, inference.adjusted)

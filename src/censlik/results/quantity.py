@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -113,7 +113,9 @@ class Quantity:
         # The trapezoid rule converges geometrically once its step resolves the quantity.
         widest = float(np.max(np.abs(sd)))
         step = 0.7 / max(1, math.ceil(widest / np.min(self._bend_length(log_scale))))
-        last = math.ceil((_FARTHEST_SCORE + widest * (self.family.counts or self.family.logged)) / step)
+        last = math.ceil(
+            (_FARTHEST_SCORE + widest * (self.family.counts or self.family.logged)) / step
+        )
         total, mass = np.zeros((2, len(eta)))
         for score in step * np.arange(-last, last + 1):
             value, log_probability = self._given(eta + score * sd, log_scale)
@@ -136,7 +138,9 @@ class Quantity:
             multiplies = self.effect_of_shift == "multiplies"
             return value, (value if multiplies else np.ones(len(value)))[None]
         steps = self._steps(at, _SLOPE_STEP)
-        return value, np.array([self._across(at, {j: step})[0] / step for j, step in enumerate(steps)])
+        return value, np.array(
+            [self._across(at, {j: step})[0] / step for j, step in enumerate(steps)]
+        )
 
     def curvatures(self, at: Point) -> tuple[Floats, Floats]:
         """First derivatives, to the fourth order in the step, and second, (width, width, rows)."""
@@ -144,7 +148,10 @@ class Quantity:
             first = self.slopes(at)[1]
             return first, first[None] * (self.effect_of_shift == "multiplies")
         value, steps = self(at), self._steps(at, _CURVATURE_STEP)
-        first, second = np.empty((self.width, len(value))), np.empty((self.width, self.width, len(value)))
+        first, second = (
+            np.empty((self.width, len(value))),
+            np.empty((self.width, self.width, len(value))),
+        )
         for j, step in enumerate(steps):
             rise, mean = self._across(at, {j: step})
             first[j] = (8 * rise - self._across(at, {j: 2 * step})[0]) / (6 * step)

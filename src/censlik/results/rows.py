@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import column_names
-from .._arrays import Design, Floats, as_floats
+from .._arrays import as_floats
 from ..data import ModelData, RandomTerm
-from ..errors import ROWS, DataError, RowLabels
+from ..errors import DataError, RowLabels
 from .record import Record
 
 if TYPE_CHECKING:
@@ -27,8 +27,27 @@ class _Shaped(Protocol):
 NewRows: TypeAlias = "ArrayLike | _Shaped | Mapping[str, object] | None"  # a design or a table
 Ends: TypeAlias = "tuple[ArrayLike | None, ArrayLike | None]"
 
-_OPTIONS = ("limits", "hidden", "offset", "trials", "exposure", "replicates", "truncation", "scale", "groups")
-_KEPT = ("X", "scale", "offset", "truncation", "labels", "random", "freq_weights", "sampling_weights")
+_OPTIONS = (
+    "limits",
+    "hidden",
+    "offset",
+    "trials",
+    "exposure",
+    "replicates",
+    "truncation",
+    "scale",
+    "groups",
+)
+_KEPT = (
+    "X",
+    "scale",
+    "offset",
+    "truncation",
+    "labels",
+    "random",
+    "freq_weights",
+    "sampling_weights",
+)
 
 
 def row_options(arguments: Mapping[str, object]) -> dict[str, object]:
@@ -78,7 +97,9 @@ def rows_asked(
         if not all(np.isfinite(d @ np.full(d.shape[1], 1e-30)).all() for d in designs):
             rows.check_designs(record.names)
     # The kernels judge N and the window, in the words that they use for a fit.
-    if len(rows) and (rows.size is not None or (rows.truncation is not None and not family.bounded)):
+    if len(rows) and (
+        rows.size is not None or (rows.truncation is not None and not family.bounded)
+    ):
         return rows.prepared()
     return rows
 

@@ -81,7 +81,9 @@ def _spanning_rows(matrix: Floats) -> list[int] | None:
 class Variable:
     """One variable of a formula, on the fitted table or a new one. A number has no `levels`."""
 
-    def __init__(self, record: Record, name: str, new: object = None, averaged: bool = False) -> None:
+    def __init__(
+        self, record: Record, name: str, new: object = None, averaged: bool = False
+    ) -> None:
         from ..formula.syntax import factor_uses
         from ..tables.frames import select
 
@@ -186,7 +188,7 @@ class Variable:
         return seen.min(), seen.max(), seen.std()
 
     def _around(self, share: float) -> tuple[Floats, Floats]:
-        """Values just below and above each row's, but within the fitted range: a spline stops there."""
+        """Just below and above each row's value, within the fitted range: a spline stops there."""
         x, (least, most, spread) = self.table[self.name].to_numpy(float), self._range
         step = share * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
         below = np.where(x < least, x - step, np.maximum(x - step, least))

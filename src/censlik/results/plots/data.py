@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Indices, dense
+from ..._arrays import Floats, dense
 from ...data import ModelData
 from ..distribution import Distribution
 from ..estimates import check_choice
@@ -23,7 +23,11 @@ if TYPE_CHECKING:
 _MOST_POINTS = 1500
 _LABELS_AN_INCH = 11
 _ARROW = 0.05  # of the Axes' height
-_NAIVE_STYLES = {"drop": (GREEN, "-.", "s"), "limit": (ORANGE, "--", "D"), "midpoint": ("k", "--", "_")}
+_NAIVE_STYLES = {
+    "drop": (GREEN, "-.", "s"),
+    "limit": (ORANGE, "--", "D"),
+    "midpoint": ("k", "--", "_"),
+}
 
 
 class Axis(NamedTuple):
@@ -91,7 +95,9 @@ def _compress_high_rates(ax: Axes, lower: Floats) -> None:
     lines = max(np.nanmax(line.get_ydata()) for line in ax.lines)
     bulk, top = 1.2 * max(np.quantile(lower, 0.95), lines), ax.dataLim.y1
     if bulk > 0 and top > 4 * bulk:
-        step = min(s for s in 10 ** np.floor(np.log10(bulk / 4)) * np.array([1, 2, 5, 10]) if 4 * s >= bulk)
+        step = min(
+            s for s in 10 ** np.floor(np.log10(bulk / 4)) * np.array([1, 2, 5, 10]) if 4 * s >= bulk
+        )
         linear = step * np.arange(np.ceil(bulk / step) + 1)
         decades = np.log10(top / linear[-1])
         ax.set_yscale("symlog", linthresh=linear[-1], linscale=2.5 * decades)
@@ -114,7 +120,9 @@ def _label_axis(ax: Axes, axis: Axis) -> None:
     ax.set_xticks(axis.grid[::every], labels[::every])
     ax.set_xlim(-0.6, len(labels) - 0.4)
     if len(labels) * (1 + max(map(len, labels))) > 11 * inches:  # characters that fit side by side
-        ax.tick_params(axis="x", labelrotation=90, labelsize=min(9, 65 * inches * every / len(labels)))
+        ax.tick_params(
+            axis="x", labelrotation=90, labelsize=min(9, 65 * inches * every / len(labels))
+        )
 
 
 def _draw_lines(ax: Axes, record: Record, axis: Axis, offset: float, unit: float) -> None:
@@ -134,7 +142,9 @@ def _draw_lines(ax: Axes, record: Record, axis: Axis, offset: float, unit: float
     else:
         ax.fill_between(axis.grid, *band, color=BLUE, alpha=0.15, linewidth=0)
     label = "censored fit, 95% interval"
-    ax.plot(axis.grid, height(eta), "o" if dots else "-", c=BLUE, lw=2, ms=size, zorder=5, label=label)
+    ax.plot(
+        axis.grid, height(eta), "o" if dots else "-", c=BLUE, lw=2, ms=size, zorder=5, label=label
+    )
     if record.facts.censoring["exact"] == record.facts.nobs:
         return
     naive = compare_naive(record, 0.95, only=tuple(_NAIVE_STYLES))
@@ -142,7 +152,15 @@ def _draw_lines(ax: Axes, record: Record, axis: Axis, offset: float, unit: float
         if np.isfinite(params).all():
             colour, dashes, marker = _NAIVE_STYLES[method]
             line, label = height(axis.X @ params + offset), f"naive: {METHODS[method]}"
-            ax.plot(axis.grid, line, marker if dots else dashes, c=colour, ms=size, zorder=4, label=label)
+            ax.plot(
+                axis.grid,
+                line,
+                marker if dots else dashes,
+                c=colour,
+                ms=size,
+                zorder=4,
+                label=label,
+            )
 
 
 def _draw_rows(ax: Axes, rows: ModelData, x: Floats, divisors: Floats) -> None:
@@ -197,7 +215,9 @@ def _formula_axis(record: Record, term: str | int | None) -> Axis:
     else:
         x, levels = table[name].factorize(sort=True)
         grid, levels = np.arange(len(levels), dtype=float), list(levels)
-    new = {v: [table[v].mean() if v in numeric else table[v].mode().iloc[0]] * len(grid) for v in names}
+    new = {
+        v: [table[v].mean() if v in numeric else table[v].mode().iloc[0]] * len(grid) for v in names
+    }
     X = formula.encode({**new, name: levels or grid}, columns=()).X
     return Axis(name, x, grid, dense(X), levels)
 

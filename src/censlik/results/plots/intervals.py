@@ -58,5 +58,7 @@ def plot_caterpillar(effects: pd.DataFrame, term: str, ordered: bool, ax: Axes |
     ax.set(xlabel=label, ylim=(0, count + 1), ylabel="" if named else f"rank of {count:,} levels")
     if named:
         names = (":".join(map(str, x)) if isinstance(x, tuple) else x for x in shown.index)
-        ax.set_yticks(ranks + 1, [*map(plain, names)], fontsize="small" if count < 25 else "x-small")
+        ax.set_yticks(
+            ranks + 1, [*map(plain, names)], fontsize="small" if count < 25 else "x-small"
+        )
     return ax
