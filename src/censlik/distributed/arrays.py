@@ -15,7 +15,6 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
-from dask.utils import key_split
 
 from .._arguments import column_names
 from .._arrays import is_lazy, is_masked
@@ -32,7 +31,8 @@ Array = np.ndarray | da.Array
 
 _LABELS = ("cluster", "strata", "by", "groups")
 _PER_ROW = (*SIZE_KEYWORDS, "offset", "freq_weights", "sampling_weights", "X", "scale", *_LABELS)
-_SHUFFLES = ("shuffle", "p2p", "hash_join", "hashjoin")
+# Dask's tasks that give rows in the order in which they happen to arrive.
+_SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 
 def on_each(parts: Sequence[Delayed], function: Callable[..., T], *arguments: object) -> list[T]:
@@ -188,7 +188,7 @@ def _check_one_shuffle(arrays: Mapping[str, da.Array]) -> None:
     seen: dict[frozenset[str], str] = {}
     for name, values in arrays.items():
         tasks = {key[0] if isinstance(key, tuple) else key for key in values.__dask_graph__()}
-        shuffles = frozenset(t for t in tasks if any(word in key_split(t) for word in _SHUFFLES))
+        shuffles = frozenset(t for t in tasks if str(t).startswith(_SHUFFLES))
         if shuffles and seen.setdefault(shuffles, name) == name and len(seen) > 1:
             raise DataError(
                 f"{next(iter(seen.values()))} and {name} come from separate runs of a shuffle, as "
