@@ -7,16 +7,16 @@ another thread holds it hangs.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
 
 class cached_property(Generic[T]):
-    def __init__(self, compute: Callable[[Any], T]) -> None:
+    def __init__(self, compute: Callable[..., T]) -> None:
         self.compute, self.__doc__ = compute, compute.__doc__
 
-    def __get__(self, instance: Any, owner: type | None = None) -> T:
+    def __get__(self, instance: object, owner: type | None = None) -> T:
         if instance is None:
             return self  # type: ignore[return-value]
         value: T = vars(instance).setdefault(self.compute.__name__, self.compute(instance))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,7 @@ def shape_error(name: str, shape: tuple[int, ...], n: int) -> ValueError:
     )
 
 
-def _as_parameter(values: Any, name: str, n: int) -> Floats:
+def _as_parameter(values: object, name: str, n: int) -> Floats:
     if values is None:
         raise ValueError(f"{name} must be a number or an array, not None.")
     array = as_floats(values, name)
@@ -27,20 +26,18 @@ def _as_parameter(values: Any, name: str, n: int) -> Floats:
 
 
 def as_draws(
-    eta: Any, log_scale: Any, n: int
+    given_eta: object, given_scale: object, n: int
 ) -> tuple[tuple[int, ...] | None, int, Floats, Floats | None]:
     """The result's shape (None for n values), its number of draws, and both as (draws, n)."""
-    eta = _as_parameter(eta, "eta", n)
-    if log_scale is not None:
-        log_scale = _as_parameter(log_scale, "log_scale", n)
+    eta = _as_parameter(given_eta, "eta", n)
+    log_scale = None if given_scale is None else _as_parameter(given_scale, "log_scale", n)
     if eta.ndim <= 1 and (log_scale is None or log_scale.ndim <= 1):
         return None, 1, eta, log_scale
+    scale_shape = () if log_scale is None else log_scale.shape
     try:
-        shape = np.broadcast_shapes(eta.shape, np.shape(log_scale))
+        shape = np.broadcast_shapes(eta.shape, scale_shape)
     except ValueError:
-        raise ValueError(
-            f"eta {eta.shape} and log_scale {log_scale.shape} differ in shape."
-        ) from None
+        raise ValueError(f"eta {eta.shape} and log_scale {scale_shape} differ in shape.") from None
     draws = math.prod(shape[:-1])
     if log_scale is not None:
         log_scale = np.broadcast_to(log_scale, shape).reshape(draws, n)

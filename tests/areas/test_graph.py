@@ -101,7 +101,9 @@ def test_mangled_files_are_read_or_refused(tmp_path):
         content = bytearray(FILES[name])
         for _ in range(rng.integers(1, 6)):
             at = rng.integers(len(content) + 1)
-            content[at : at + rng.integers(9)] = bytes(rng.choice(list(b'",;\t\n 0a|'), rng.integers(3)).tolist())
+            content[at : at + rng.integers(9)] = bytes(
+                rng.choice(list(b'",;\t\n 0a|'), rng.integers(3)).tolist()
+            )
         (tmp_path / name).write_bytes(content)
         try:
             graph = cl.read_graph(tmp_path / name)
