@@ -44,8 +44,8 @@ if _typing.TYPE_CHECKING:
     from .areas.graph import Graph, read_graph
     from .posterior import Posterior
     from .results.fit import Fit
+    from .results.likelihood_ratio import lr_test
     from .results.many import ManyFits
-    from .results.nested import lr_test
     from .results.plots.map import plot_map
     from .tables.read import read_table
 else:
@@ -58,7 +58,7 @@ else:
         "Posterior": ".posterior",
         "fit": ".api",
         "fit_many": ".api",
-        "lr_test": ".results.nested",
+        "lr_test": ".results.likelihood_ratio",
         "plot_map": ".results.plots.map",
         "read_graph": ".areas.graph",
         "read_table": ".tables.read",

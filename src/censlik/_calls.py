@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from itertools import compress
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 import numpy as np
 
 from ._arguments import in_range
 from ._arrays import is_lazy
 from ._censoring_codes import check_codes
+from ._progress import Progress
 from ._threads import checked_threads
 from ._wide import matched_sheet, of_samples, split_batched
-from .data import ALL_MISSING, ModelData
+from .data import ALL_MISSING, ModelData, RandomTerm
 from .errors import DataError, RowLabels
 from .families import Family, find_family
 from .fitting.batch import Batch, LocalBatch
@@ -30,14 +33,16 @@ if TYPE_CHECKING:
     from .formula.encoder import Encoder as Formula
 
 Arguments = dict[str, object]
+Model: TypeAlias = "tuple[Arguments, Formula | None]"
 
+_OF_SAMPLING = ("sampling_weights", "cluster", "strata")
 _FORMULA_ONLY = ("markers", "marker_column", "rounded_to", "totals")
 _NOT_OF_ROWS = ("family", "link", "cov", "prior", "threads", "progress", "graph", "unmatched")
 
 
 def fit_one(given: Arguments) -> Fit:
-    family, cov_type, threads = _settings(given)
-    ((arguments, formula),) = _as_arrays(family, given)
+    family, robust, threads = _settings(given)
+    ((arguments, formula),) = _on_graph(_as_arrays(family, given), given)
     problems: Problems
     if _distributed(arguments):
         from .distributed.fits import DaskProblem
@@ -55,9 +60,10 @@ def fit_one(given: Arguments) -> Fit:
     if not in_range(problems.summary):
         problems.map(lambda part: part.model.check_designs(names))
     prior = _log_prior(given["prior"], data, names, problems.ones)
-    optimum = solve(problems, prior, cov_type != "observed")
+    with Progress(None, "passes", cast(bool | None, given["progress"])) as bar:
+        optimum = _solver(data, given, prior, robust, bar.update)(problems)
     if not optimum.ok[0]:
-        at_fault = [names[j] for j in np.flatnonzero(optimum.at_fault[0])]
+        at_fault = list(compress([*names, *_component_names(data)], optimum.at_fault[0]))
         raise fit_error(Status(optimum.status[0]), at_fault, family, data.scale is not None)
     record = Record.of(
         problems,
@@ -65,17 +71,16 @@ def fit_one(given: Arguments) -> Fit:
         names=names,
         labelled=data.mean_names is not None,
         prior=prior,
-        cov_type=cov_type,
         notes=list(data.notes),
         formula=formula,
+        mixed=getattr(optimum, "effects", [None])[0],
     )
-    local = isinstance(problems, LocalProblems)
-    return Fit(record, data.y if local else None, data.labels.of_rows() if local else None)
+    return Fit(record)
 
 
 def fit_batch(given: Arguments) -> ManyFits:
-    family, cov_type, threads = _settings(given)
-    ((arguments, _),) = _as_arrays(family, given)
+    family, robust, threads = _settings(given)
+    ((arguments, _),) = _on_graph(_as_arrays(family, given), given)
     batch: Batch
     if _distributed(arguments):
         from .distributed.fits import DaskBatch
@@ -86,17 +91,18 @@ def fit_batch(given: Arguments) -> ManyFits:
     data = batch.template
     names = data.coefficient_names(batch.ones)
     prior = _log_prior(given["prior"], data, names, batch.ones)
+    solver = _solver(data, given, prior, robust)
     optimum = Optimum.joined(
         batch.map_chunks(
-            lambda problems, _: solve(problems, prior, cov_type != "observed"),
+            lambda problems, _: solver(problems),
             cast(bool | None, given["progress"]),
         )
     )
     return ManyFits(family, np.asarray(batch.keys), optimum, names, data.shape[0], list(data.notes))
 
 
-def _settings(given: Arguments) -> tuple[Family, str, int | None]:
-    """The family, the kind of covariance and the threads."""
+def _settings(given: Arguments) -> tuple[Family, bool, int | None]:
+    """The family, whether the covariance is robust, and the threads."""
     family = find_family(cast(str, given["family"]), cast(str | None, given["link"]))
     for name, choices in (
         ("missing", ("raise", "drop")),
@@ -107,20 +113,49 @@ def _settings(given: Arguments) -> tuple[Family, str, int | None]:
             raise ValueError(
                 f'{name} must be "{choices[0]}" or "{choices[1]}", not {given[name]!r}.'
             )
-    cov_type = cast(str, given["cov"] or "observed")
-    for name, implied in (
-        ("sampling_weights", "robust"),
-        ("cluster", "cluster"),
-        ("strata", "survey"),
-    ):
+    designed = [name for name in _OF_SAMPLING if given[name] is not None]
+    if designed and given["cov"] == "observed":
+        raise ValueError(f'{designed[0]} needs a robust covariance: remove cov="observed".')
+    robust = bool(designed) or given["cov"] == "robust"
+    return family, robust, checked_threads(cast(int | None, given["threads"]))
+
+
+def _solver(
+    data: ModelData,
+    given: Arguments,
+    prior: LogPrior | None,
+    robust: bool,
+    tick: Callable[[], None] = lambda: None,
+) -> Callable[[Problems], Optimum]:
+    if not data.random:
+        return lambda problems: solve(problems, prior, robust)
+    from .mixed.solve import solve_mixed
+
+    for name in (*_OF_SAMPLING, "prior", *("cov",) * robust):
         if given[name] is not None:
-            if given["cov"] == "observed":
-                raise ValueError(f'{name} needs a robust covariance: remove cov="observed".')
-            cov_type = implied
-    return family, cov_type, checked_threads(cast(int | None, given["threads"]))
+            raise ValueError(f"{name} is not available with random effects. Remove one of the two.")
+
+    def mixed(problems: Problems) -> Optimum:
+        if not isinstance(problems, LocalProblems):
+            raise ValueError(
+                "One fit with random effects needs its rows in memory, not on Dask. Call "
+                "compute() on the data, or fit each group with fit_many."
+            )
+        spans = problems.parts[0].spans if len(problems.counts) > 1 else None
+        return solve_mixed(problems.model, spans, problems.threads, tick)
+
+    return mixed
 
 
-def _as_arrays(family: Family, given: Arguments) -> list[tuple[Arguments, Formula | None]]:
+def _component_names(data: ModelData) -> Sequence[str]:
+    if not data.random:
+        return ()
+    from .mixed.components import component_names
+
+    return component_names(data.random)
+
+
+def _as_arrays(family: Family, given: Arguments) -> list[Model]:
     """The arguments with any formula turned into arrays: one set for each distinct design."""
     options = {k: v for k, v in given.items() if v is not None and k not in _NOT_OF_ROWS}
     y, X, table = options.pop("y", None), options.pop("X", None), options.pop("data", None)
@@ -142,9 +177,7 @@ def _as_arrays(family: Family, given: Arguments) -> list[tuple[Arguments, Formul
     return [({"y": np.nan if y is None else y, "X": X, **options}, None)]
 
 
-def _built(
-    family: Family, text: str, table: object, options: Arguments
-) -> list[tuple[Arguments, Formula | None]]:
+def _built(family: Family, text: str, table: object, options: Arguments) -> list[Model]:
     from .formula.build import build
 
     options.pop("totals")
@@ -165,7 +198,7 @@ def _built(
 
 def _on_sheet(
     family: Family, y: object, text: str, table: object, options: Arguments
-) -> list[tuple[Arguments, Formula | None]]:
+) -> list[Model]:
     """A response of its own, with a formula such as "~ condition" on a sheet of samples."""
     if text.partition("~")[0].strip() and "~" in text:
         raise ValueError("The response is given twice. Leave the formula's left side out: '~ x'.")
@@ -177,6 +210,21 @@ def _on_sheet(
     labels = cast(RowLabels, arguments["labels"])
     n = np.shape(arguments["X"])[0] if labels.given is None else len(labels.given)  # type: ignore[arg-type]
     return [(arguments | of_samples(own, n, labels.positions), formula)]
+
+
+def _on_graph(models: list[Model], given: Arguments) -> list[Model]:
+    """With each spatial term's areas matched to the graph."""
+    graph, used = given["graph"], False
+    for arguments, _ in models:
+        terms = list(cast(Sequence[RandomTerm], arguments.get("random", ())))
+        for i in (i for i, term in enumerate(terms) if term.kind == "spatial"):
+            from .areas.graph import on_graph
+
+            terms[i], used = on_graph(terms[i], graph, cast(str, given["unmatched"])), True
+            arguments["random"] = tuple(terms)
+    if not used and (graph is not None or given["unmatched"] != "raise"):
+        raise ValueError("graph and unmatched need a spatial(area) term in the formula.")
+    return models
 
 
 def _distributed(arguments: Arguments) -> bool:

@@ -89,6 +89,7 @@ def fit(
     totals: Literal["raise", "drop", "keep"] = "raise",
     missing: Literal["raise", "drop"] = "raise",
     threads: int | None = None,
+    progress: bool | None = None,
 ) -> Fit:
     """Fit a censored regression by maximum likelihood.
 
@@ -145,6 +146,9 @@ def fit(
         What to do with rows that lack a covariate or an option.
     threads : int, optional
         By default, the CPUs that the process may use. It changes no bit of the result.
+    progress : bool, optional
+        Shows or hides progress, which by default appears on a terminal in long runs of
+        `fit_many`, or of a fit with random effects.
 
     Returns
     -------
@@ -214,8 +218,6 @@ def fit_many(
         matched to the index of `data`.
     by : array_like, str or list of str, optional
         A label for each row, or the names of a formula's columns.
-    progress : bool, optional
-        Shows or hides the bar, which by default appears in long runs on a terminal.
 
     Returns
     -------

@@ -296,22 +296,25 @@ class ModelData:
             names.append(f"{scale}" if plain else f"{scale}:{label}")
         return names
 
-    def censoring(self) -> dict[str, float]:
-        """How many observations are exact, and how many are censored in each way."""
+    def kinds_of_rows(self) -> dict[str, Flags]:
+        """Which rows are exact, and which are censored in each way."""
         likelihood = self.likelihood
         start, stop = likelihood.window or self.family.support(likelihood.size, None)
         hidden = likelihood.lower != likelihood.upper
         below, above = likelihood.lower <= start, likelihood.upper >= stop
-        kinds = {
+        return {
             "exact": ~hidden,
             "left": hidden & (below > above),
             "right": hidden & (above > below),
             "interval": hidden & (below == above),
         }
+
+    def censoring(self) -> dict[str, float]:
+        """How many observations there are of each kind."""
         weights = self.freq_weights
         return {
             kind: float(np.count_nonzero(rows) if weights is None else (weights * rows).sum())
-            for kind, rows in kinds.items()
+            for kind, rows in self.kinds_of_rows().items()
         }
 
     def retained(self, threads: int | None = None) -> ModelData:

@@ -31,7 +31,7 @@ FILES = {
         "County Name|County GEOID|Neighbor Name|Neighbor GEOID|Length\n"
         "Añil, AL|01001|Bay, AL|01003|10.5\nBay, AL|01003|Cove, AK|02005|3\nDune, HI|15001|||\n"
     ).encode(),
-    "g.gal": b"0 4 counties FIPS\n01001 1\n01003\n15001 0\n\n01003 2\n01001 02005\n02005 1\n01003\n",
+    "g.gal": b"0 4 areas FIPS\n01001 1\n01003\n15001 0\n\n01003 2\n01001 02005\n02005 1\n01003\n",
 }
 
 

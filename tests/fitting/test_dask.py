@@ -49,7 +49,7 @@ def test_options_in_any_partitioning(family):
     expected = cl.fit(y, X, freq_weights=weights, **options)
     assert_same_fit(fit, expected)
     assert (fit.nobs, str(fit.summary())) == (expected.nobs, str(expected.summary()))
-    assert_array_equal(fit.model.X, X)
+    assert_array_equal(fit._record.data.model.X, X)
 
 
 def test_unknown_and_empty_partitions():

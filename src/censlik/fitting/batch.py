@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import sys
-import threading
-import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, NoReturn, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
 
 from .._arguments import in_range
 from .._arrays import Indices
+from .._progress import Progress
 from .._threads import run_tasks, thread_count
 from ..data import ModelData
 from ..errors import DataError
@@ -22,13 +20,12 @@ from .sums import Sums
 
 if TYPE_CHECKING:
     import pandas as pd
-    from tqdm import tqdm
 
 T = TypeVar("T")
 
 _CHUNK_ROWS = 1 << 18
 _CHUNK_SUMS = 1 << 18
-_QUIET_SECONDS = 1.0
+_MIXED_COST = 8  # of a row with random effects, as far as the size of a chunk goes
 
 
 class Batch(Protocol):
@@ -81,7 +78,7 @@ class LocalBatch:
         if self._mapped:
             self.data.require_unchanged(threads=self.threads)
         self._mapped = True
-        cuts = _chunk_cuts(self.counts, len(self.ones))
+        cuts = _chunk_cuts(self.counts * (_MIXED_COST if self.data.random else 1), len(self.ones))
         outer = min(thread_count(self.threads), len(cuts) - 1)
 
         def run(i: int) -> T:
@@ -90,11 +87,8 @@ class LocalBatch:
             bar.update(fits.stop - fits.start)
             return result
 
-        bar = _Progress(len(self.counts), progress)
-        try:
+        with Progress(len(self.counts), "fits", progress) as bar:
             return run_tasks(run, len(cuts) - 1, outer)
-        finally:
-            bar.close()
 
     def rows_of(self, fit: int) -> ModelData:
         self.data.require_unchanged(threads=self.threads)
@@ -142,28 +136,3 @@ def _chunk_cuts(counts: Indices, size: int) -> Indices:
     even = np.searchsorted(work - share / 2, np.arange(count) * (work[-1] / count))
     large = np.flatnonzero(share > 0.25)
     return np.unique(np.concatenate([even, large, large + 1, [0, len(counts)]]))
-
-
-class _Progress:
-    """A bar that appears, and loads tqdm, only once a run has lasted a while."""
-
-    def __init__(self, total: int, wanted: bool | None) -> None:
-        on_terminal = sys.stderr is not None and sys.stderr.isatty()
-        self.wanted = on_terminal if wanted is None else wanted
-        self.due = time.monotonic() + (_QUIET_SECONDS if wanted is None else 0)
-        self.total, self.done, self.lock = total, 0, threading.Lock()
-        self.bar: tqdm[NoReturn] | None = None
-
-    def update(self, count: int) -> None:
-        with self.lock:
-            self.done += count
-            if self.bar is not None:
-                self.bar.update(count)
-            elif self.wanted and time.monotonic() >= self.due:
-                from tqdm import tqdm
-
-                self.bar = tqdm(total=self.total, initial=self.done, unit=" fits")
-
-    def close(self) -> None:
-        if self.bar is not None:
-            self.bar.close()

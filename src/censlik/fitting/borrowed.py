@@ -1,3 +1,0 @@
-class Borrowed:
-    def __init__(self, data):
-        self.check = data.model.require_unchanged
