@@ -1,7 +1,10 @@
+import contextlib
+import dataclasses
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import formulaic
 import numpy as np
@@ -12,7 +15,9 @@ from hosts import host
 from numpy.testing import assert_allclose, assert_array_equal
 
 import censlik as cl
-from censlik.formula.build import build
+from censlik.families import find_family
+from censlik.formula import build as stage
+from censlik.tables.frames import MissingColumnError
 
 INF = np.inf
 COLUMNS = {
@@ -28,6 +33,14 @@ MARKERS = {"suppressed": (1, 9)}
 
 def frame(**changes):
     return pd.DataFrame({**COLUMNS, **changes})
+
+
+def build(formula, data, family, **options):
+    options, formula = stage.build(formula, data, find_family(family), options)
+    taken = {name: options.pop(name, None) for name in ("y", "X", "scale_names", "notes", "labels")}
+    return SimpleNamespace(
+        names=options.pop("mean_names"), options=options, formula=formula, **taken
+    )
 
 
 def normal(formula, data, **options):
@@ -48,7 +61,7 @@ def as_kind(kind, columns):
 
 def bounds(built):
     y = built.y
-    return np.array([y.lower, y.upper]) if isinstance(y, cl.Censored) else np.asarray(y).T
+    return np.array([y.lower, y.upper]) if isinstance(y, cl.Censored) else np.array(y)
 
 
 kinds = pytest.mark.parametrize("kind", ["pandas", "nullable", "dict", "polars", "lazy", "dask"])
@@ -93,13 +106,12 @@ def test_missing_values_raise_or_are_reported(kind):
     columns["pop"] = ["100", "200", "Not Available", "400", "500", "600"]
     data = as_kind(kind, columns)
     with pytest.raises(ValueError, match=r"'pop' in row 2.*Not Available.*'g' in row 3.*drop"):
-        normal("x ~ pop + g", data)
-    built = normal("x ~ pop + g", data, missing="drop")
-    assert built.names == ["Intercept", "pop", "g[T.b]"]  # level c left with its row
+        normal("x ~ I(pop) + g", data)
+    built = normal("x ~ I(pop) + g", data, missing="drop")
+    assert built.names == ["Intercept", "I(pop)", "g[T.b]"]  # level c left with its row
     assert_array_equal(np.asarray(built.X)[:, 1], [100, 200, 500, 600])
     assert built.notes[0].startswith("Dropped 2 of 6 rows")
-    with pytest.raises(ValueError, match="bad row 4"), built.rows_as_given():
-        raise ValueError("bad row 2")
+    assert_array_equal(built.labels.positions, [0, 1, 4, 5])
 
 
 @kinds
@@ -130,9 +142,9 @@ def test_a_term_that_looks_at_other_rows_only_in_a_few(kind, formula):
     x = np.random.default_rng(0).normal(size=300)
     columns = {"x": x, "z": np.where(np.arange(300) == 150, np.nan, x)}
     with pytest.raises(ValueError, match="other rows"):
-        normal(formula, as_kind(kind, columns)).encoder.encode(columns)
+        normal(formula, as_kind(kind, columns)).formula.encode(columns)
     built = normal("x ~ z.fillna(0) + I(x.clip(upper=1))", as_kind(kind, columns))
-    assert_allclose(built.encoder.encode(columns).X, np.asarray(built.X))
+    assert_allclose(built.formula.encode(columns).X, np.asarray(built.X))
 
 
 @pytest.mark.parametrize("kind", ["pandas", "dask"])
@@ -159,6 +171,9 @@ def test_a_dask_error_counts_over_all_partitions():
         ("left(z, censored=word == 'Yes')", [1, -INF], [1, 2]),
         ("interval(left, right)", [0, 3], [1, INF]),
         ("interval(z, `top value`.fillna(np.inf))", [1, 2], [5, INF]),
+        ("left(z, ~(z > 1))", [-INF, 2], [1, 2]),
+        ("right(left(z, z <= 1), z >= 2)", [-INF, 2], [1, INF]),
+        ("left(gappy.fillna(limit), gappy.isna())", [3, -INF], [3, 0.5]),
         ("np.log2(z)", [0, 1], [0, 1]),
         ("`my z`", [4, 5], [4, 5]),
         ("my z", [4, 5], [4, 5]),
@@ -167,6 +182,7 @@ def test_a_dask_error_counts_over_all_partitions():
 def test_left_sides(left, lower, upper):
     data = {"z": [1, 2], "flag": [0, 1], "known": [True, False], "word": ["No", "Yes"]}
     data |= {"left": [0, 3], "right": [1, INF], "top value": [5, None], "my z": [4, 5]}
+    data |= {"gappy": [3, None], "limit": [None, 0.5]}
     assert_array_equal(bounds(normal(f"{left} ~ 1", data)), [lower, upper])
 
 
@@ -180,23 +196,70 @@ def test_a_blank_response_is_dropped_only_by_a_marker(left):
     assert len(normal(f"{left} ~ x", data, markers={"": None}, missing="drop").y) == 5
 
 
-def test_numbers_as_text_never_make_a_large_factor():
-    numbers = [str(1000 + 7 * i) for i in range(300)]
-    data = pd.DataFrame({"y": 1.0, "pop": [*numbers, "Not Available"]})
-    assert normal("y ~ pop", data, missing="drop").names == ["Intercept", "pop"]
-    with pytest.raises(ValueError, match=r"I\(pop\).*C\(pop\)"):
-        normal("y ~ pop", data[:-1])
-    assert normal("y ~ I(pop)", data[:-1]).X[1, 1] == 1007
-    with pytest.raises(ValueError, match="'about 7' in row 300"):
-        normal("y ~ pop", data.assign(pop=[*numbers, "about 7"]), missing="drop")
+@pytest.mark.parametrize("kind", ["pandas", "dask"])
+@pytest.mark.parametrize(
+    ("cells", "names"),
+    [
+        (["north", "south", "None"], ["g[T.north]", "g[T.south]"]),
+        (["north", "south", "NA"], ["g[T.south]"]),
+        (["01001", "48001", "2A"], ["g[T.2A]", "g[T.48001]"]),
+        (["< 1 year", "1-4", "NS"], ["g[T.< 1 year]", "g[T.NS]"]),
+        (["1.5", "2", "NA"], ["g"]),
+        (["1,200", "300", "Not Available"], ["g"]),
+    ],
+)
+def test_text_that_shows_what_it_is(kind, cells, names):
+    data = as_kind(kind, {"x": COLUMNS["x"], "g": cells * 2})
+    assert normal("x ~ g", data, missing="drop").names[1:] == names
 
 
 @pytest.mark.parametrize(
-    "labels",
-    [["2019", "2020", "2021"], ["01", "02", "2A"], ["1", "2", "3+"], ["< 1 year", "1-4", "NS"]],
+    "cells",
+    [
+        ["2019", "2020", "2021"],
+        ["31", "45", "NA"],
+        ["1", "2", "Other"],
+        ["1", "2", "3+"],
+        ["0.5", "1.5", "Control"],
+        ["5%", "10%", "15%"],
+        ["$5", "$10", "$15"],
+        [str(37 * k) for k in range(300)],
+    ],
 )
-def test_labels_that_look_like_numbers_are_a_factor(labels):
-    assert len(normal("x ~ g", frame(g=labels * 2)).names) == 3
+def test_ambiguous_text_is_refused_until_the_formula_says(cells):
+    data = pd.DataFrame({"y": 1.0, "g": cells})
+    with pytest.raises(cl.DataError, match=r"I\(g\).*C\(g\)"):
+        normal("y ~ g", data, missing="drop")
+    assert len(normal("y ~ C(g)", data, missing="drop").names) == len(cells)
+
+
+def test_no_choice_of_rows_turns_a_slope_into_a_factor():
+    rng = np.random.default_rng(0)
+    columns = [[str(k) for k in range(20, 64)] + [extra] for extra in ("NA", "Other", "0.5", "007")]
+    for cells in columns:
+        readings = set()
+        for size in rng.integers(2, len(cells) + 1, 40):
+            data = {"y": np.ones(size), "x": rng.permutation(cells)[:size]}
+            with contextlib.suppress(cl.DataError):
+                readings.add(normal("y ~ x", data, missing="drop").formula.variables["x"].kind)
+        assert len(readings) <= 1
+
+
+def test_na_is_never_the_reference_level():
+    data = frame(g=["NA", "no", "yes"] * 2)
+    with pytest.raises(cl.DataError, match=r"missing.*'NA'.*C\(g\)"):
+        normal("x ~ g", data)
+    kept = normal("x ~ C(g)", data)
+    assert kept.names[1:] == ["C(g)[T.yes]", "C(g)[T.NA]"]
+    assert_array_equal(kept.formula.encode(data).X, kept.X)
+    assert len(normal("x ~ C(g)", data, markers={"NA": None}, missing="drop").y) == 4
+
+
+def test_numbers_in_text_are_read_inside_an_expression():
+    data = pd.DataFrame({"y": 1.0, "pop": ["1000", "1007", "Unknown"]})
+    assert_array_equal(normal("y ~ I(pop)", data, missing="drop").X[:, 1], [1000, 1007])
+    with pytest.raises(ValueError, match="'about 7' in row 2"):
+        normal("y ~ I(pop)", data.replace("Unknown", "about 7"), missing="drop")
 
 
 def test_comparison_with_text_keeps_the_text():
@@ -226,7 +289,7 @@ def test_designs_equal_those_of_formulaic(terms):
     built, expected = normal(f"flag ~ {terms}", data), formulaic.model_matrix(terms, data)
     assert built.names == list(expected.columns)
     assert_allclose(built.X, expected.to_numpy(float))
-    assert_allclose(built.encoder.encode(data[2:4]).X, built.X[2:4])
+    assert_allclose(built.formula.encode(data[2:4]).X, built.X[2:4])
 
 
 def test_exp10_is_ten_to_a_power():
@@ -241,11 +304,10 @@ def test_a_long_column_of_numbers_with_strays(dtype, late):
         return {"y": np.ones(30000 + len(last)), "x": pd.Series([*numbers, *last], dtype=dtype)}
 
     numbers = [str(7 * k) for k in range(30000)]
-    built = normal("y ~ x", data("Not Available", None, late, "9" * 20), missing="drop")
+    built = normal("y ~ I(x)", data("Not Available", None, late, "9" * 20), missing="drop")
     assert_array_equal(built.X[:, 1], [*range(0, 210000, 7), 1200, 1e20])
     with pytest.raises(ValueError, match="'about 7' in row 30000"):
-        normal("y ~ x", data("about 7"))
-    assert len(normal("y ~ x", data("01001", "Unknown")).names) == 30002
+        normal("y ~ I(x)", data("about 7"))
 
 
 def test_integer_powers_do_not_overflow():
@@ -259,9 +321,9 @@ def test_a_dot_stands_for_the_columns_not_otherwise_used():
 
 def test_the_callers_functions_and_constants_are_in_scope():
     limit, half = 1.0, lambda v: v / 2  # noqa: F841
-    built = build("left(x, x <= limit) ~ half(year)", frame(), family="normal")
-    assert np.isinf(built.y.lower).sum() == 2
-    assert built.X[2, 1] == 1010
+    built, _ = stage.build("left(x, x <= limit) ~ half(year)", frame(), find_family("normal"), {})
+    assert np.isinf(built["y"].lower).sum() == 2
+    assert built["X"][2, 1] == 1010
 
 
 def test_many_levels_make_a_sparse_design():
@@ -269,7 +331,7 @@ def test_many_levels_make_a_sparse_design():
     built = normal("y ~ C(g)", {"y": np.ones(5000), "g": g})
     assert scipy.sparse.issparse(built.X)
     assert_array_equal(built.X @ np.arange(500), g)
-    assert_array_equal(built.encoder.encode({"g": [7]}).X @ np.arange(500), [7])
+    assert_array_equal(built.formula.encode({"g": [7]}).X @ np.arange(500), [7])
 
 
 def test_arrays_and_groups_lose_the_dropped_rows():
@@ -285,24 +347,24 @@ def test_errors_name_the_row_as_given_and_its_label():
         normal("flag ~ np.log(x)", data, missing="drop")
 
 
-def test_the_encoder_pickles_and_treats_new_data_alike():
+def test_a_formula_pickles_and_treats_new_data_alike():
     built = normal("flag ~ center(x) + g", frame(), scale="~ C(year)", replicates="pop")
-    encoder = pickle.loads(pickle.dumps(built.encoder))
-    new = encoder.encode(frame().iloc[[4, 2]])
+    formula = pickle.loads(pickle.dumps(built.formula))
+    new = formula.encode(frame().iloc[[4, 2]])
     assert_allclose(new.X, built.X[[4, 2]])
     assert_allclose(new.scale, built.options["scale"][[4, 2]])
     assert_array_equal(new.columns["replicates"], [500, 300])
     assert list(new.index) == [4, 2]
-    assert_allclose(encoder.encode().X, built.X)
-    assert encoder.variables["g"].levels == ("a", "b", "c")
-    assert encoder.encode({"x": [1], "g": "a", "year": [2019]}, columns=()).columns == {}
+    assert_allclose(formula.encode().X, built.X)
+    assert formula.variables["g"].levels == ("a", "b", "c")
+    assert formula.encode({"x": [1], "g": "a", "year": [2019]}, columns=()).columns == {}
 
 
 def test_threads_that_predict_at_once_all_refuse_an_unseen_level():
     fit, filters = cl.fit("x ~ C(year // 2)", frame(), family="normal"), list(warnings.filters)
 
     def refuses(_):
-        with pytest.raises(ValueError, match="unseen levels: '999"):
+        with pytest.raises(ValueError, match="unseen level 999"):
             fit.predict({"year": [1999] * 20_000})
 
     with ThreadPoolExecutor(4) as pool:
@@ -322,7 +384,7 @@ def test_threads_that_predict_at_once_all_refuse_an_unseen_level():
 )
 def test_new_data_that_the_model_cannot_speak_of(formula, new, message):
     with pytest.raises(ValueError, match=message):
-        normal(formula, frame()).encoder.encode(new)
+        normal(formula, frame()).formula.encode(new)
 
 
 @pytest.mark.parametrize(
@@ -337,19 +399,34 @@ def test_new_data_that_the_model_cannot_speak_of(formula, new, message):
         ("x ~ 1", {"missing": "omit"}, "'raise' or 'drop'"),
         ("x ~ 1", {"offset": [1, 2]}, "2 rows"),
         ("x ~ 1", {"offset": pd.Series(range(6))[::-1]}, "another index"),
-        ("x ~ np.log(g)", {}, "Cannot make the design"),
+        ("x ~ np.log(g)", {}, "Cannot evaluate"),
         ("x ~ C(g, levels=['a', 'b'])", {}, "unseen level"),
+        ("flag ~ x + x^2", {}, r"I\(x\*\*2\)"),
+        ("flag ~ g:(x + np.log(x)**2)", {}, r"I\(np.log\(x\)\*\*2\)"),
+        ("flag ~ x + x*x", {}, r"I\(x\*\*2\)"),
+        ("flag ~ I(x^2)", {}, r"x \*\* 2"),
+        ("flag + x ~ 1", {}, "one response"),
+        ("left(x, g) ~ 1", {}, "g == 'a'"),
+        ("left(x, year) ~ 1", {}, "is 2019 in row 0"),
+        ("right(left(x, flag), flag) ~ 1", {}, "both sides in rows 1, 4"),
+        ("x ~ flag | g", {}, r"\(1 \| g\)"),
+        ("x ~ flag:(1 | g)", {}, r"\(1 \| g\)"),
+        ("x ~ (0 | g)", {}, "needs effects"),
+        ("x ~ (1 | g) + (1 + flag | g)", {}, "twice"),
+        ("x ~ (1 | year // 2)", {}, "Cannot read"),
+        ("x ~ walk(np.log(year))", {}, "name of a column"),
+        ("x ~ walk(g)", {}, "needs numbers"),
+        ("x ~ flag:walk(year)", {}, "stands alone"),
+        ("x ~ 1", {"scale": "~ (1 | g)"}, "random terms"),
     ],
 )
-@pytest.mark.filterwarnings("ignore::Warning:formulaic")
 def test_mistakes_are_named(formula, options, message):
     with pytest.raises(ValueError, match=message):
         normal(formula, frame(), **options)
 
 
-def test_a_level_that_formulaic_would_swallow_is_refused():
-    with pytest.raises(ValueError, match="two underscores"):
-        normal("x ~ g", frame(g=["A", "__b"] * 3))
+def test_a_level_may_begin_with_underscores():
+    assert normal("x ~ g", frame(g=["A", "__b"] * 3)).names == ["Intercept", "g[T.__b]"]
 
 
 @kinds
@@ -380,23 +457,6 @@ def test_a_row_without_a_computed_level_does_not_join_the_baseline(term):
         cl.fit(f"y ~ {term}", frame, family="poisson")
     with pytest.raises(ValueError, match="level"):
         cl.fit(f"y ~ {term}", frame[:4], family="poisson").predict(frame)
-
-
-def test_quantities_in_text_do_not_become_factors_unnoticed():
-    def fitted(x, **options):
-        return cl.fit(
-            "y ~ x", {"y": 5 + np.arange(len(x)) % 3, "x": x}, family="poisson", **options
-        )
-
-    sizes = [str(37 * k) for k in range(1, 80)]
-    strayed = pd.Series([*sizes, "Not Available"], dtype="category")
-    assert list(fitted(strayed, missing="drop").names) == ["Intercept", "x"]
-    with pytest.raises(ValueError, match=r"I\(x\)"):
-        fitted(sizes[:40])
-    for form in ("{}%", "${}"):
-        with pytest.raises(ValueError, match="amounts"):
-            fitted([form.format(size) for size in sizes])
-    assert "read as a factor" in fitted(["2019", "2020"] * 3).notes[0]
 
 
 def test_a_blank_flag_survives_the_dropping_of_other_rows():
@@ -454,7 +514,188 @@ def test_one_label_as_number_and_as_text_is_refused(terms, options):
 def test_later_changes_to_the_frame_do_not_reach_the_fitted_rows(rows, dtype):
     x = np.arange(rows, dtype=float)
     data = pd.DataFrame({"y": 1.0, "x": x}, index=np.arange(rows) % 3).astype(dtype)
-    encoder = normal("y ~ x", data).encoder
+    formula = normal("y ~ x", data).formula
     data.iloc[:5, 1] = -1.0
-    assert_array_equal(encoder.encode().X[:, 1], np.arange(rows))
-    assert encoder.data.index.equals(data.index)
+    assert_array_equal(formula.encode().X[:, 1], np.arange(rows))
+    assert formula.data.index.equals(data.index)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "dask"])
+def test_columns_whose_names_differ_only_in_signs_keep_their_own_centres(kind):
+    young, old = np.arange(6.0), np.array([90.0, 70, 75, 60, 99, 80])
+    data = as_kind(kind, {"y": young, "Pct <18": young, "Pct >18": old})
+    built = normal("y ~ scale(`Pct <18`) + scale(`Pct >18`) + I(`Pct <18` - `Pct >18`)", data)
+    expected = [(v - v.mean()) / v.std(ddof=1) for v in (young, old)] + [young - old]
+    assert_allclose(np.asarray(built.X)[:, 1:].T, expected)
+    assert_allclose(built.formula.encode(data).X[:, 1:].T, expected)
+    assert built.names[1:3] == ["scale(`Pct <18`)", "scale(`Pct >18`)"]
+
+
+@pytest.mark.parametrize("kind", ["pandas", "dask"])
+def test_notes_count_the_markers_of_the_rows_kept(kind):
+    data = as_kind(kind, {"y": ["*", "*", "*", "12", "-", "15"], "x": [None, 1, 2, 3, 4, 5]})
+    notes = normal("y ~ x", data, markers={"*": (1, 9), "-": None}, missing="drop").notes
+    assert notes[:2] == ("y: '*' read as 1 to 9 in 2 rows", "y: '-' read as missing in 1 row")
+    assert "1 of the 3 hidden values" in notes[2]
+
+
+@pytest.mark.parametrize("kind", ["pandas", "dask"])
+@pytest.mark.parametrize("left", ["y", "left(z, z < 10)"])
+def test_dropping_mostly_hidden_rows_is_refused(kind, left):
+    z = np.arange(100.0)
+    columns = {"z": z, "y": np.where(z < 10, "<10", z.astype(str)), "x": np.where(z % 3, z, np.nan)}
+    data = as_kind(kind, {**columns, "n": np.where(z < 9, np.nan, 1)})
+    assert len(normal(f"{left} ~ x", data, missing="drop").X) == 66
+    with pytest.raises(cl.DataError, match=r"9 of the 10 rows.*'n' is missing.*truncation"):
+        normal(f"{left} ~ x", data, missing="drop", replicates="n")
+
+
+@kinds
+def test_a_marker_column_with_limits_by_row(kind):
+    columns = {"y": [3, None, 5, None], "flag": [None, "ND", None, "ND"], "at": [None, 1.0, 2, 0.5]}
+    built = normal("y ~ .", as_kind(kind, columns), marker_column="flag", markers={"ND": (0, "at")})
+    assert_array_equal(bounds(built), [[3, 0, 5, 0], [3, 1, 5, 0.5]])
+    assert built.names == ["Intercept"]
+
+
+def test_strata_name_a_column():
+    assert list(normal("x ~ 1", frame(), strata="g").options["strata"]) == COLUMNS["g"]
+
+
+def test_a_formula_without_a_left_side():
+    built = normal("~ g", frame(g=["a", None, "b"] * 2), missing="drop")
+    assert (built.y, built.formula.response, built.X.shape) == (None, None, (4, 2))
+
+
+@pytest.mark.parametrize(
+    ("terms", "expected"),
+    [
+        ("(1 | g)", [("g", "groups", ("Intercept",), True)]),
+        ("(x | C(g))", [("g", "groups", ("Intercept", "x"), True)]),
+        ("(1 + x || g)", [("g", "groups", ("Intercept", "x"), False)]),
+        ("(0 + I(x + 1) | g)", [("g", "groups", ("I(x + 1)",), True)]),
+        (
+            "(1|g/`the year`)",
+            [("g", "groups", ("Intercept",), True), ("g:the year", "groups", ("Intercept",), True)],
+        ),
+        (
+            "walk(`the year`) + 1 + spatial( g )",
+            [
+                ("walk(the year)", "walk", ("Intercept",), True),
+                ("spatial(g)", "spatial", ("Intercept",), True),
+            ],
+        ),
+    ],
+)
+@pytest.mark.parametrize("kind", ["pandas", "dask"])
+def test_random_terms(kind, terms, expected):
+    data = as_kind(kind, {**COLUMNS, "the year": COLUMNS["year"]})
+    built = normal(f"flag ~ {terms} + x", data)
+    fitted = built.options["random"]
+    assert built.names == ["Intercept", "x"]
+    assert [(t.name, t.kind, t.columns, t.correlated) for t in fitted] == expected
+    again = built.formula.encode_random(data, [term.levels for term in fitted])
+    for term, same in zip(fitted, again, strict=True):
+        assert_array_equal(term.codes, same.codes)
+        assert_array_equal(term.design, same.design)
+
+
+def test_random_terms_of_new_rows():
+    built = normal("flag ~ (center(x) | g) + walk(year) - 1 + x", frame(year=list("313212")))
+    groups, walk = built.options["random"]
+    assert (built.names, walk.levels.tolist()) == (["x"], [1, 2, 3])
+    new = {"x": [5.25, 6.25], "g": ["c", "unseen"], "year": [2.0, 7]}
+    groups, walk = built.formula.encode_random(new, [groups.levels, walk.levels])
+    assert (groups.codes.tolist(), walk.codes.tolist()) == ([2, -1], [1, -1])
+    unplaced = built.formula.encode_random({"x": new["x"]}, None)[0]
+    assert_array_equal(unplaced.design, [[1, 0], [1, 1]])
+    assert_array_equal(unplaced.codes, [-1, -1])
+
+
+def test_a_term_is_found_however_it_is_spelled():
+    data = frame(**{"my x": COLUMNS["x"]})
+    formula = normal("flag ~ C(g) * `my x` + I(x+1)", data, scale="~ C(year)").formula
+    found = {
+        "C(g)": [1, 2],
+        "g": [1, 2],
+        "my x": [3],
+        "I(x  + 1)": [4],
+        "`my x` : C( g )": [5, 6],
+        "log_sigma:C(year)": [8, 9],
+        "x": None,
+        "my x - 1": None,
+    }
+    assert {text: formula.term_columns(text) for text in found} == found
+
+
+@pytest.mark.parametrize("kind", ["pandas", "dask"])
+@pytest.mark.parametrize(
+    ("terms", "count"), [("x + arm", 1), ("x * site", 4), ("arm + C(x > 9)", 2), ("center(x)", 4)]
+)
+def test_each_group_gets_the_design_of_its_own_rows(kind, terms, count):
+    k = np.arange(24)
+    table = pd.DataFrame({"y": 1.0, "x": k % 7 + 5.0 * (k > 17), "by": k // 6, "site": k // 3})
+    table = table.assign(arm=["a", "b"] * 12, site="s" + table["site"].astype(str))
+    family, formula = find_family("normal"), f"y ~ {terms}"
+    parts = stage.build_by_levels(formula, as_kind(kind, table), family, {"by": "by"})
+    assert len(parts) == count
+    for arguments, _ in parts:
+        by = np.asarray(arguments["by"])
+        for key in set(by):
+            alone = normal(formula, table[table["by"] == key])
+            assert arguments["mean_names"] == alone.names
+            assert_allclose(np.asarray(arguments["X"])[by == key], alone.X)
+
+
+def test_a_group_that_cannot_have_a_design_of_its_own_does_not_stop_the_rest():
+    data = frame(x=[1, 1, 2, 3, 4, 6])
+    parts = stage.build_by_levels("flag ~ scale(x)", data, find_family("normal"), {"by": "year"})
+    assert [np.linalg.matrix_rank(arguments["X"]) for arguments, _ in parts] == [1, 2, 2]
+
+
+FACTORS = (
+    *("x", "g", "C(year)", "flag", "np.log(x)", "C(g, contr.sum)", "poly(x, 2)", "`the year`"),
+    *("bs(x, df=4, include_intercept=True)", "C(g, contr.treatment('b'))", "I(x > 3)"),
+    *("C(flag, contr.helmert)", "cr(x, df=3)", "C(g, contr.poly)", "C(g, {'u': [1, 0, -1]})"),
+)
+
+
+def test_random_formulas_give_the_designs_of_formulaic():
+    rng, data = np.random.default_rng(1), frame(**{"the year": COLUMNS["year"]})
+    for _ in range(60):
+        first, *others = rng.choice(FACTORS, rng.integers(1, 5), replace=False)
+        terms = rng.choice(["", "0 + "]) + first
+        terms += "".join(rng.choice([" + ", ":", " * ", " / "]) + other for other in others)
+        built, expected = normal(f"x ~ {terms}", data), formulaic.model_matrix(terms, data)
+        assert built.names == list(expected.columns), terms
+        assert_allclose(built.X, expected.to_numpy(float), atol=1e-12, err_msg=terms)
+        design = dataclasses.replace(built.formula.mean, sparse=True)
+        sparse = dataclasses.replace(built.formula, mean=design).encode(data).X
+        assert_allclose(sparse.toarray(), built.X, atol=1e-12, err_msg=terms)
+
+
+def test_any_text_gives_a_design_or_a_data_error():
+    rng, data = np.random.default_rng(2), frame()
+    pieces = [*"xg~~++-*/:^|(()){}[]`'\",.=10 \\\n%", "**", "||", "flag", "year", "C(", "I(", "é"]
+    pieces += ["left(", "interval(", "walk(", "(1|", "Q(", "np.log(", "bs(", "lambda", "\0"]
+    valid = ["left(x, flag) ~ g * C(year) + (1 + x | g)", "x ~ walk(year) + I(flag + 1) - 1"]
+    accepted = 0
+    for _ in range(1500):
+        text = list(rng.choice([*valid, "x ~ "]))
+        for _ in range(rng.integers(1, 4)):
+            at = rng.integers(len(text) + 1)
+            text[at : at + rng.integers(3)] = pieces[rng.integers(len(pieces))]
+        with contextlib.suppress(cl.DataError, MissingColumnError), warnings.catch_warnings():
+            warnings.simplefilter("ignore", SyntaxWarning)
+            built = normal("".join(text), data)
+            assert built.X.shape == (6, len(built.names))
+            accepted += 1
+    assert accepted > 20
+
+
+@pytest.mark.parametrize(
+    "terms", ["(" * 5000 + "x" + ")" * 5000, "I(" + "-" * 9000 + "x)", "x+" * 60_000], ids=len
+)
+def test_an_absurd_formula_is_refused(terms):
+    with pytest.raises(cl.DataError):
+        normal(f"flag ~ {terms}", frame())

@@ -2,272 +2,246 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from formulaic import SimpleFormula
-from formulaic.parser.types import Term
-from formulaic.transforms import TRANSFORMS
+from dask.delayed import Delayed
 
-from ..formula.design import Design
-from ..formula.encoder import Encoder, probe_rows
-from ..formula.request import Request, resolve_sources
-from ..formula.sample import Decisions, Gap, Sample, gap_notes, observations, read_sample
-from ..formula.syntax import Terms, Uses, bare_factor, factor_uses, merge_uses
-from ..formula.variables import Variable, read_variable, sorted_levels, with_levels
-from ..tables.cells import Cells, float_type, is_numeric
-from ..tables.distinct import distinct_values
-from ..tables.rows import Rows
+from .._arrays import Flags, Indices
+from ..errors import DataError, RowLabels
+from ..formula.build import (
+    Arguments,
+    all_arguments,
+    groups_alike,
+    learn,
+    require_dropping,
+    row_arguments,
+)
+from ..formula.columns import crossed, read_column
+from ..formula.design import Evaluator, Factor, probe_rows
+from ..formula.missing import Gap, dropping_notes, incomplete_rows
+from ..formula.model import Formula, require_row_wise
+from ..formula.sample import Decisions, Request, Sample, hidden_and_shown, read_sample
+from ..tables.cells import is_numeric
 
-_PROBE_ROWS = 20
-_GIVES_NUMBERS = re.compile(r"(np\.\w+|log\d*|exp)\(|I\((?!.*\.(map|replace|fillna|str|astype)\b)")
+
+class _Distinct(NamedTuple):
+    """The distinct rows of some columns."""
+
+    rows: pd.DataFrame  # indexed by where each first stands
+    counts: np.ndarray
 
 
 class _Tally(NamedTuple):
-    """What the client learns of one partition's complete rows."""
+    """What the client learns of one partition."""
 
     kept: int
     gaps: dict[str, Gap]
-    variables: dict[str, Variable]
-    head: pd.DataFrame  # the first rows and `probe_rows`
-    head_rows: np.ndarray
-    whole: pd.DataFrame  # the columns that splines, centring and the like must see in full
+    hidden_and_shown: tuple[Flags, Flags] | None
+    responses: _Distinct | None  # those that the notes count
+    examples: pd.DataFrame  # complete rows as given: one for each level, and the extremes
+    whole: pd.DataFrame  # the clean columns that splines, centring and the like must see in full
 
 
-def build_partitioned(request: Request, data: Any) -> tuple[Any, ...]:
-    """The fields of `FormulaData`, with Dask arrays of equal, known chunks."""
-    if request.arrays:
-        raise ValueError(
-            f"With a Dask frame, give {next(iter(request.arrays))} as the name of a column."
+class _Reader:
+    """What every task shares. Dask would take a tuple apart, and copy it into each of them."""
+
+    def __init__(
+        self, request: Request, decided: Decisions, formula: Formula | None = None
+    ) -> None:
+        self.request, self.decided, self.formula = request, decided, formula
+
+    def read(self, part: pd.DataFrame, at: Indices) -> tuple[Sample, dict[str, Gap]]:
+        return read_sample(self.request, part, RowLabels(None, at), {}, self.decided)
+
+    def tally(self, part: pd.DataFrame, start: int) -> _Tally:
+        request = self.request
+        part = part.set_axis(at := np.arange(start, start + len(part)))
+        whole, gaps = self.read(part, at)
+        complete = ~incomplete_rows(gaps, len(part))
+        sample, responses = whole.take(np.flatnonzero(complete)), None
+        if whole.intervals and whole.intervals.readings:
+            counted = part[request.response_columns][complete | whole.intervals.missing]
+            responses = _distinct(counted)
+        learning = {name for e in request.expressions if request.scope.learns(e) for name in e.uses}
+        return _Tally(
+            len(sample.frame),
+            {name: gap._replace(rows=gap.rows + start) for name, gap in gaps.items()},
+            hidden_and_shown(request, whole, gaps) if request.missing == "drop" else None,
+            responses,
+            part[complete].iloc[_example_rows(request, sample) if complete.any() else []],
+            sample.frame[sorted(learning)],
         )
-    data = data[request.columns]
-    parts = data.to_delayed()
-    starts, decided, notes = _decide(request, data, parts)
-    sides = [terms for terms in (request.mean, request.scale) if terms]
-    stateful = [_stateful_terms(terms, request) for terms in sides]
-    needed = list({name: None for terms in stateful for name in terms.uses})
-    reader = _opaque((request, decided))
-    samples = [
-        dask.delayed(_sample)(part, start, reader)
-        for part, start in zip(parts, starts, strict=False)
-    ]
-    tallies = dask.compute(*(dask.delayed(_tally)(sample, needed) for sample in samples))
 
-    gaps = _merged_gaps(tallies, starts)
-    notes += gap_notes(request, gaps, Rows(), starts[-1])
-    dropped = np.unique(np.concatenate([gap.rows for gap in gaps.values()])) if gaps else None
-    rows = Rows(dropped=dropped)
+    def arrays(self, part: pd.DataFrame, start: int) -> dict[str, np.ndarray]:
+        assert self.formula
+        sample, gaps = self.read(part, np.arange(start, start + len(part)))
+        if gaps:
+            sample = sample.take(np.flatnonzero(~incomplete_rows(gaps, len(part))))
+        rows = row_arguments(
+            self.request, sample, self.formula, self.formula.evaluator(sample.frame)
+        )
+        y = rows.pop("y")
+        arrays = {k: np.asarray(v, object if k in sample.groups else None) for k, v in rows.items()}
+        return {**arrays, "lower": y.lower, "upper": y.upper}
+
+
+def build_partitioned(
+    request: Request, table: dd.DataFrame, by_levels: bool
+) -> tuple[Arguments, Formula] | None:
+    """Dask arrays of equal, known chunks; or None if the model needs its rows in one place."""
+    if request.arrays:
+        name = next(iter(request.arrays))
+        raise DataError(f"With a Dask frame, give {name} as the name of a column.", option=name)
+    if request.totals == "drop":
+        raise DataError("Totals are not sought in a Dask frame. Filter them out.", option="totals")
+    if request.random or not request.response.text:
+        return None
+    table = table[request.columns]
+    parts = table.to_delayed()
+    starts, decided, remarks = _decide(request, table._meta, parts)
+    reader = _Reader(request, decided)
+    shared = dask.delayed(reader, traverse=False)
+    tallies = dask.compute(*map(shared.tally, parts, starts))
+    labels, notes = _rows_kept(reader, tallies, starts[-1], remarks)
+
     filled = [tally for tally in tallies if tally.kept]
-    variables = {name: _merged_variable(name, filled, decided) for name in request.uses}
-    head = _stacked([tally.head for tally in filled], variables)
-    whole = _stacked([tally.whole for tally in filled], variables)
-    designs = [
-        Design(terms, request.scope, **_learnt_state(learnt, request, whole, rows))
-        for terms, learnt in zip(sides, stateful, strict=True)
-    ]
-    scale = designs[1] if request.scale else None
-    encoder = Encoder(request, Sample(head, variables, rows, gaps), designs[0], scale)
-    first_rows = np.cumsum([0, *(tally.kept for tally in filled)])
-    positions = [at + t.head_rows for at, t in zip(first_rows, filled, strict=False)]
-    head_rows = Rows(dropped=dropped, positions=np.concatenate(positions))
-    for design in designs:
-        encoder.keep_probes(design, head, design.matrix(head, head_rows))
-    encoder.check_row_wise()
-    _check_row_wise(request, Sample(head, variables, head_rows, {}))
+    examples = pd.concat([tally.examples for tally in filled])
+    sample = reader.read(examples, examples.index.to_numpy())[0].take(np.arange(len(examples)))
+    values = Evaluator(sample.frame, request.scope, _learnt(request, filled, labels))
+    with sample.labels.locating():
+        formula = learn(request, sample, values)
+    if by_levels and next(groups_alike(sample, values), None) is not None:
+        return None
+    require_row_wise(values.factors.values())
+    formula = replace(formula, mean=replace(formula.mean, sparse=False))
 
-    plan = _opaque((request, variables, dict(zip(("X", "scale"), designs, strict=False))))
+    reader = _Reader(request, decided, replace(formula, factors=values.factors))
+    shared = dask.delayed(reader, traverse=False)
     blocks = [
-        (dask.delayed(_arrays)(sample, plan), tally.kept)
-        for sample, tally in zip(samples, tallies, strict=True)
+        (shared.arrays(part, start), tally.kept)
+        for part, start, tally in zip(parts, starts, tallies, strict=False)
         if tally.kept
     ]
 
-    def gathered(key: str, *width: int, dtype: Any = np.float64) -> da.Array:
+    def gathered(key: str, *width: int, dtype: type = np.float64) -> da.Array:
         return da.concatenate(
-            [da.from_delayed(block[key], (kept, *width), dtype) for block, kept in blocks]
+            [da.from_delayed(b[key], (kept, *width), dtype) for b, kept in blocks]
         )
 
-    options = {**request.options, **{name: gathered(name) for name in request.sources}}
-    options.update({name: gathered(name, dtype=object) for name in request.groups})
-    if scale:
-        options["scale"] = gathered("scale", len(scale.names))
-    y, X = gathered("y", 2), gathered("X", len(designs[0].names))
-    return y, X, designs[0].names, options, scale and scale.names, notes, encoder, rows
+    rows: Arguments = {name: gathered(name) for name in request.sources}
+    rows |= {name: gathered(name, dtype=object) for name in request.groups}
+    rows |= {
+        "y": (gathered("lower"), gathered("upper")),
+        "X": gathered("X", len(formula.mean.names)),
+    }
+    if "by" in sample.groups:  # the examples hold every group
+        rows["label_types"] = {"by": crossed(sample.groups["by"]).dtype}
+    if formula.scale:
+        rows["scale"] = gathered("scale", len(formula.scale.names))
+    return all_arguments(request, formula, rows, labels, notes), formula
 
 
-def _opaque(value: Any) -> Any:
-    """One task argument that Dask neither takes apart nor copies into every task."""
-    return dask.delayed(_Box(value), traverse=False).value
+def _distinct(frame: pd.DataFrame) -> _Distinct:
+    codes = np.zeros(len(frame), np.int64)
+    for _, column in frame.items():
+        own, cells = pd.factorize(column, use_na_sentinel=False)
+        codes = pd.factorize(codes * len(cells) + own)[0]
+    _, first, counts = np.unique(codes, return_index=True, return_counts=True)
+    return _Distinct(frame.take(first), counts)
 
 
-class _Box:
-    def __init__(self, value: Any) -> None:
-        self.value = value
+def _stacked(parts: list[_Distinct]) -> tuple[pd.DataFrame, RowLabels, np.ndarray]:
+    rows = pd.concat([part.rows for part in parts])
+    counts = np.concatenate([part.counts for part in parts])
+    return rows, RowLabels(None, rows.index.to_numpy()), counts
 
 
-def _census(part: pd.DataFrame, names: list[str]) -> tuple[int, dict[str, pd.DataFrame]]:
-    """Each distinct value of the named columns, with its count and first row."""
-    found = {}
-    for name in names:
-        codes, values = distinct_values(part[name])
-        present, first, counts = np.unique(codes, return_index=True, return_counts=True)
-        distinct = pd.Series(np.append(values, np.nan)[present], dtype=object)
-        found[name] = pd.DataFrame({"value": distinct, "count": counts, "first": first})
-    return len(part), found
+def _census(part: pd.DataFrame, selections: list[list[str]]) -> tuple[int, list[_Distinct]]:
+    return len(part), [_distinct(part[names].reset_index(drop=True)) for names in selections]
 
 
 def _decide(
-    request: Request, data: Any, parts: list[Any]
+    request: Request, meta: pd.DataFrame, parts: list[Delayed]
 ) -> tuple[list[int], Decisions, tuple[str, ...]]:
-    """Where each partition starts, how each column of text reads, and the notes on that."""
-    meta = data._meta
-    texts = [n for n in request.uses if not is_numeric(meta[n]) and meta[n].dtype.kind not in "mM"]
-    response = request.response.source
-    marked = request.response.kind == "column" and (
-        not is_numeric(meta[response]) or bool(request.markers) or request.rounded_to is not None
+    """Where each partition starts, how each column of text reads, and remarks on the response."""
+    uses, response = request.uses, request.response_columns
+    texts = [
+        name for name in uses if not is_numeric(meta[name]) and meta[name].dtype.kind not in "mM"
+    ]
+    marked = bool(response) and (
+        not is_numeric(meta[response[0]]) or bool(request.markers) or request.rounded_to is not None
     )
-    names = list(dict.fromkeys(texts + [response] * marked))
-    censuses = dask.compute(*(dask.delayed(_census)(part, names) for part in parts))
+    selections = [[name] for name in texts] + [response] * marked
+    censuses = dask.compute(*(dask.delayed(_census)(part, selections) for part in parts))
     starts = np.cumsum([0, *(length for length, _ in censuses)]).tolist()
+    if not starts[-1]:
+        raise DataError("The data have no rows.")
 
-    def whole_column(name: str) -> tuple[pd.Series, Rows, np.ndarray]:
-        tables = [found[name] for _, found in censuses]
-        table = pd.concat(
-            t.assign(first=t["first"] + s) for t, s in zip(tables, starts, strict=False)
-        )
-        column = pd.Series(table["value"].to_numpy(), name=name, dtype=object)
-        if isinstance(dtype := meta[name].dtype, pd.CategoricalDtype):
-            known = column.dropna().isin(dtype.categories).all()
-            column = column.astype(dtype if known else "category")
-        elif is_numeric(meta[name]):
-            column = column.astype(float_type(dtype))
-        return column, Rows(positions=table["first"].to_numpy()), table["count"].to_numpy()
+    def whole(k: int) -> tuple[pd.DataFrame, RowLabels, np.ndarray]:
+        found = [
+            (distinct[k], start) for (_, distinct), start in zip(censuses, starts, strict=False)
+        ]
+        return _stacked([d._replace(rows=d.rows.set_axis(d.rows.index + at)) for d, at in found])
 
     variables = {}
-    for name in texts:
-        column, rows, _ = whole_column(name)
-        read = read_variable(column, request.uses[name], rows, request.missing_markers)
-        variables[name] = read.variable
+    for k, name in enumerate(texts):
+        rows, labels, _ = whole(k)
+        column = rows[name].astype("category") if meta[name].dtype == "category" else rows[name]
+        variables[name] = read_column(column, uses[name], labels, request.markers).variable
     if not marked:
         return starts, Decisions(variables, None), ()
-    intervals = request.read_response(Cells(*whole_column(response)))
-    return starts, Decisions(variables, intervals.conventions), intervals.notes
+    rows, labels, counts = whole(-1)
+    intervals = request.read_intervals(rows, labels, repeats=counts)
+    return starts, Decisions(variables, intervals.conventions), tuple(intervals.remarks)
 
 
-def _sample(part: pd.DataFrame, start: int, reader: tuple[Request, Decisions]) -> Sample:
-    request, decided = reader
-    return read_sample(request, part, Rows(start=start), decided)
+def _example_rows(request: Request, sample: Sample) -> Indices:
+    """Rows that show every level that each group has, and whether a term looks at other rows."""
+    values = Evaluator(sample.frame, request.scope, {})
+    with sample.labels.locating():
+        plain = [values.learn(e) for e in request.factors if not request.scope.learns(e)]
+    coded = [values[factor.expression.code].data for factor in plain if factor.levels]
+    coded += [column.array for _, column in sample.frame.items() if column.dtype == "category"]
+    by = [crossed(sample.groups["by"]).codes] if "by" in sample.groups else []
+    keys = [pd.DataFrame(dict(enumerate([*by, factor.codes]))) for factor in coded]
+    firsts = [key.drop_duplicates().index for key in [*keys, *map(pd.Series, by)]]
+    return np.unique(np.concatenate([probe_rows(sample.frame), *firsts]))
 
 
-def _labels(parts: list[pd.Categorical]) -> np.ndarray:
-    if len(parts) == 1:
-        return np.asarray(parts[0], dtype=object)
-    return pd.MultiIndex.from_arrays(parts).to_numpy()
+def _rows_kept(
+    reader: _Reader, tallies: tuple[_Tally, ...], n: int, remarks: tuple[str, ...]
+) -> tuple[RowLabels, tuple[str, ...]]:
+    """Where the complete rows stand, and the notes on their markers and on the other rows."""
+    notes = remarks
+    if responses := [tally.responses for tally in tallies if tally.responses]:
+        rows, labels, counts = _stacked(responses)
+        notes = reader.request.read_intervals(
+            rows, labels, reader.decided.conventions, counts
+        ).notes
+    gaps = {}
+    for name in dict.fromkeys(name for tally in tallies for name in tally.gaps):
+        own = [tally.gaps[name] for tally in tallies if name in tally.gaps]
+        texts = tuple(dict.fromkeys(text for gap in own for text in gap.texts))
+        gaps[name] = Gap(np.concatenate([gap.rows for gap in own]), texts, own[0].advice)
+    if not gaps:
+        return RowLabels(), notes
+    require_dropping(reader.request, gaps, RowLabels())
+    hidden, shown = np.hstack([tally.hidden_and_shown for tally in tallies])
+    notes += dropping_notes(gaps, RowLabels(), n, hidden, shown)
+    return RowLabels(None, np.flatnonzero(~incomplete_rows(gaps, n))), notes
 
 
-def _tally(sample: Sample, needed: list[str]) -> _Tally:
-    frame = sample.frame
-    rows = np.arange(min(len(frame), _PROBE_ROWS))
-    if len(frame):
-        rows = np.union1d(rows, probe_rows(frame, frame))
-    return _Tally(len(frame), sample.gaps, sample.variables, frame.take(rows), rows, frame[needed])
-
-
-def _merged_gaps(tallies: tuple[_Tally, ...], starts: list[int]) -> dict[str, Gap]:
-    found: dict[str, list[Gap]] = {}
-    for tally, start in zip(tallies, starts, strict=False):
-        for name, gap in tally.gaps.items():
-            found.setdefault(name, []).append(gap._replace(rows=gap.rows + start))
-    return {
-        name: Gap(
-            np.concatenate([gap.rows for gap in gaps]),
-            tuple(dict.fromkeys(stray for gap in gaps for stray in gap.strays)),
-            gaps[0].as_term,
-        )
-        for name, gaps in found.items()
-    }
-
-
-def _merged_variable(name: str, tallies: list[_Tally], decided: Decisions) -> Variable:
-    """The variable with the levels that some complete row has."""
-    used = {level for tally in tallies for level in tally.variables[name].levels}
-    variable = decided.variables.get(name, tallies[0].variables[name])
-    order = variable.levels if name in decided.variables else sorted_levels(used)
-    return variable._replace(levels=tuple(level for level in order if level in used))
-
-
-def _recoded(frame: pd.DataFrame, variables: Mapping[str, Variable]) -> pd.DataFrame:
-    frame = frame.copy(deep=False)
-    for name in frame:
-        if variables[name].kind == "factor":
-            frame[name] = with_levels(frame[name].array, variables[name].levels, name, Rows())
-    return frame
-
-
-def _stacked(frames: list[pd.DataFrame], variables: Mapping[str, Variable]) -> pd.DataFrame:
-    return pd.concat([_recoded(frame, variables) for frame in frames], ignore_index=True)
-
-
-def _stateful_terms(terms: Terms, request: Request) -> Terms:
-    """The factors that learn from the data: transforms such as bs(), and levels of expressions."""
-    known = {**TRANSFORMS, **request.scope.context()}
-    uses: Uses = {}
-    factors = {}
-    for factor in (factor for term in terms.formula for factor in term.factors):
-        called = set(re.findall(r"(\w+)\(", factor.expr)) - {"Q"}
-        used = factor_uses(factor, request.scope)
-        if factor.eval_method.value == "python" and (
-            any(hasattr(known.get(name), "__is_stateful_transform__") for name in called)
-            or not (bare_factor(factor.expr) or _GIVES_NUMBERS.match(factor.expr))
-        ):
-            factors[factor.expr] = Term([factor])
-            merge_uses(uses, used)
-    return Terms(SimpleFormula(factors.values()), uses)
-
-
-def _learnt_state(
-    terms: Terms, request: Request, whole: pd.DataFrame, rows: Rows
-) -> dict[str, Any]:
-    if not terms.uses:
-        return {}
-    design = Design(terms, request.scope, sparse=True)
-    design.matrix(whole, rows)
-    return {key: getattr(design.spec, key) for key in ("transform_state", "encoder_state")}
-
-
-def _check_row_wise(request: Request, head: Sample) -> None:
-    """Refuse a response or offset such as y > y.median(), which each partition would redefine."""
-
-    def computed(sample: Sample) -> np.ndarray:
-        columns = list(resolve_sources(request.sources, request.scope, sample.frame).values())
-        if request.response.kind != "column":
-            y = observations(request, sample)
-            columns += [y.lower, y.upper]
-        return np.array([np.broadcast_to(column, len(sample.frame)) for column in columns]).T
-
-    together = computed(head)
-    used = [*request.response.uses, *request.source_uses]
-    for row in probe_rows(head.frame, used) if together.size else ():
-        alone = computed(Sample(head.frame.iloc[[row]], head.variables, head.rows, {}))
-        if not np.allclose(alone, together[row], equal_nan=True):
-            raise ValueError(
-                "The response or offset depends on other rows than its own, which partitions "
-                "cannot see. Make it a column of the Dask frame."
-            )
-
-
-def _arrays(sample: Sample, plan: tuple[Any, ...]) -> dict[str, np.ndarray]:
-    request, variables, designs = plan
-    frame = _recoded(sample.frame, variables)
-    y = observations(request, Sample(frame, variables, sample.rows, {}, sample.bounds))
-    return {
-        "y": np.column_stack([y.lower, y.upper]),
-        **{key: d.matrix(frame, sample.rows) for key, d in designs.items()},
-        **resolve_sources(request.sources, request.scope, frame),
-        **{name: _labels(parts) for name, parts in sample.groups.items()},
-    }
+def _learnt(request: Request, tallies: list[_Tally], labels: RowLabels) -> dict[str, Factor]:
+    """The factors such as bs(x), from their whole columns."""
+    whole = pd.concat([tally.whole for tally in tallies], ignore_index=True)
+    values = Evaluator(whole, request.scope, {})
+    with labels.locating():
+        for expression in filter(request.scope.learns, request.expressions):
+            values.learn(expression)
+    return values.factors

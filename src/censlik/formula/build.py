@@ -1,117 +1,232 @@
-"""From a formula and a frame to the arrays that a fit takes."""
+"""From a formula and a table to the arguments of a fit."""
 
 from __future__ import annotations
 
-import re
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from .._arrays import Indices
+from ..errors import DataError, RowLabels
+from ..families import Family
+from ..response import Censored
 from ..tables.frames import is_dask, select
-from ..tables.rows import Rows
-from ..tables.totals import refuse_grand_total
-from ..wording import quoted, truncation_option
-from .design import Design, is_wide
-from .encoder import Encoder
-from .request import WINDOW_ENDS, Request, resolve_sources
-from .sample import gap_notes, observations, read_sample
-from .syntax import Use
+from ..tables.totals import judge_totals
+from ..tables.wonder import check_truncation
+from ..wording import option
+from .columns import crossed
+from .design import Design, Evaluator
+from .missing import Gap, dropping_notes, incomplete_rows, refuse_gaps
+from .model import Formula, random_term
+from .sample import (
+    PREDICTION_OPTIONS,
+    WINDOW_ENDS,
+    Request,
+    Sample,
+    hidden_and_shown,
+    read_sample,
+    response_bounds,
+    row_arrays,
+)
+
+Arguments = dict[str, object]
 
 
-@dataclass
-class FormulaData:
-    """A model in the terms of the array interface."""
-
-    y: Any  # Censored, or for a Dask frame an (n, 2) Dask array of lower and upper bounds
-    X: Any
-    names: list[str]
-    options: dict[str, Any]
-    scale_names: list[str] | None
-    notes: tuple[str, ...]
-    encoder: Encoder
-    rows: Rows
-
-    def rows_as_given(self) -> AbstractContextManager[None]:
-        """Within this, an error that names a row of `y` names the row of the user's data."""
-        return self.rows.renumbering(self.X.shape[0])
+def build(
+    formula: str, table: object, family: Family, options: Mapping[str, object]
+) -> tuple[Arguments, Formula]:
+    """The arguments of `ModelData.read`, with the options that named columns as arrays."""
+    return _build(_request(formula, table, family, options), table, by_levels=False)[0]
 
 
-def build(formula: str, data: Any, *, family: str, **options: Any) -> FormulaData:
-    """Resolve a formula, and the options that name columns, against `data`."""
-    if isinstance(data, pd.DataFrame):
-        refuse_grand_total(data)
-    request = Request(formula, data, family, options)
-    if is_dask(data):
+def build_by_levels(
+    formula: str, table: object, family: Family, options: Mapping[str, object]
+) -> list[tuple[Arguments, Formula]]:
+    """`build` for each set of the groups in `by` that can share a design, as each would alone."""
+    return _build(_request(formula, table, family, options), table, by_levels=True)
+
+
+def _request(formula: str, table: object, family: Family, options: Mapping[str, object]) -> Request:
+    try:
+        return Request(formula, table, family, options)
+    except RecursionError:
+        raise DataError("The formula is too long or too deeply nested to read.") from None
+
+
+def _build(request: Request, table: object, by_levels: bool) -> list[tuple[Arguments, Formula]]:
+    if is_dask(table):
         from ..distributed.frames import build_partitioned
 
-        built = FormulaData(*build_partitioned(request, data))
-    else:
-        built = _build_in_memory(request, data)
-    if WINDOW_ENDS[0] in built.options:
-        built.options["truncation"] = tuple(built.options.pop(end) for end in WINDOW_ENDS)
-    built.notes = (*_reader_notes(data, built.options), *built.notes, *_level_notes(request, built))
-    return built
-
-
-def _build_in_memory(request: Request, data: Any) -> FormulaData:
-    given = data if isinstance(data, pd.DataFrame) else select(data, request.columns)
-    rows = Rows(given.index)
-    sample = read_sample(request, given, rows)
-    notes = (*sample.notes, *gap_notes(request, sample.gaps, rows, len(given)))
-    frame, scope = sample.frame, request.scope
-
-    options = {**request.options, **sample.arrays, **resolve_sources(request.sources, scope, frame)}
-    options.update({name: _combined(parts) for name, parts in sample.groups.items()})
-    mean = Design(
-        request.mean, scope, sparse="by" not in options and is_wide(request.mean, scope, sample)
-    )
-    scale = request.scale and Design(request.scale, scope)
-    encoder = Encoder(request, sample, mean, scale)
-    X = mean.matrix(frame, sample.rows)
-    encoder.keep_probes(mean, frame, X)
-    if scale:
-        options["scale"] = scale.matrix(frame, sample.rows)
-        encoder.keep_probes(scale, frame, options["scale"])
-    encoder.keep_rows(frame, given.index[sample.kept], given)
-    y = observations(request, sample)
-    return FormulaData(
-        y, X, mean.names, options, scale.names if scale else None, notes, encoder, sample.rows
-    )
-
-
-def _combined(parts: list[pd.Categorical]) -> pd.Categorical:
-    """One label a row: a tuple, where several columns make the groups."""
-    if len(parts) == 1:
-        return parts[0]
-    codes = np.zeros(len(parts[0]), np.int64)
-    for part in parts:
-        combined = codes * len(part.categories) + part.codes
-        _, first, codes = np.unique(combined, return_index=True, return_inverse=True)
-    keys = list(zip(*(part[first].tolist() for part in parts), strict=True))
-    return pd.Categorical.from_codes(codes, pd.Index(keys, tupleize_cols=False), ordered=True)
-
-
-def _level_notes(request: Request, built: FormulaData) -> list[str]:
-    """Which bare terms, such as years in text, became factors though they look like numbers."""
+        if built := build_partitioned(request, table, by_levels):
+            return [built]
+        table = select(table, request.columns).reset_index(drop=True)
+        request.totals = "keep"
+    sample, notes = _complete_sample(request, table)
+    values = Evaluator(sample.frame, request.scope, {})
+    with sample.labels.locating():
+        formula = learn(request, sample, values)
+    parts = list(groups_alike(sample, values)) if by_levels else []
+    built = [_alone(request, sample.take(rows), formula, notes) for rows in parts]
+    table = table.copy(deep=False) if isinstance(table, pd.DataFrame) else table
     return [
-        f"{quoted(name)} holds whole numbers as text, read as a factor; I() makes them a number"
-        for name, variable in built.encoder.variables.items()
-        if variable.levels
-        and request.uses[name] & Use.TERM
-        and all(isinstance(v, str) and re.fullmatch(r"0|[1-9]\d*", v) for v in variable.levels)
+        (arguments, replace(own, table=(table, arguments["labels"].positions)))
+        for arguments, own in built or [_finished(request, sample, formula, values, notes)]
     ]
 
 
-def _reader_notes(data: Any, options: dict[str, Any]) -> list[str]:
-    """What `read_table` left out of the frame."""
-    attrs = data.attrs if isinstance(data, pd.DataFrame) else {}
-    notes = list(attrs.get("reading_notes", ()))
-    if "least_shown" in attrs and options.get("truncation") is None:
-        notes.append(
-            f"The file hides rows below {attrs['least_shown']}, so this fit is biased without "
-            + truncation_option(attrs["least_shown"])
-        )
-    return notes
+def _complete_sample(request: Request, table: object) -> tuple[Sample, tuple[str, ...]]:
+    """The rows to fit, and the notes on how they were read and on those left out."""
+    frame = table if isinstance(table, pd.DataFrame) else select(table, request.columns)
+    if not len(frame):
+        raise DataError("The data have no rows.")
+    attrs, labels, arrays = frame.attrs, RowLabels(frame.index), row_arrays(request, frame)
+    sizes = [request.sources[k].text for k in ("exposure", "trials") if k in request.sources]
+    keep, on_totals = judge_totals(
+        frame,
+        request.response_columns[:1] and [request.response_columns[0], *sizes],
+        totals=request.totals,
+        by=request.groups.get("by", ()),
+        labels=labels,
+    )
+    if keep is not None:
+        rows = np.flatnonzero(keep)
+        labels, frame = labels.take(rows, len(frame)), frame[request.columns].take(rows)
+        arrays = {name: value.take(rows, axis=0) for name, value in arrays.items()}
+
+    whole, gaps = read_sample(request, frame, labels, arrays)
+    sample, on_gaps, counted = whole, (), whole.intervals
+    if gaps:
+        require_dropping(request, gaps, labels)
+        on_gaps = dropping_notes(gaps, labels, len(frame), *hidden_and_shown(request, whole, gaps))
+        kept = ~incomplete_rows(gaps, len(frame))
+        sample = whole.take(np.flatnonzero(kept))
+        counted = counted and counted.take(kept | counted.missing)
+    if request.counts and sample.intervals:
+        least = WINDOW_ENDS[0]
+        named = least in request.sources and sample.frame[request.sources[least].text].to_numpy()
+        given = sample.arrays.get(least, request.options.get(least))
+        check_truncation(attrs, given if named is False else named, sample.intervals.upper)
+    on_markers = counted.notes if counted else ()
+    return sample, (*attrs.get("reading_notes", ()), *on_totals, *on_markers, *on_gaps)
+
+
+def require_dropping(request: Request, gaps: Mapping[str, Gap], labels: RowLabels) -> None:
+    if request.missing == "raise":
+        advice = f": {{}}. Fill them in, or leave those rows out with {option('missing', 'drop')}."
+        refuse_gaps(gaps, labels, advice)
+
+
+def learn(request: Request, sample: Sample, values: Evaluator) -> Formula:
+    """Fix the designs from the rows of `sample`."""
+    for expression in request.expressions:
+        values.learn(expression)
+    sources = {k: e for k, e in request.sources.items() if k in PREDICTION_OPTIONS}
+    kept = [*request.factors, *sources.values()]
+    variables = {name: sample.variables[name] for expression in kept for name in expression.uses}
+    for name, variable in variables.items():
+        if variable.kind == "factor":
+            levels = tuple(sample.frame[name].array.categories.tolist())
+            variables[name] = variable._replace(levels=levels)
+    return Formula(
+        request.response.text or None,
+        request.scope,
+        variables,
+        {expression.code: values.factors[expression.code] for expression in kept},
+        Design.learn(request.mean, values, may_be_sparse=_may_be_sparse(request, sample)),
+        None if request.scale is None else Design.learn(request.scale, values),
+        {name: expression.code for name, expression in sources.items()},
+        tuple((group, s and Design.learn(s, values)) for group, s in request.random),
+    )
+
+
+def _may_be_sparse(request: Request, sample: Sample) -> bool:
+    """Batches of fits need a dense design."""
+    return "by" not in sample.groups and bool(request.response.text)
+
+
+def row_arguments(
+    request: Request, sample: Sample, formula: Formula, values: Evaluator
+) -> Arguments:
+    """Those of a fit's arguments that have a value for each row."""
+    groups = {key: crossed(parts) for key, parts in sample.groups.items()}
+    arguments: Arguments = {
+        **sample.arrays,
+        **{k: v for k, v in groups.items() if isinstance(k, str)},
+    }
+    with sample.labels.locating():
+        if request.response.text:
+            arguments["y"] = Censored(*response_bounds(request, sample, values))
+        arguments["X"] = formula.mean.matrix(values)
+        if formula.scale:
+            arguments["scale"] = formula.scale.matrix(values)
+        for name, expression in request.sources.items():
+            values.learn(expression)
+            arguments[name] = values.numbers(expression.code)
+        if formula.random:
+            arguments["random"] = tuple(
+                random_term(grouping, groups[k].codes, groups[k].categories, slopes, values)
+                for k, (grouping, slopes) in enumerate(formula.random)
+            )
+    return arguments
+
+
+def all_arguments(
+    request: Request, formula: Formula, rows: Arguments, labels: RowLabels, notes: tuple[str, ...]
+) -> Arguments:
+    arguments = {**request.options, **rows, "labels": labels, "mean_names": formula.mean.names}
+    if WINDOW_ENDS[0] in arguments:
+        arguments["truncation"] = tuple(arguments.pop(end) for end in WINDOW_ENDS)
+    if formula.scale:
+        arguments["scale_names"] = formula.scale.names
+    return {**arguments, "notes": notes}
+
+
+def _finished(
+    request: Request, sample: Sample, formula: Formula, values: Evaluator, notes: tuple[str, ...]
+) -> tuple[Arguments, Formula]:
+    rows = row_arguments(request, sample, formula, values)
+    columns = {name: sample.frame[name].array for name in formula.variables}
+    for k, (grouping, _) in enumerate(formula.random):
+        columns = dict(zip(grouping.columns, sample.groups[k], strict=True)) | columns
+    data = pd.DataFrame(columns, sample.labels.of_rows(), copy=False)
+    return all_arguments(request, formula, rows, sample.labels, notes), replace(formula, data=data)
+
+
+def groups_alike(sample: Sample, values: Evaluator) -> Iterator[Indices]:
+    """The rows of each set of groups in `by` that have the same levels of every factor.
+
+    A transform that learns from the rows, such as center(), puts each group in a set of its own.
+    """
+    by = crossed(sample.groups["by"])
+    groups, count = by.codes.astype(np.int64), len(by.categories)
+    if any(factor.state or not factor.row_wise for factor in values.factors.values()):
+        sets = np.arange(count)
+    else:
+        coded = [values[code].data for code, factor in values.factors.items() if factor.levels]
+        coded += [crossed(parts) for key, parts in sample.groups.items() if isinstance(key, int)]
+        sets = np.zeros(count, np.int64)
+        for factor in coded:
+            width = len(factor.categories)
+            if len(pairs := pd.unique(groups * width + factor.codes)) < count * width:
+                group, level = np.divmod(np.sort(pairs), width)
+                own = np.split(level, np.searchsorted(group, np.arange(1, count)))
+                patterns = [(k, levels.tobytes()) for k, levels in zip(sets, own, strict=True)]
+                sets = pd.factorize(pd.Index(patterns, tupleize_cols=False))[0]
+    if sets.any():
+        order = np.argsort(row_sets := sets[groups], kind="stable")
+        yield from np.split(order, np.cumsum(np.bincount(row_sets))[:-1])
+
+
+def _alone(
+    request: Request, sample: Sample, shared: Formula, notes: tuple[str, ...]
+) -> tuple[Arguments, Formula]:
+    values = Evaluator(sample.frame, request.scope, {})
+    try:
+        return _finished(request, sample, learn(request, sample, values), values, notes)
+    except DataError:
+        # One group, with too few rows for a spline or without the reference level, must not stop
+        # the others. Under the whole table's design its own fit fails, with a status.
+        values = replace(shared, factors=dict(shared.factors)).evaluator(sample.frame)
+        return _finished(request, sample, shared, values, notes)

@@ -1,37 +1,149 @@
-"""The complete rows of a frame, or of one partition of it, read as a request says."""
+"""A call's formula and options, and the complete rows of a table as they ask for them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .._arrays import Floats, as_floats
-from ..response import Censored
-from ..tables.cells import Cells, float_type
-from ..tables.frames import as_column
-from ..tables.intervals import Conventions
-from ..tables.markers import marker_key
-from ..tables.rows import Rows
-from ..wording import listing, marker_option, option, plural, quoted
-from .request import GROUP_OPTIONS, Request
-from .syntax import Use
-from .variables import Values, Variable, read_variable
+from .._arrays import Flags, Floats, Indices, as_floats
+from ..errors import ROWS, DataError, RowLabels
+from ..families import Family
+from ..tables.cells import float_type
+from ..tables.frames import as_column, column_names, is_dask, require_columns
+from ..tables.intervals import Conventions, Intervals, read_response
+from ..tables.markers import checked_markers, marker_columns, marker_key
+from ..wording import marker_option, plural, quoted
+from .columns import Column, Variable, as_factor, in_formula, read_column, used_levels
+from .design import Evaluator
+from .expression import Expression, Use, masked, merged
+from .missing import Gap, incomplete_rows
+from .model import read_groups
+from .parse import Parser, Response, Terms, is_literal, split_sides
+
+PREDICTION_OPTIONS = ("offset", "trials", "exposure", "replicates")
+WINDOW_ENDS = ("truncation lower", "truncation upper")
+_GROUP_OPTIONS = ("by", "cluster", "strata")
+_NUMBER_OPTIONS = (*PREDICTION_OPTIONS, "freq_weights", "sampling_weights", *WINDOW_ENDS)
 
 
-class Gap(NamedTuple):
-    """The missing values of one column."""
+class Request:
+    """What the user asked to fit, and how it uses each column."""
 
-    rows: np.ndarray
-    strays: tuple[str, ...]
-    as_term: bool
+    def __init__(
+        self, formula: str, table: object, family: Family, given: Mapping[str, object]
+    ) -> None:
+        options = {name: value for name, value in given.items() if value is not None}
+        self.counts = family.counts
+        self.markers = checked_markers(options.pop("markers", None))
+        self.marker_column = options.pop("marker_column", None)
+        self.rounded_to = options.pop("rounded_to", None)
+        self.totals = options.pop("totals", "raise")
+        self.missing = options.pop("missing", "raise")
+        if self.missing not in ("raise", "drop"):
+            raise DataError(
+                f"missing must be 'raise' or 'drop', not {self.missing!r}.", option="missing"
+            )
+
+        parser = Parser(column_names(table))
+        self.scope = parser.scope
+        left, right = split_sides(formula, parser.columns)
+        self.response = parser.response(left) if left else Response("")
+        self.response_columns = []  # those of a response with markers
+        if self.response.column is not None:
+            further = marker_columns(self.markers, self.marker_column)
+            self.response_columns = list(dict.fromkeys([self.response.column, *further]))
+        elif (
+            self.marker_column
+            or self.rounded_to is not None
+            or any(meaning not in (None, "exact") for meaning in self.markers.values())
+        ):
+            raise DataError(
+                "Rounding, a marker column and the ranges of markers apply to a response of one "
+                f"column, as in 'Deaths ~ x', not to {quoted(left or formula)}."
+            )
+        self.sources: dict[str, Expression] = {}  # options that are computed from columns
+        self.groups: dict[str, list[str]] = {}  # options that name columns of labels
+        self.arrays: dict[str, object] = {}  # options that have a value for each row
+        self._take_row_options(options, parser)
+
+        self.mean, self.scale, self.random = (), None, []
+        self.mean, self.random = parser.right_side(right, taken := self.columns)
+        if isinstance(scale := options.pop("scale", None), str):
+            self.scale, misplaced = parser.right_side(scale.strip().removeprefix("~"), taken)
+            if misplaced:
+                raise DataError("The scale's formula cannot have random terms.", option="scale")
+        elif scale is not None:
+            self.arrays["scale"] = scale
+        self.options = options
+        require_columns(self.columns, parser.columns)
+
+    def _take_row_options(self, options: dict[str, object], parser: Parser) -> None:
+        if isinstance(window := options.get("truncation"), tuple | list) and len(window) == 2:
+            options.update(zip(WINDOW_ENDS, options.pop("truncation"), strict=True))
+        for name in (*_NUMBER_OPTIONS, *_GROUP_OPTIONS):
+            value = options.get(name)
+            if name in _GROUP_OPTIONS and _names_columns(value, parser.columns):
+                self.groups[name] = [value] if isinstance(value, str) else list(value)
+            elif isinstance(value, str):
+                computed = (
+                    name == "offset" and value not in parser.columns and set(value) & set("(*/+")
+                )
+                column = Expression.of_column(value, Use.NUMBER)
+                self.sources[name] = parser.expression(masked(value)) if computed else column
+            elif is_dask(value) or np.ndim(value) > 0:
+                self.arrays[name] = value
+            else:
+                continue
+            del options[name]
+
+    @property
+    def factors(self) -> list[Expression]:
+        """Those of every design."""
+        sides: list[Terms] = [self.mean, self.scale or (), *(s or () for _, s in self.random)]
+        return [f for terms in sides for term in terms for f in term if not is_literal(f)]
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [*self.response.expressions, *self.sources.values(), *self.factors]
+
+    @property
+    def uses(self) -> dict[str, Use]:
+        return merged(*(expression.uses for expression in self.expressions))
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that the fit reads."""
+        groups = (*self.groups.values(), *(grouping.columns for grouping, _ in self.random))
+        return list(
+            dict.fromkeys([*self.response_columns, *self.uses, *(c for g in groups for c in g)])
+        )
+
+    def read_intervals(
+        self,
+        frame: pd.DataFrame,
+        labels: RowLabels,
+        conventions: Conventions | None = None,
+        repeats: np.ndarray | None = None,
+    ) -> Intervals:
+        return read_response(
+            frame,
+            self.response_columns[0],
+            markers=self.markers,
+            marker_column=self.marker_column,
+            counts=self.counts,
+            rounded_to=self.rounded_to,
+            labels=labels,
+            conventions=conventions,
+            repeats=repeats,
+        )
 
 
 class Decisions(NamedTuple):
-    """What a whole frame showed, for reading each of its partitions."""
+    """What a whole table showed, for reading each of its partitions."""
 
     variables: Mapping[str, Variable]
     conventions: Conventions | None
@@ -39,163 +151,191 @@ class Decisions(NamedTuple):
 
 @dataclass
 class Sample:
-    """The complete rows of a frame, with every column read."""
+    """Rows of a table, with every column read."""
 
     frame: pd.DataFrame  # numbers and Categoricals, under a fresh index
     variables: dict[str, Variable]
-    rows: Rows
-    gaps: dict[str, Gap]
-    bounds: tuple[Floats, Floats] | None = None  # of a response of one column
-    groups: dict[str, list[pd.Categorical]] = field(default_factory=dict)
-    arrays: dict[str, Floats] = field(default_factory=dict)  # options that were given as arrays
-    notes: tuple[str, ...] = ()
-    kept: Any = None  # picks the complete rows out of those given
+    labels: RowLabels
+    intervals: Intervals | None  # of a response of one column
+    groups: dict[str | int, list[pd.Categorical]]  # for an option, or a random term by its place
+    arrays: dict[str, Floats]
+
+    def take(self, rows: Indices) -> Sample:
+        """These rows, with only their own levels."""
+
+        def taken(values: np.ndarray | pd.Categorical) -> np.ndarray | pd.Categorical:
+            return used_levels(values[rows]) if isinstance(values, pd.Categorical) else values[rows]
+
+        columns = {name: taken(column.array) for name, column in self.frame.items()}
+        return replace(
+            self,
+            frame=pd.DataFrame(columns, pd.RangeIndex(len(rows)), copy=False),
+            labels=self.labels.take(rows, len(self.frame)),
+            intervals=self.intervals and self.intervals.take(rows),
+            groups={key: [taken(part) for part in parts] for key, parts in self.groups.items()},
+            arrays={name: array[rows] for name, array in self.arrays.items()},
+        )
 
 
 def read_sample(
-    request: Request, frame: pd.DataFrame, rows: Rows, decided: Decisions | None = None
-) -> Sample:
-    """Read the columns and leave out the incomplete rows, which `gap_notes` must then judge."""
+    request: Request,
+    frame: pd.DataFrame,
+    labels: RowLabels,
+    arrays: Mapping[str, object],
+    decided: Decisions | None = None,
+) -> tuple[Sample, dict[str, Gap]]:
+    """Every row, and which of them lack a value."""
     gaps: dict[str, Gap] = {}
 
-    def record(name: str, absent: Any, strays: tuple[str, ...] = ()) -> None:
+    def record(name: str, absent: Flags, texts: tuple[str, ...] = (), advice: str = "") -> None:
         if absent.any():
-            as_term = bool(request.uses.get(name, Use.VALUE) & Use.TERM)
-            gaps.setdefault(name, Gap(np.flatnonzero(absent), strays, as_term))
+            earlier = gaps[name].rows if name in gaps else np.empty(0, np.int64)
+            gaps[name] = Gap(np.union1d(earlier, np.flatnonzero(absent)), texts, advice)
 
     intervals = None
-    if request.response.kind == "column":
-        cells = Cells(frame[request.response.source], rows)
-        intervals = request.read_response(cells, decided and decided.conventions)
-        record(request.response.source, intervals.missing)
-    read = {}
+    if request.response_columns:
+        intervals = request.read_intervals(frame, labels, decided and decided.conventions)
+        record(request.response_columns[0], intervals.missing)
+    in_response = merged(*(expression.uses for expression in request.response.expressions))
+    columns = {}
     for name, use in request.uses.items():
         known = decided.variables.get(name) if decided else None
-        read[name] = read_variable(frame[name], use, rows, request.missing_markers, known)
-        if not use & Use.NULLS:
-            absent = read[name].absent
-            if name in request.response.uses:
-                absent = _declared(request, frame[name], read[name], rows)
-            record(name, absent, read[name].strays)
+        read = columns[name] = read_column(frame[name], use, labels, request.markers, known)
+        if name in in_response:
+            record(name, _missing_response(request, frame[name], read, labels), read.texts)
+        elif not use & Use.NULLS:
+            advice = (
+                f" If {quoted(name)} is a factor with such a level, write C({in_formula(name)})."
+            )
+            record(name, read.absent, read.texts, advice if read.texts and use & Use.TERM else "")
 
-    groups: dict[str, list[Any]] = {}
-    arrays = {}
-    labels = {name: [frame[c] for c in columns] for name, columns in request.groups.items()}
-    for name, value in request.arrays.items():
-        _check_alignment(name, value, frame)
-        if name in GROUP_OPTIONS:
-            labels[name] = [as_column(value, name)]
+    sample = Sample(
+        pd.DataFrame(
+            {k: v.values for k, v in columns.items()}, pd.RangeIndex(len(frame)), copy=False
+        ),
+        {name: column.variable for name, column in columns.items()},
+        labels,
+        intervals,
+        {},
+        {},
+    )
+
+    def add_group(key: str | int, name: str, factor: pd.Categorical) -> None:
+        sample.groups.setdefault(key, []).append(factor)
+        record(name, factor.codes < 0)
+
+    for k, (grouping, _) in enumerate(request.random):
+        for name in grouping.columns:
+            add_group(k, name, read_groups(frame[name], grouping, labels, request.markers))
+    for option, names in request.groups.items():
+        for name in names:
+            add_group(option, name, as_factor(frame[name]))
+    for option, value in arrays.items():
+        if option in _GROUP_OPTIONS:
+            add_group(option, option, as_factor(value))
         else:
-            arrays[name] = as_floats(value, name)
-            record(name, np.isnan(arrays[name]).reshape(len(frame), -1).any(axis=1))
-    for name, columns in labels.items():
-        for column in columns:
-            factor = read_variable(column, Use.FACTOR, rows)
-            groups.setdefault(name, []).append(factor.values)
-            record(str(column.name), factor.absent)
+            sample.arrays[option] = value
+            record(option, np.isnan(value).reshape(len(frame), -1).any(axis=1))
+    return sample, gaps
 
-    kept: Any = slice(None)
-    if gaps:
-        kept = np.ones(len(frame), bool)
-        for gap in gaps.values():
-            kept[gap.rows] = False
-        rows = Rows(rows.index, rows.start, np.flatnonzero(~kept))
 
-    def complete(values: Any) -> Any:
-        if gaps and isinstance(values, pd.Categorical):
-            values = values[kept]
-            used = np.bincount(values.codes + np.intp(1), minlength=len(values.categories) + 1)[1:]
-            return values if used.all() else values.remove_unused_categories()
-        return values[kept]
+def row_arrays(request: Request, frame: pd.DataFrame) -> dict[str, Floats | pd.Series]:
+    """The options that were given with a value for each row."""
+    arrays = {}
+    for name, value in request.arrays.items():
+        if len(value) != len(frame):
+            counts = f"{plural(len(value), 'row')}, but the data have {len(frame):,}"
+            raise DataError(f"{name} has {counts}.", option=name)
+        if isinstance(value, pd.Series | pd.DataFrame) and not value.index.equals(frame.index):
+            raise DataError(
+                f"{name} has another index than the data, so their rows may not match. Make it a "
+                "column of the data, or give a plain array.",
+                option=name,
+            )
+        arrays[name] = as_column(value, name) if name in _GROUP_OPTIONS else as_floats(value, name)
+    return arrays
 
-    clean = pd.DataFrame(
-        {name: complete(column.values) for name, column in read.items()},
-        index=pd.RangeIndex(kept.sum() if gaps else len(frame)),
-        copy=False,
+
+def response_bounds(request: Request, sample: Sample, values: Evaluator) -> tuple[Floats, Floats]:
+    if sample.intervals:
+        return sample.intervals.lower, sample.intervals.upper
+    for expression in request.response.expressions:
+        values.learn(expression)
+    ends = [values.numbers(end.code) for end in request.response.ends]
+    lower, upper = ends[0].copy(), ends[-1].copy()
+    for side, flag in request.response.flags:
+        if values.factors[flag.code].levels is not None:
+            levels = values.factors[flag.code].levels
+            example = side if side in levels else levels[0]
+            name = in_formula(flag.text) if flag.is_column else flag.text
+            raise DataError(
+                f"The flag {quoted(flag.text)} holds text. Say which text marks a censored row, as "
+                f"in {name} == {example!r}, or write {name}.notna() if it is blank in exact rows."
+            )
+        flags = values.numbers(flag.code)
+        if (odd := np.flatnonzero((flags != 0) & (flags != 1))).size:
+            raise DataError(
+                f"The flag {quoted(flag.text)} is {flags[odd[0]]:g} in {ROWS}. Write 1 or True for "
+                "a censored row, and 0 or False for an exact one.",
+                odd[0],
+            )
+        known = ~(np.isnan(lower) | np.isnan(upper))
+        (lower if side == "left" else upper)[(flags == 1) & known] = (
+            -np.inf if side == "left" else np.inf
+        )
+    if len(request.response.flags) > 1 and (both := np.isinf(lower) & np.isinf(upper)).any():
+        raise DataError(f"The response is censored on both sides in {ROWS}.", np.flatnonzero(both))
+    return lower, upper
+
+
+def hidden_and_shown(
+    request: Request, sample: Sample, gaps: Mapping[str, Gap]
+) -> tuple[Flags, Flags]:
+    """The rows with a censored response, and those with an exact one, whatever else they lack."""
+    hidden, shown = np.zeros((2, len(sample.frame)), bool)
+    if read := sample.intervals:
+        hidden = (read.lower < read.upper) & (read.reading >= 0) & ~read.missing
+        return hidden, ~(hidden | read.missing)
+    used = merged(*(expression.uses for expression in request.response.expressions))
+    own = {name: gap for name, gap in gaps.items() if name in used}
+    if used and (rows := np.flatnonzero(~incomplete_rows(own, len(hidden)))).size:
+        known = sample.take(rows)
+        with known.labels.locating():
+            lower, upper = response_bounds(
+                request, known, Evaluator(known.frame, request.scope, {})
+            )
+        hidden[rows], shown[rows] = lower < upper, lower == upper
+    return hidden, shown
+
+
+def _names_columns(value: object, columns: list[object]) -> bool:
+    return isinstance(value, str) or (
+        isinstance(value, list | tuple)
+        and 0 < len(value) <= len(columns)
+        and isinstance(value[0], str)
+        and value[0] in columns
     )
-    variables = {name: column.variable for name, column in read.items()}
-    for name, variable in variables.items():
-        if gaps and variable.kind == "factor":
-            variables[name] = variable._replace(levels=tuple(clean[name].cat.categories))
-    return Sample(
-        clean,
-        variables,
-        rows,
-        gaps,
-        intervals and (intervals.lower[kept], intervals.upper[kept]),
-        {name: [complete(part) for part in parts] for name, parts in groups.items()},
-        {name: array[kept] for name, array in arrays.items()},
-        intervals.notes if intervals else (),
-        kept,
-    )
 
 
-def _declared(request: Request, given: pd.Series, column: Values, rows: Rows) -> np.ndarray:
+def _missing_response(request: Request, given: pd.Series, read: Column, labels: RowLabels) -> Flags:
     """The rows of a part of the response that markers call missing. No other may be."""
-    if (blank := np.flatnonzero(column.absent & ~column.declared)).size:
-        texts = [t for t in column.strays if marker_key(t) not in request.missing_markers]
-        raise ValueError(
-            f"Column {quoted(given.name)} is {quoted(texts[0]) if texts else 'blank'} in "
-            f"{rows.name(blank)}. A blank or marked response may be a hidden value, so it is "
-            "never dropped unasked. Give its range, with -inf or inf for an open end, or write "
-            f"{marker_option({texts[0] if texts else '': None})} if it is truly missing."
-            + " For a flag that is blank in exact rows, write flag.notna()."
-            * (request.response.kind in ("left", "right"))
-        )
-    codes = pd.to_numeric(list(request.missing_markers), errors="coerce")  # such as -999
-    if column.variable.kind != "number" or not len(codes):
-        return column.declared
-    return column.declared | np.isin(column.values, codes.astype(float_type(given.dtype)))
-
-
-def gap_notes(request: Request, gaps: Mapping[str, Gap], rows: Rows, total: int) -> tuple[str, ...]:
-    """Say which of `total` rows were dropped, or refuse if that was not allowed."""
-    if not total:
-        raise ValueError("The data have no rows.")
-    if not gaps:
-        return ()
-    report = describe_gaps(gaps, rows)
-    if request.missing == "raise":
-        factors = [name for name, gap in gaps.items() if gap.strays and gap.as_term]
-        raise ValueError(
-            f"Values are missing: {report}. Fill them in, or leave those rows out with "
-            f"{option('missing', 'drop')}."
-            + (f" If {quoted(factors[0])} is a factor, put it in C()." if factors else "")
-        )
-    dropped = len(np.unique(np.concatenate([gap.rows for gap in gaps.values()])))
-    if dropped == total:
-        raise ValueError(f"Every row has a missing value: {report}.")
-    return (f"Dropped {dropped:,} of {plural(total, 'row')} for missing values: {report}",)
-
-
-def observations(request: Request, sample: Sample) -> Censored:
-    if sample.bounds:
-        return Censored(*sample.bounds)
-    columns = {name: sample.frame[name] for name in request.response.uses}
-    value = request.scope.evaluate(request.response.source, columns)
-    with sample.rows.renumbering(len(sample.frame)):
-        if request.response.kind == "expression":
-            return Censored(value, value)
-        if request.response.kind == "interval":
-            return Censored(*value)
-        return getattr(Censored, request.response.kind)(*value)
-
-
-def describe_gaps(gaps: Mapping[str, Gap], rows: Rows) -> str:
-    return "; ".join(
-        f"{quoted(name)} in {rows.name(gap.rows)}"
-        + (f", where it holds {listing(map(quoted, gap.strays), 4)}" if gap.strays else "")
-        for name, gap in gaps.items()
-    )
-
-
-def _check_alignment(name: str, value: Any, frame: pd.DataFrame) -> None:
-    if len(value) != len(frame):
-        raise ValueError(
-            f"{name} has {plural(len(value), 'row')}, but the data have {len(frame):,}."
-        )
-    if isinstance(value, pd.Series | pd.DataFrame) and not value.index.equals(frame.index):
-        raise ValueError(
-            f"{name} has another index than the data, so their rows may not match. Make it a "
-            "column of the data, or give a plain array."
-        )
+    markers = [marker_key(text) for text, meaning in request.markers.items() if meaning is None]
+    filled = read.variable.use & Use.NULLS
+    missing = read.absent & read.declared if filled else read.absent
+    stray = next((text for text in read.texts if marker_key(text) not in markers), "")
+    if (stray or "" not in markers) and (unasked := missing & ~np.asarray(read.declared)).any():
+        with labels.locating():
+            raise DataError(
+                f"Column {quoted(given.name)} is {quoted(stray) if stray else 'blank'} in {ROWS}. "
+                "A blank or marked response may be a hidden value, so it is never dropped unasked. "
+                "Give its range, with -inf or inf for an open end, or write "
+                f"{marker_option({stray: None})} if it is truly missing."
+                + " For a flag that is blank in exact rows, write flag.notna()."
+                * bool(request.response.flags),
+                np.flatnonzero(given.astype(str).str.strip() == stray if stray else unasked),
+                column=str(given.name),
+            )
+    if read.variable.kind == "number" and markers:
+        codes = pd.to_numeric(markers, errors="coerce")  # such as -999
+        return missing | np.isin(read.values, codes.astype(float_type(given.dtype)))
+    return missing
