@@ -30,7 +30,7 @@ from .results.many import ManyFits
 from .results.record import Record
 
 if TYPE_CHECKING:
-    from .formula.encoder import Encoder as Formula
+    from .formula.model import Formula
 
 Arguments = dict[str, object]
 Model: TypeAlias = "tuple[Arguments, Formula | None]"
@@ -180,20 +180,7 @@ def _as_arrays(family: Family, given: Arguments) -> list[Model]:
 def _built(family: Family, text: str, table: object, options: Arguments) -> list[Model]:
     from .formula.build import build
 
-    options.pop("totals")
-    b = build(text, table, family=family.name, **options)
-    y = (b.y[:, 0], b.y[:, 1]) if is_lazy(b.y) else b.y
-    n, gone = b.X.shape[0], b.rows.dropped
-    labels = RowLabels(
-        b.rows.index, None if gone is None else np.delete(np.arange(n + len(gone)), gone)
-    )
-    named = {
-        "mean_names": b.names,
-        "scale_names": b.scale_names,
-        "notes": b.notes,
-        "labels": labels,
-    }
-    return [({"y": y, "X": b.X, **b.options, **named}, b.encoder)]
+    return [build(text, table, family, options)]
 
 
 def _on_sheet(
