@@ -1,8 +1,9 @@
 from collections.abc import Callable
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Floats
+from ._arrays import Floats, Indices
 from ._outputs import Derivatives
 from .families import Family
 

@@ -234,7 +234,7 @@ class Propagation(Marginal):
         It holds the variances still. For the loadings it is the average information of Gilmour,
         Thompson and Cullis (1995), in which each acts as one more covariate.
         """
-        layout, fixed, (precision, pull) = self.layout, self.fixed, joined.stand_ins
+        layout, fixed, precision = self.layout, self.fixed, joined.stand_ins.precision
         variance, (a, b) = joined.cavity.variance, layout.entries.T
         widening = 1 + precision * variance
         cross = self.site_slopes()[:, 0] / np.sqrt(variance)[:, None]
@@ -293,8 +293,15 @@ class Propagation(Marginal):
         self._differenced = (theta, information, self.effect_slopes)
         return information
 
+    def structure(self, precision: Floats) -> Structure:
+        latent, factor = self.latent, self.factor
+        entries = Entries(factor.rows, factor.columns, precision)
+        return Structure(
+            latent.levels, latent.first, latent.stride, entries, factor.constraints, latent.leading
+        )
+
     def posterior(self) -> Posterior:
-        latent, factor, k, p = self.latent, self.factor, len(self.z), self.p
+        latent, k, p = self.latent, len(self.z), self.p
         counts, gram = (
             np.zeros(len(self.counts), np.int64),
             np.zeros((len(self.counts), k, p, k, p)),
@@ -308,14 +315,7 @@ class Propagation(Marginal):
             gram[self.which, a, :, b] = (
                 slopes[latent.first[a] + levels].T @ weighted[latent.first[b] + levels]
             )
-        structure = Structure(
-            *(latent.levels, latent.first, latent.stride),
-            *(
-                Entries(factor.rows, factor.columns, self.precision),
-                factor.constraints,
-                latent.leading,
-            ),
-        )
+        structure = self.structure(self.precision)
         own = slice(latent.effects)
         return Posterior(
             self.joined.effects[own],

@@ -35,6 +35,7 @@ class StandardRows:
     offset: Floats | None
     weights: Floats | None
     codes: list[Indices]  # for each term
+    source: Indices  # each row's position among the model's responses
     problem: Indices  # of each row
     terms: Sequence[RandomTerm]  # for what does not depend on the rows
     layout: Layout
@@ -81,7 +82,7 @@ class StandardRows:
             design,
             *(None if part is None else part[rows] for part in (model.offset, model.weights)),
             [_picked(term.codes, design_rows) for term in model.random],
-            *(problem, model.random, layout, pooled, model.scale is None),
+            *(rows, problem, model.random, layout, pooled, model.scale is None),
             *(unit, basis * unit[:, None, None], redundant),
         )
 

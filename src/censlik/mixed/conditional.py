@@ -1,0 +1,139 @@
+"""The fitted rows' eta given the data, at the estimated variance components or at others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._arrays import Floats, Indices
+from .._blas import one_blas_thread
+from ..data import ModelData
+from ..fitting.sums import Sums
+from .effects import RandomEffects, draw_effects
+from .propagation import Normal, Propagation
+from .quadrature import axis_rule
+from .solve import standard_rows
+
+_NEAR = 0.3  # a Newton decrement, from which the coefficients' last step is taken as linear
+_MOST_STEPS = 30
+_MARGINAL_NODES = 96
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The posterior at some variance components, with a flat prior on the mean's coefficients.
+
+    A row's eta is ``fixed + f[site]``, where f is its site's random part. With p standard normals
+    c for the coefficients, `fixed` moves by ``c @ root @ Conditional.design``, and the mean of f
+    by ``c @ site_slopes``. The scale is at its maximum.
+    """
+
+    loglik: float  # with the coefficients maximised
+    log_marginal: float  # with them integrated out, up to a constant
+    theta: Floats
+    fixed: Floats  # (n,), with the offset
+    log_scale: Floats | float | None
+    root: Floats  # (p, p)
+    marginal: Normal  # of each site's f, given the coefficients
+    cavity: Normal  # likewise, without the site's own rows
+    site_slopes: Floats  # (p, sites)
+
+
+class Conditional:
+    """Rows that share the random part of eta are one site. `rows` lists those that have weight.
+
+    `site`, `design` and a slice's arrays by row are for those rows.
+    """
+
+    def __init__(
+        self, model: ModelData, params: Floats, effects: RandomEffects, threads: int | None = 1
+    ) -> None:
+        self._rows = rows = standard_rows(model, None, threads)
+        self._objective = objective = Propagation(rows, 0, threads, lambda: None)
+        self._estimate, self.sites, p = effects.estimate, objective.sites, objective.p
+        self.rows, self.design = rows.source, rows.design[:p]
+        self.site = np.empty(len(self.rows), np.int64)
+        sizes = np.diff(self.sites.first)
+        self.site[self.sites.order] = np.repeat(np.arange(len(sizes)), sizes)
+        self._fitted = rows.pooled.coordinates.from_user(
+            objective.which, np.where(np.isfinite(params), params, -50)[None]
+        )[0]
+        self._fitted[:p] /= rows.unit[0]
+        if objective.rooted:
+            self._fitted[p] = max(np.exp(self._fitted[p] / 2), 1e-4)
+
+    def at(self, components: Floats | None = None, mismatch: float = 0.05) -> Slice | None:
+        """None where there is no likelihood. Calls are quickest if each is near the one before.
+
+        `mismatch` is about the error allowed in twice the log-likelihood.
+        """
+        objective, fixed = self._objective, self._objective.fixed
+        loadings = self._loadings(self._estimate if components is None else components)
+        theta = np.append(self._fitted, loadings)
+        with np.errstate(all="ignore"), one_blas_thread():
+            if (state := objective.state) is not None:
+                theta[:fixed] = state.theta[:fixed]
+            for _ in range(_MOST_STEPS):
+                if (settled := objective.settle(theta, mismatch)) is None:
+                    return None
+                self._joined, tilted, gradient = settled
+                information = objective.linearise(theta, self._joined, tilted)[:fixed, :fixed]
+                step = Sums.of(information[None], gradient[None, :fixed]).solve()[0][0]
+                decrement = step @ gradient[:fixed]
+                theta = theta + np.pad(step / max(1, np.abs(step).max() / 2), (0, len(loadings)))
+                if decrement < _NEAR:
+                    loglik = tilted.value[0] + self._joined.value + decrement / 2
+                    return self._slice(theta, step, information, loglik)
+        return None
+
+    def _loadings(self, components: Floats) -> Floats:
+        objective, layout = self._objective, self._objective.layout
+        back = np.linalg.inv(objective.latent.gain[:, None] * self._rows.basis[0])
+        cov = back @ layout.covariance(np.asarray(components)) @ back.T
+        root = np.linalg.cholesky(cov + np.diag(1e-12 * cov.diagonal() + 1e-16))
+        return root[tuple(layout.entries.T)]
+
+    def _slice(self, theta: Floats, step: Floats, information: Floats, loglik: float) -> Slice:
+        objective, joined, p = self._objective, self._joined, self._objective.p
+        assert objective.state is not None
+        lower = np.linalg.cholesky(information[:p, :p])
+        root, slopes = np.linalg.inv(lower), objective.site_mean_slopes[:, : len(step)]
+        moved = objective.state.cavity_slopes[:, : len(step)] @ step
+        return Slice(
+            *(loglik, loglik - np.log(lower.diagonal()).sum(), theta),
+            *self._rows.predictors(objective.unrooted(theta[None])),
+            root,
+            Normal(joined.marginal.mean + slopes @ step, joined.marginal.variance),
+            Normal(joined.cavity.mean + moved, joined.cavity.variance),
+            root @ slopes[:, :p].T,
+        )
+
+    def draw(self, rng: np.random.Generator, count: int) -> Floats:
+        """(sites, count) joint normal draws of f less its mean, at the last slice's parameters."""
+        objective = self._objective
+        structure = objective.structure(objective.factor.values)
+        with one_blas_thread():
+            draws = draw_effects(structure, objective.factor, rng, count)
+        return objective.to_sites()[:, : len(draws)] @ draws
+
+    def site_loglik(self, at: Slice, f: Floats) -> Floats:
+        """The log-likelihood of each site's rows, for (nodes, sites) values of f."""
+        sites, log_scale = self.sites, at.log_scale
+        fixed, site = at.fixed[sites.order], self.site[sites.order]
+        if isinstance(log_scale, np.ndarray):
+            log_scale = log_scale[sites.order]
+        weights = 1 if sites.weights is None else sites.weights
+        by_row = (weights * sites.likelihood.loglik(fixed + node[site], log_scale) for node in f)
+        return np.array([np.add.reduceat(values, sites.first[:-1]) for values in by_row])
+
+    def marginals(self) -> tuple[Indices, Floats, Floats]:
+        """Each row's site, and (sites, K) nodes and weights of f given the data and estimates."""
+        at = self.at(mismatch=1e-8)
+        assert at is not None
+        z, log_weights = axis_rule(_MARGINAL_NODES)
+        nodes = at.marginal.mean + z[:, None] * np.sqrt(at.marginal.variance)
+        prior = -((nodes - at.cavity.mean) ** 2) / (2 * at.cavity.variance)
+        logs = log_weights[:, None] + prior + self.site_loglik(at, nodes)
+        weights = np.exp(logs - logs.max(axis=0))
+        return self.site, nodes.T, (weights / weights.sum(axis=0)).T
