@@ -19,11 +19,30 @@ INLINE void load_scaled(const double *from, ptrdiff_t stride, size_t n, double c
                                (load_rows(from, stride, i, n) - centre) * gain));
 }
 
+/* Two neighbouring columns of a design in C order, at half the loads of one at a time. */
+INLINE void load_pair(const double *from, ptrdiff_t stride, size_t n, const double *centre,
+                      const double *gain, block_column *z)
+{
+    const vec centres[2] = {v_set(centre[0]), v_set(centre[1])};
+    const vec gains[2] = {v_set(gain[0]), v_set(gain[1])};
+    for (size_t i = 0; i < n; i += LANES, from += LANES * stride) {
+        const vec even = v_load_pairs(from, 2 * stride), odd = v_load_pairs(from + stride, 2 * stride);
+#define FIRST(lane) ((lane) % 2 ? odd : even)[(lane) / 2 * 2]
+#define SECOND(lane) ((lane) % 2 ? odd : even)[(lane) / 2 * 2 + 1]
+        v_store(z[0] + i, ((vec)EACH_LANE(FIRST) - centres[0]) * gains[0]);
+        v_store(z[1] + i, ((vec)EACH_LANE(SECOND) - centres[1]) * gains[1]);
+    }
+}
+
 static void load_design(fit_design design, size_t row, size_t n, const double *centre,
                         const double *gain, block_column *z)
 {
     const double *from = design.data + (ptrdiff_t)row * design.row_stride;
-    for (size_t j = 0; j < design.columns; j++, from += design.column_stride) {
+    size_t j = 0;
+    if (design.column_stride == 1 && design.row_stride >= 2 && n % LANES == 0)
+        for (; j + 1 < design.columns; j += 2, from += 2)
+            load_pair(from, design.row_stride, n, centre + j, gain + j, z + j);
+    for (; j < design.columns; j++, from += design.column_stride) {
         if (design.row_stride == 1)
             load_scaled(from, 1, n, centre[j], gain[j], z[j]);
         else
@@ -50,18 +69,26 @@ static void predict(block_column *z, const double *theta, size_t columns, size_t
 {
     size_t i = 0;
     for (; i + 4 * LANES <= n; i += 4 * LANES) {
-        vec total[4] = {{0}};
+        vec sum[4] = {{0}};
         for (size_t j = 0; j < columns; j++)
             UNROLLED for (int k = 0; k < 4; k++)
-                total[k] = v_fma(v_load(z[j] + i + k * LANES), theta[j], total[k]);
-        UNROLLED for (int k = 0; k < 4; k++) v_store(to + i + k * LANES, total[k]);
+                sum[k] = v_fma(v_load(z[j] + i + k * LANES), theta[j], sum[k]);
+        UNROLLED for (int k = 0; k < 4; k++) v_store(to + i + k * LANES, sum[k]);
     }
     for (; i < n; i += LANES) {
-        vec total = {0};
+        vec sum = {0};
         for (size_t j = 0; j < columns; j++)
-            total = v_fma(v_load(z[j] + i), theta[j], total);
-        v_store(to + i, total);
+            sum = v_fma(v_load(z[j] + i), theta[j], sum);
+        v_store(to + i, sum);
     }
+}
+
+INLINE vec total(const double *column, size_t n)
+{
+    vec sum = {0};
+    for (size_t i = 0; i < n; i += LANES)
+        sum += v_load(column + i);
+    return sum;
 }
 
 static void fill(double *column, double value)
@@ -72,7 +99,7 @@ static void fill(double *column, double value)
 
 void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_span span,
                                   fit_coordinates coordinates, const double *theta,
-                                  double *workspace, double *sums)
+                                  bool repeated, double *workspace, double *sums)
 {
     const size_t p = model->mean.columns, q = model->scale.columns, parameters = p + q;
     const size_t varying = model->scale.data ? parameters : p;
@@ -85,9 +112,11 @@ void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_spa
     if (kind != SUM_VALUE)
         memset(totals.data, 0, (kind == SUM_GRADIENT ? 1 : parameters + 1) * parameters *
                                    sizeof(vec));
-    fill(ones, 1);
-    if (varying < parameters)
-        fill(z[p], 1);
+    if (ones[0] != 1) {
+        fill(ones, 1);
+        if (varying < parameters)
+            fill(z[p], 1);
+    }
     const double no_scale = -(double)INFINITY;
     const censlik_column log_scale = {model->scale.data ? log_scales
                                       : q               ? theta + p
@@ -95,33 +124,44 @@ void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_spa
                                                                            : NULL,
                                       model->scale.data ? 1 : 0};
 
+    /* Without weights or a model for the scale, WEIGHT and EXTRA are the same in every row. */
+    const bool alike = kind <= SUM_GRADIENT && !model->weights.data && !model->scale.data;
+    double rows = 0;
     const size_t stride = FIT_BLOCK * (size_t)span.period;
     for (size_t done = 0; done < (size_t)span.count; done += stride) {
         const size_t n = least(FIT_BLOCK, (size_t)span.count - done);
         const size_t first = (size_t)span.row + done, design_row = (size_t)span.design_row + done;
         ahead = rows_ahead(model->mean, design_row + (n < FIT_BLOCK ? n : stride), n);
-        load_design(model->mean, design_row, n, coordinates.centre, coordinates.gain, z);
-        if (model->scale.data)
-            load_design(model->scale, design_row, n, coordinates.centre + p, coordinates.gain + p,
-                        z + p);
-        if (coordinates.basis)
-            change_basis(coordinates.basis, coordinates.basis_pitch, varying, n, z);
+        if (!repeated || span.count > FIT_BLOCK) {
+            load_design(model->mean, design_row, n, coordinates.centre, coordinates.gain, z);
+            if (model->scale.data)
+                load_design(model->scale, design_row, n, coordinates.centre + p,
+                            coordinates.gain + p, z + p);
+            if (coordinates.basis)
+                change_basis(coordinates.basis, coordinates.basis_pitch, varying, n, z);
+        }
         predict(z, theta, p, n, eta);
         if (model->scale.data)
             predict(z + p, theta + p, q, n, log_scales);
-        block_terms(model, kind, first, n, eta, log_scale, terms);
-        vec block_sums[SCALAR_SUMS] = {{0}};
-        for (size_t i = 0; i < n; i += LANES)
-            UNROLLED for (int k = 0; k < SCALAR_SUMS; k++) block_sums[k] += v_load(terms[k] + i);
-        UNROLLED for (int k = 0; k < SCALAR_SUMS; k++) scalars[k] += block_sums[k];
+        block_terms(model, kind, first, n, eta, log_scale, !alike, terms);
+        if (alike) {
+            scalars[VALUE] += total(terms[VALUE], n);
+            rows += (double)n;
+        } else {
+            UNROLLED for (int k = 0; k < SCALAR_SUMS; k++) scalars[k] += total(terms[k], n);
+        }
         if (kind == SUM_GRADIENT)
             add_gradient(terms, ones, z, p, q, n, totals);
+        else if (kind != SUM_VALUE && p <= NARROW && !model->scale.data)
+            add_narrow_products(terms, z, p, q > 0, n, totals);
         else if (kind != SUM_VALUE)
             add_products(terms, ones, z, p, q, n, totals);
     }
 
     for (int k = 0; k < SCALAR_SUMS; k++)
         sums[k] = v_sum(scalars[k]);
+    if (alike)
+        sums[WEIGHT] = rows, sums[EXTRA] = q ? rows * theta[p] : 0;
     if (kind == SUM_VALUE)
         return;
     double *gradient = sums + SCALAR_SUMS, *information = gradient + parameters;
@@ -142,7 +182,7 @@ void ISA_NAME(censlik_row_terms)(const fit_model *model, sum_kind kind, size_t f
         memcpy(block_eta, eta + done, count * sizeof(double));
         const censlik_column block_scale = {log_scale.data + (ptrdiff_t)done * log_scale.stride,
                                             log_scale.stride};
-        block_terms(model, kind, first + done, count, block_eta, block_scale, block);
+        block_terms(model, kind, first + done, count, block_eta, block_scale, true, block);
         for (size_t term = 0; term < TERMS; term++)
             memcpy(terms + term * n + done, block[term], count * sizeof(double));
     }

@@ -2,6 +2,8 @@
 #ifndef CENSLIK_ACCUMULATE_H
 #define CENSLIK_ACCUMULATE_H
 
+#include <stdbool.h>
+
 #include "../dispatch.h"
 
 /* What is summed. A row is informative if it has weight and does not span its whole range. */
@@ -58,9 +60,11 @@ typedef struct {
 #define FIT_WORKSPACE(parameters)                                                                 \
     (8 + ((parameters) + TERMS + 3) * FIT_PITCH + 8 * ((parameters) + 1) * (parameters))
 
+/* The workspace starts as zeros, and serves calls for one model. `repeated` says that the last was
+ * for the same rows of the design, in the same coordinates. */
 DECLARE_FOR_EACH_ISA(void, censlik_accumulate,
                      (const fit_model *, sum_kind, fit_span, fit_coordinates, const double *theta,
-                      double *workspace, double *sums));
+                      bool repeated, double *workspace, double *sums));
 
 /* The terms of rows [first, first + n) as a TERMS by n matrix, for designs multiplied elsewhere.
  * eta leaves out the offset. */

@@ -5,7 +5,17 @@
 
 #include "accumulate.h"
 
-static double dot(size_t n, const double *a, const double *b)
+#define INLINE static inline __attribute__((always_inline))
+
+/* Calls f(n, ...), with n a constant where it is small: then loops would cost more than sums. */
+#define WITH_CONSTANT_SIZE(f, n, ...)                                                             \
+    (n == 2   ? f(2, __VA_ARGS__)                                                                 \
+     : n == 3 ? f(3, __VA_ARGS__)                                                                 \
+     : n == 4 ? f(4, __VA_ARGS__)                                                                 \
+     : n == 5 ? f(5, __VA_ARGS__)                                                                 \
+              : f(n, __VA_ARGS__))
+
+INLINE double dot(size_t n, const double *a, const double *b)
 {
     double even = 0, odd = 0;
     size_t k = 0;
@@ -16,7 +26,7 @@ static double dot(size_t n, const double *a, const double *b)
 
 /* L D L' of the matrix plus ridge * sizes on its diagonal: L below the diagonal of `factor`, and
  * 1 / D on it. Returns the least pivot, stopping at the first that is too small. */
-static double factorise(size_t n, const double *matrix, const double *sizes, double ridge,
+INLINE double factorise_sized(size_t n, const double *matrix, const double *sizes, double ridge,
                         double least_pivot, double *scratch, double *factor)
 {
     double least = 1;
@@ -36,7 +46,14 @@ static double factorise(size_t n, const double *matrix, const double *sizes, dou
     return least;
 }
 
-static void substitute(size_t n, const double *factor, double *x)
+static double factorise(size_t n, const double *restrict matrix, const double *restrict sizes,
+                        double ridge, double least_pivot, double *restrict scratch,
+                        double *restrict factor)
+{
+    return WITH_CONSTANT_SIZE(factorise_sized, n, matrix, sizes, ridge, least_pivot, scratch, factor);
+}
+
+INLINE void substitute_sized(size_t n, const double *factor, double *x)
 {
     for (size_t j = 1; j < n; j++)
         x[j] -= dot(j, factor + j * n, x);
@@ -45,6 +62,11 @@ static void substitute(size_t n, const double *factor, double *x)
     for (size_t j = n; j-- > 1;)
         for (size_t k = 0; k < j; k++)
             x[k] -= factor[j * n + k] * x[j];
+}
+
+static void substitute(size_t n, const double *restrict factor, double *restrict x)
+{
+    WITH_CONSTANT_SIZE(substitute_sized, n, factor, x);
 }
 
 double censlik_next_ridge(double ridge, double pivot)

@@ -92,6 +92,46 @@ static void add_square(const double *slope, const double *curvature, const doubl
     }
 }
 
+/* Every sum of a narrow design in one loop, which has enough to do to hide its latencies. The
+ * scale, if there is one, is constant. */
+#define NARROW 4
+
+INLINE void add_narrow(block_column *terms, block_column *z, int p, bool scaled, size_t n,
+                       running_totals totals)
+{
+    vec sum[NARROW + 2][NARROW + 1];
+    const int size = p + scaled;
+    UNROLLED for (int j = 0; j <= size; j++)
+        UNROLLED for (int k = 0; k < (j ? j : size); k++) sum[j][k] = totals.data[j * size + k];
+    for (size_t i = 0; i < n; i += LANES) {
+        UNROLLED for (int k = 0; k < p * LANES; k += 8)
+            prefetch(totals.ahead->next + 8 * (i * (size_t)p + (size_t)k));
+        UNROLLED for (int j = 0; j < p; j++) {
+            const vec x = v_load(z[j] + i), left = v_load(terms[ETA_ETA] + i) * x;
+            sum[0][j] = v_fma(v_load(terms[D_ETA] + i), x, sum[0][j]);
+            UNROLLED for (int k = 0; k <= j; k++)
+                sum[j + 1][k] = v_fma(left, v_load(z[k] + i), sum[j + 1][k]);
+            if (scaled)
+                sum[size][j] = v_fma(v_load(terms[ETA_SCALE] + i), x, sum[size][j]);
+        }
+        if (scaled)
+            sum[0][p] += v_load(terms[D_SCALE] + i), sum[size][p] += v_load(terms[SCALE_SCALE] + i);
+    }
+    UNROLLED for (int j = 0; j <= size; j++)
+        UNROLLED for (int k = 0; k < (j ? j : size); k++) totals.data[j * size + k] = sum[j][k];
+}
+
+static void add_narrow_products(block_column *terms, block_column *z, size_t p, bool scaled,
+                                size_t n, running_totals totals)
+{
+#define OF_WIDTH(p)                                                                               \
+    case p:                                                                                       \
+        scaled ? add_narrow(terms, z, p, true, n, totals)                                         \
+               : add_narrow(terms, z, p, false, n, totals);                                       \
+        break
+    switch (p) { OF_WIDTH(1); OF_WIDTH(2); OF_WIDTH(3); OF_WIDTH(4); }
+}
+
 static void add_gradient(block_column *terms, const double *ones, block_column *z, size_t p,
                          size_t q, size_t n, running_totals totals)
 {

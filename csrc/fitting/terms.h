@@ -131,7 +131,8 @@ static void shape_terms(const fit_model *model, sum_kind kind, size_t first, siz
 }
 
 static void likelihood_terms(const fit_model *model, sum_kind kind, size_t first, size_t n,
-                             const double *eta, censlik_column log_scale, block_column *terms)
+                             const double *eta, censlik_column log_scale, bool all,
+                             block_column *terms)
 {
     const bool scaled = model->scale.columns > 0;
     const bool slopes = kind != SUM_VALUE, curvature = kind == SUM_LIKELIHOOD;
@@ -145,7 +146,7 @@ static void likelihood_terms(const fit_model *model, sum_kind kind, size_t first
     };
     const censlik_column etas = {eta, 1};
     ISA_NAME(censlik_evaluate)(model->prepared, first, n, etas, log_scale, &out);
-    for (size_t i = 0; i < n; i += LANES) {
+    for (size_t i = all ? 0 : n - n % LANES; i < n; i += LANES) {
         const vec weight = load_weights(model, first, i, n);
         v_store(terms[WEIGHT] + i, weight);
         v_store(terms[EXTRA] + i, scaled ? weight * load_column(log_scale, 0, i, n) : v_set(0.0));
@@ -170,7 +171,7 @@ static void likelihood_terms(const fit_model *model, sum_kind kind, size_t first
 static void unsaturated_terms(const fit_model *model, size_t first, size_t n, const double *eta,
                               censlik_column log_scale, block_column *terms)
 {
-    likelihood_terms(model, SUM_VALUE, first, n, eta, log_scale, terms);
+    likelihood_terms(model, SUM_VALUE, first, n, eta, log_scale, true, terms);
     for (size_t i = 0; i < n; i += LANES) {
         const row_shape row = load_shape(model, first, i, n);
         const mask saturated = (row.open_below | row.open_above) &
@@ -182,9 +183,10 @@ static void unsaturated_terms(const fit_model *model, size_t first, size_t n, co
 }
 
 /* Adds the offset to eta. eta and the terms run on to a whole vector, where the terms are 0.
- * Terms that do not apply are left as they were. */
+ * Terms that do not apply are left as they were, as are a likelihood's WEIGHT and EXTRA unless
+ * `all` are wanted. */
 static void block_terms(const fit_model *model, sum_kind kind, size_t first, size_t n, double *eta,
-                        censlik_column log_scale, block_column *terms)
+                        censlik_column log_scale, bool all, block_column *terms)
 {
     if (kind == SUM_GRAM || kind == SUM_DIRECTION) {
         shape_terms(model, kind, first, n, eta, terms);
@@ -198,7 +200,7 @@ static void block_terms(const fit_model *model, sum_kind kind, size_t first, siz
     else if (kind == SUM_UNSATURATED)
         unsaturated_terms(model, first, n, eta, log_scale, terms);
     else
-        likelihood_terms(model, kind, first, n, eta, log_scale, terms);
+        likelihood_terms(model, kind, first, n, eta, log_scale, all, terms);
 }
 
 #endif

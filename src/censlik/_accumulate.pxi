@@ -26,7 +26,8 @@ cdef extern from "fitting/accumulate.h" nogil:
     enum: SCALAR_SUMS
     size_t FIT_WORKSPACE(size_t)
     void c_accumulate "DISPATCH(censlik_accumulate)"(
-        const fit_model *, sum_kind, fit_span, fit_coordinates, const double *, double *, double *)
+        const fit_model *, sum_kind, fit_span, fit_coordinates, const double *, bint, double *,
+        double *)
     void c_row_terms "DISPATCH(censlik_row_terms)"(
         const fit_model *, sum_kind, size_t, size_t, const double *, censlik_column, double *)
     void c_summarise "DISPATCH(censlik_summarise)"(fit_design, fit_span, double *)
@@ -131,7 +132,7 @@ cdef class FusedPass:
             self.model.scale = design_of(scale)
 
     cdef void run(self, sum_kind kind, Py_ssize_t problem, const double *theta, size_t size,
-                  double *workspace, double *sums) noexcept nogil:
+                  bint repeated, double *workspace, double *sums) noexcept nogil:
         cdef fit_model model = self.model
         model.scale.columns = size - model.mean.columns
         if not model.scale.columns:
@@ -142,7 +143,7 @@ cdef class FusedPass:
             coordinates.basis = &self.basis[problem, 0, 0]
         cdef fit_span span = fit_span(self.spans[problem, 0], self.spans[problem, 1],
                                       self.spans[problem, 2], self.period)
-        c_accumulate(&model, kind, span, coordinates, theta, workspace, sums)
+        c_accumulate(&model, kind, span, coordinates, theta, repeated, workspace, sums)
 
     def fill(self, int kind, problems, points, double[:, ::1] sums):
         """Fill sums[i] for problems[i] at points[i]."""
@@ -152,8 +153,8 @@ cdef class FusedPass:
         cdef double *workspace = new_workspace(FIT_WORKSPACE(theta.shape[1]))
         with nogil:
             for i in range(which.shape[0]):
-                self.run(<sum_kind>kind, which[i], &theta[i, 0], theta.shape[1], workspace,
-                         &sums[i, 0])
+                self.run(<sum_kind>kind, which[i], &theta[i, 0], theta.shape[1],
+                         i and which[i] == which[i - 1], workspace, &sums[i, 0])
         free(workspace)
 
 
@@ -212,10 +213,10 @@ cdef class Climbs:
         with nogil:
             for i in range(which.shape[0]):
                 current = self.one(i)
-                while True:
-                    rows.run(SUM_LIKELIHOOD, which[i], current.trial, size, sums + width, sums)
-                    if not c_advance(&self.rules, &current, sums):
-                        break
+                rows.run(SUM_LIKELIHOOD, which[i], current.trial, size, False, sums + width, sums)
+                while c_advance(&self.rules, &current, sums):
+                    rows.run(SUM_LIKELIHOOD, which[i], current.trial, size, True, sums + width,
+                             sums)
         free(sums)
 
 

@@ -21,10 +21,11 @@ _CLEAR_PIVOT = 1e-5
 
 @dataclass
 class Ascent:
-    """Where each problem of `which` ended. `sums` is from just before a converged last step."""
+    """Where each problem of `which` ended. `sums` is at `base`, before a converged last step."""
 
     which: Indices
     theta: Floats
+    base: Floats
     sums: Sums
     converged: Flags
     pivot: Floats
@@ -90,7 +91,7 @@ def maximise(
         climbs.finish(fused, which)
     converged, iterations = state[:, _VERDICT] == _CONVERGED, state[:, _ITERATIONS].astype(np.int64)
     pivot, decrement = state[:, _PIVOT], state[:, _DECREMENT]
-    return Ascent(which, points[1], sums, converged, pivot, decrement, iterations, points[2])
+    return Ascent(which, points[1], points[4], sums, converged, pivot, decrement, iterations, points[2])
 
 
 def maximise_fully(
@@ -105,7 +106,7 @@ def maximise_fully(
     again = maximise(objective, which[left], ascent.theta[left], patient=True, held=held)
     ascent.sums.data[left] = again.sums.data
     ascent.iterations[left] += again.iterations
-    for name in ("theta", "converged", "pivot", "decrement", "heading"):
+    for name in ("theta", "base", "converged", "pivot", "decrement", "heading"):
         getattr(ascent, name)[left] = getattr(again, name)
     return ascent
 

@@ -53,7 +53,8 @@ class Problems(ABC):
     def censoring(self) -> dict[str, float]:
         """As `ModelData.censoring`."""
 
-    def thinned(self) -> Problems | None:
+    @cached_property
+    def sample(self) -> Problems | None:
         """A sample of one large problem, from which to take a start."""
         return None
 
@@ -139,7 +140,8 @@ class LocalProblems(Problems):
             return None
         return self.parts[0].fused(coordinates)
 
-    def thinned(self) -> Problems | None:
+    @cached_property
+    def sample(self) -> Problems | None:
         enough = self.counts[0] // THINNING >= max(_THIN_ROWS, 20 * sum(self.shape))
         if len(self.counts) > 1 or self.sparse or not enough:
             return None

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from .._arrays import Flags, Floats
+from .._arrays import Flags, Floats, Indices
 from .._blas import one_blas_thread
 from .conditioning import all_levels, straighten
 from .coordinates import Coordinates
@@ -14,7 +14,7 @@ from .covariance import assess
 from .diagnosis import diagnose
 from .identification import on_ridge
 from .newton import Ascent
-from .objective import LogPrior, Regression
+from .objective import SHORT_STEP, LogPrior, Regression
 from .optimum import Optimum
 from .partition import needs_blas
 from .passes import Problems
@@ -24,8 +24,10 @@ from .search import Search, mean_curvatures
 from .separation import separated_coefficients
 from .start import starting_point
 from .status import Status
+from .sums import Kind
 
 _RAN_FAR = 30.0  # of log_scale
+_LARGE_SHORT_STEP = 3e-5
 _THREADED_BLAS_COLUMNS = 1000
 
 
@@ -94,7 +96,7 @@ def _run(search: Search) -> None:
         return
     # In the users' coefficients, since the coordinates may change.
     start = objective.coordinates.to_user(np.arange(len(theta)), theta)
-    ascent = search.climb(which, theta.take(which, axis=0))
+    ascent = _first_climb(search, which, theta.take(which, axis=0))
     if objective.may_be_poisson and not problems.modelled_scale:
         ascent = without_plain_poissons(search, ascent)
     clear = _clear(search, ascent)
@@ -113,6 +115,25 @@ def _run(search: Search) -> None:
             # A model for the scale can often do better still by fitting a few rows exactly.
             if len(escape) and not problems.modelled_scale:
                 _examine(search, escape, start)
+
+
+def _first_climb(search: Search, which: Indices, theta: Floats) -> Ascent:
+    """A large problem saves a pass by a longer last step, over which its sample shows how the
+    information changes.
+    """
+    objective, sample = search.objective, search.objective.problems.sample
+    if sample is None:
+        return search.climb(which, theta)
+    objective.short_step = _LARGE_SHORT_STEP
+    ascent = search.climb(which, theta)
+    objective.short_step = SHORT_STEP
+    if ascent.converged[0] and np.abs(ascent.theta - ascent.base).max() > SHORT_STEP:
+        points = np.vstack([ascent.base, ascent.theta])
+        ends = sample.sums(Kind.LIKELIHOOD, objective.coordinates, which.repeat(2), points)
+        share = ends.weight[0] / ascent.sums.weight[0]
+        if share > 0:
+            ascent.sums.information[0] += (ends.information[1] - ends.information[0]) / share
+    return ascent
 
 
 def _clear(search: Search, ascent: Ascent) -> Flags:

@@ -14,6 +14,7 @@ from .sums import LEAST_PIVOT, Kind, Sums
 
 _WEAK_PIVOT = 1e-4
 _MOST_WEIGHT_DIGITS = 60  # so that squares of sums neither underflow nor overflow
+_SAMPLE_STEP = 3e-2
 _MOST_REFINEMENTS = 25
 _CLOSE_ENOUGH = 1e-8  # a step after which one Newton pass is enough
 
@@ -29,9 +30,10 @@ def starting_point(objective: Regression) -> tuple[Floats, Flags, Flags]:
     refinable = count == 1 and needs_blas(size) and not objective.problems.sparse
     refinable &= objective.prior is None
     if (sampled := _fit_sample(objective)) is not None:
-        theta = sampled.theta
         if refinable:
-            theta = _refined(objective, theta[0], sampled.sums.inverse()[0] / THINNING)
+            theta = _refined(objective, sampled.theta[0], sampled.sums.inverse()[0] / THINNING)
+        else:
+            theta = _third_order_step(objective, sampled.theta)
         return theta, np.ones(1, bool), collinear
     theta, pivot, informed, sums = least_squares(objective, everyone)
     weak = (informed & ~(pivot > _WEAK_PIVOT)).nonzero()[0]
@@ -52,12 +54,13 @@ def starting_point(objective: Regression) -> tuple[Floats, Flags, Flags]:
 
 
 def _fit_sample(objective: Regression) -> Ascent | None:
-    """The fit of a sample, which is three passes from the fit of the whole."""
-    sample = objective.problems.thinned()
+    """The fit of a sample, to well within its own error."""
+    sample = objective.problems.sample
     if sample is None:
         return None
     smaller = Regression(sample, objective.coordinates, objective.prior)
     only, smaller.sharpness = np.zeros(1, np.int64), objective.sharpness
+    smaller.short_step = _SAMPLE_STEP
     if (sampled := _fit_sample(smaller)) is not None:
         theta = sampled.theta
     else:
@@ -66,6 +69,21 @@ def _fit_sample(objective: Regression) -> Ascent | None:
             return None
     ascent = maximise(smaller, only, theta)
     return ascent if ascent.converged[0] and ascent.pivot[0] > _WEAK_PIVOT else None
+
+
+def _third_order_step(objective: Regression, theta: Floats) -> Floats:
+    """Newton's step on all rows, and another for the gradient that the sample says it leaves."""
+    only, sample = np.zeros(2, np.int64), objective.problems.sample
+    assert sample is not None
+    sums = objective(only[:1], theta)
+    step, pivot = sums.solve()
+    if not (pivot[0] > _WEAK_PIVOT and sums.gradient[0] @ step[0] < 1e-2 * sums.weight[0]):
+        return theta
+    ends = sample.sums(Kind.LIKELIHOOD, objective.coordinates, only, theta + [[0], [1]] * step)
+    left = ends.gradient[1] - ends.gradient[0] + ends.information[0] @ step[0]
+    sums.gradient[0] = left * sums.weight[0] / ends.weight[0]
+    correction = sums.solve()[0]
+    return theta + step + (correction if np.abs(correction).max() < np.abs(step).max() else 0)
 
 
 def _refined(objective: Regression, point: Floats, inverse: Floats) -> Floats:
