@@ -12,7 +12,9 @@ from fit_sweep import draw, verdict
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=0, help="seeds from 1000000 are misspecified")
+    parser.add_argument(
+        "--first", type=int, default=0, help="misspecified from 1000000; groups from 2000000"
+    )
     parser.add_argument("--count", type=int, default=5000)
     arguments = parser.parse_args()
     statuses, faults = Counter(), 0

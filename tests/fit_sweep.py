@@ -12,6 +12,7 @@ import censlik as cl
 
 INF = np.inf
 MISSPECIFIED = 1_000_000  # the first seed whose data do not follow the model
+MISFITTED_GROUPS = 2_000_000  # the first whose groups differ in a mean that the model lacks
 FAMILIES = [
     *(("binomial", link) for link in ("logit", "probit", "cloglog")),
     *((family, None) for family in ("poisson", "normal", "normal", "lognormal")),
@@ -31,6 +32,7 @@ class Problem:
     options: dict
     truth: np.ndarray
     unit: float  # of eta
+    rivals: np.ndarray = ()  # starts near other peaks
 
     def fit(self):
         scale = self.scale if self.scale.shape[1] > 1 else None
@@ -40,6 +42,8 @@ class Problem:
 
 def draw(seed):
     rng = np.random.default_rng(seed)
+    if seed >= MISFITTED_GROUPS:
+        return _draw_groups(rng)
     family, link = FAMILIES[rng.integers(len(FAMILIES))]
     n, p = rng.choice([3, 5, 8, 15, 30, 100]), rng.integers(1, 5)
     X = np.column_stack([np.ones(n), rng.standard_normal((n, p - 1))])
@@ -104,6 +108,32 @@ def draw(seed):
         *(family, cl.Censored(lower[kept], upper[kept]), X[kept], distortion, scale[kept]),
         *(weights[kept], offset[kept], options, np.concatenate([beta, gamma]), unit),
     )
+
+
+def _draw_groups(rng):
+    """The scale has a term for each group, or for their number; the mean has none."""
+    family = rng.choice(["normal", "normal", "lognormal", "negative_binomial"])
+    n, groups = rng.choice([60, 200, 2000]), rng.choice([2, 2, 3, 5])
+    shares = rng.dirichlet(np.full(groups, 8.0))
+    group = np.append(np.arange(groups).repeat(8), rng.choice(groups, n - 8 * groups, p=shares))
+    X = np.column_stack([np.ones(n), rng.standard_normal(n)])
+    sigmas = 0.3 * np.exp(rng.choice([0.1, 0.5]) * rng.standard_normal(groups))
+    shifts = 0.3 * rng.uniform(2, 6) * rng.permutation(groups)
+    y = rng.normal(4 + 0.3 * X[:, 1] + shifts[group], sigmas[group])
+    counts = family == "negative_binomial"
+    y = rng.poisson(np.exp(y)).astype(float) if counts else y if family == "normal" else np.exp(y)
+    limit = np.quantile(y, rng.choice([0, 0.3]) * shares[shifts.argmin()], method="lower")
+    y = cl.Censored.left(np.maximum(y, limit), y < limit)
+    indicators = np.eye(groups)[group]
+    codings = (indicators[:, 1:], indicators[:, 1:] - indicators[:, :1], group[:, None])
+    scale = np.column_stack([np.ones(n), codings[rng.integers(3)]])
+    widths = np.log(np.hypot(sigmas, shifts - shifts[:, None])) * (1 + counts)
+    starts = [
+        [4 + shift, 0.3, *np.linalg.lstsq(scale, width[group], rcond=None)[0]]
+        for shift, width in zip(shifts, widths, strict=True)
+    ]
+    rest = np.ones(n), np.zeros(n), {}, np.array(starts[0]), 1.0
+    return Problem(str(family), y, X, np.eye(2), scale, *rest, np.array(starts))
 
 
 def _spoil(rng, X, y, most, offset, unit, counts):
@@ -262,8 +292,10 @@ def _against_fit(judge, fit):
             return "it can be improved from where it stopped"
         if not (np.isfinite(fit.se).all() and (fit.se > 0).all()):
             return "its errors are not finite"
-    if judge.S.shape[1] > 1:  # with a model for the scale, there may be several peaks
-        return None
+    if judge.S.shape[1] > 1:  # a model for the scale may do better in a limit, but at no peak
+        ends = [judge.climb(start) for start in (judge.truth, *judge.problem.rivals)]
+        higher = any(clear and value > fit.loglik + slack for value, clear in ends)
+        return "a higher peak exists" if higher else None
     return "a higher value exists" if judge.climb(judge.truth)[0] > fit.loglik + slack else None
 
 

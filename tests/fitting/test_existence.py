@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fit_cases import NormalPrior, assert_same_fit, design, simulate
-from fit_sweep import draw, verdict
+from fit_sweep import MISFITTED_GROUPS, draw, verdict
 from numpy.testing import assert_allclose
 from scipy import sparse, special
 
@@ -269,6 +269,22 @@ def test_random_problems_against_scipy():
     verdicts = {seed: verdict(seed) for seed in (*range(200), 1321, 2966, 3029, 3375, 4639)}
     assert {seed: found for seed, found in verdicts.items() if found[1]} == {}
     assert len({status for status, _ in verdicts.values()}) >= 7
+
+
+def test_groups_that_the_mean_misfits_against_scipy():
+    verdicts = {seed: verdict(MISFITTED_GROUPS + seed)[1] for seed in range(40)}
+    assert {seed: found for seed, found in verdicts.items() if found} == {}
+
+
+@pytest.mark.parametrize("n", [200, 100_000])
+@pytest.mark.parametrize("narrow", [0, 1])
+def test_the_mean_follows_the_group_that_gains_most(n, narrow):
+    rng = np.random.default_rng(0)
+    group, x = (np.arange(n) % 5 < 2) == narrow, rng.normal(size=n)
+    small = group == narrow  # the least-squares line is nearer the other
+    y = rng.normal(x + 4 * small, np.where(small, 0.2, 1))
+    fit = cl.fit(y, with_intercept(x), family="normal", scale=with_intercept(group))
+    assert_allclose(fit.params[:2], [4, 1], atol=0.1)
 
 
 @pytest.mark.parametrize("offset", [100, 300, 600])

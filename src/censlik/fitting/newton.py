@@ -91,7 +91,9 @@ def maximise(
         climbs.finish(fused, which)
     converged, iterations = state[:, _VERDICT] == _CONVERGED, state[:, _ITERATIONS].astype(np.int64)
     pivot, decrement = state[:, _PIVOT], state[:, _DECREMENT]
-    return Ascent(which, points[1], points[4], sums, converged, pivot, decrement, iterations, points[2])
+    return Ascent(
+        which, points[1], points[4], sums, converged, pivot, decrement, iterations, points[2]
+    )
 
 
 def maximise_fully(

@@ -7,75 +7,133 @@ from itertools import product
 import numpy as np
 
 from .._arrays import Flags, Floats, Indices
-from .newton import Ascent
+from .newton import Ascent, maximise
 from .search import Search
-from .status import Status
+from .status import Status, succeeded
 from .sums import Sums
 
 _NO_PEAK_FOUND = (
     *(Status.SCALE_TO_ZERO, Status.SCALE_TO_INFINITY),
     *(Status.NOT_IDENTIFIED, Status.NOT_CONVERGED),
 )
-# In the random problems of tests/fit_sweep.py, nearly every fit that stops on a lower peak has few
-# rows for each coefficient, or a long climb.
+# In the random problems of tests/fit_sweep.py, nearly every fit whose scale has a better value
+# elsewhere has few rows for each coefficient, or a long climb.
 _FEW_ROWS, _FEW_ROWS_FOR_SCALE_MODEL, _LONG_CLIMB = 4, 8, 8
 _MOST_ROWS = 1000  # of a fit that is doubted
 _HIGHER = 1e-6  # in rows of average weight
-_MOST_SUMS = 1 << 22
+_DISCOUNT = 6.0  # added to the log sigma of rows that the mean is to ignore
+_MOST_SCALE_COLUMNS, _MOST_ROUNDS = 16, 5
 
 
-def doubtful_problems(search: Search) -> Indices:
-    """Failures, and fits whose few rows or long climb show a likelihood far from a quadratic."""
-    objective = search.objective
-    few = _FEW_ROWS_FOR_SCALE_MODEL if objective.problems.modelled_scale else _FEW_ROWS
-    rough = objective.counts < few * objective.coordinates.size
-    rough = (rough | (search.iterations > _LONG_CLIMB)) & (objective.counts <= _MOST_ROWS)
-    if objective.bend:  # with one sigma, a climb that is led astray does not end at a peak
-        rough[:] = False
-    succeeded = search.status <= Status.POISSON_LIMIT
-    return np.flatnonzero((succeeded & rough) | np.isin(search.status, _NO_PEAK_FOUND))
+def try_other_scales(search: Search, start: Floats) -> list[Ascent]:
+    """Climb again from the first start, in the users' coefficients, with its scale moved or tilted.
 
-
-def seek_higher(search: Search, which: Indices, start: Floats) -> list[Ascent]:
-    """Take any higher peak, and return the climbs that passed a fit without reaching one.
-
-    `start` is where each problem began, in the users' coefficients.
+    That is for failures, and for fits whose likelihood seems far from a quadratic. Returns the
+    climbs that passed a fit without reaching a peak.
     """
-    starts = _other_starts(search, which, start)
-    size, escapes = starts.shape[2], []
-    at_once = max(1, _MOST_SUMS // Sums.width(size))
-    problems = max(1, at_once // starts.shape[1])
-    for i, j in product(range(0, len(which), problems), range(0, starts.shape[1], at_once)):
-        some, theta = which[i : i + problems], starts[i : i + problems, j : j + at_once]
-        count, iterations = theta.shape[1], search.iterations[some]
-        ends = search.climb(some.repeat(count), theta.reshape(-1, size))
-        search.iterations[some] = iterations
-        search.succeed(_highest(ends, count, ends.clear & ~(_lead(search, ends) <= _HIGHER)))
-        fitted = search.status[ends.which] <= Status.POISSON_LIMIT
-        escapes.append(_highest(ends, count, fitted & (_lead(search, ends) > 100 * _HIGHER)))
-    return escapes
+    objective, coordinates = search.objective, search.objective.coordinates
+    modelled, size = objective.problems.modelled_scale, coordinates.size
+    rough = objective.counts < (_FEW_ROWS_FOR_SCALE_MODEL if modelled else _FEW_ROWS) * size
+    rough = (rough | (search.iterations > _LONG_CLIMB)) & (objective.counts <= _MOST_ROWS)
+    rough &= not objective.bend  # with one sigma, a climb that is led astray ends at no peak
+    doubted = (succeeded(search.status) & rough) | np.isin(search.status, _NO_PEAK_FOUND)
+    if not len(which := np.flatnonzero(doubted)):
+        return []
+    start, level = coordinates.from_user(which, start[which]), coordinates.scale_level(which)
+    slopes = (np.arange(size) >= search.p) & (coordinates.constant[which] == 0)
+    shifts = [(shift, 0) for shift in (-4, -2, 2, 4)] if objective.problems.truncated else []
+    if modelled:
+        shifts += product((0, -3), (-12, -4, 4, 12))
+    moves = [_stretch(search) * (a * level + b * slopes) for a, b in shifts]
+    climbs = [_take_if_higher(search, which, start + move)[0] for move in moves]
+    values = np.nan_to_num([ends.sums.value for ends in climbs], nan=-np.inf)
+    fitted = succeeded(search.status[which])
+    return [
+        ends[fitted & (values.argmax(axis=0) == i) & (_lead(search, ends) > 100 * _HIGHER)]
+        for i, ends in enumerate(climbs)
+    ]
+
+
+def try_other_means(search: Search) -> None:
+    """Where the mean cannot suit all rows, it may follow one part, and leave the rest a wide scale.
+
+    So each part that the scale's design marks out has the mean to itself for a step. Only if that
+    moves the mean far can there be a valley on the way, and another peak beyond.
+    """
+    which = np.flatnonzero(search.status == Status.CONVERGED)
+    for _ in range(_MOST_ROUNDS):
+        if not len(which):
+            return
+        theta = search.theta[which]
+        information = search.objective(which, theta).information
+        moved = np.zeros(len(which), bool)
+        for ignored in _ways_to_ignore_rows(search, which, information):
+            tilted = theta + _stretch(search) * _DISCOUNT * ignored
+            far = np.flatnonzero(_mean_moves_far(search, which, tilted, ignored, information))
+            if len(far):
+                start = _by_blocks(search, which[far], tilted[far])
+                moved[far] |= _take_if_higher(search, which[far], start)[1]
+        which = which[moved]
+
+
+def _ways_to_ignore_rows(search: Search, which: Indices, information: Floats) -> list[Floats]:
+    """Steps that add 0 to log_scale at one end of a column's range, and 1 at the other.
+
+    The last spares only rows at the lower end of all columns, such as a factor's reference level.
+    """
+    coordinates, p = search.objective.coordinates, search.p
+    low, high = search.objective.problems.summary[which, :2].swapaxes(0, 1)
+    varying = (low < high) & (np.arange(coordinates.size) >= p)
+    slopes = np.divide(1, high - low, out=np.zeros(low.shape), where=varying)
+    constant = coordinates.constant[which] * (np.arange(coordinates.size) >= p)
+
+    def rising(slope: Floats, zero_at: Floats) -> Floats:
+        at_zero = (slope * zero_at).sum(axis=1, keepdims=True)
+        return coordinates.from_user(which, slope - at_zero * constant)
+
+    count = min(varying.sum(axis=1).max(), _MOST_SCALE_COLUMNS)
+    largest = np.argsort(-np.einsum("bjj->bj", information) * varying, axis=1)[:, :count]
+    ways = []
+    for column in largest.T:
+        slope = slopes * (np.arange(coordinates.size) == column[:, None])
+        ways += [rising(slope, low), rising(-slope, high)]
+    return [*ways, rising(slopes, low)] if count > 1 else ways
+
+
+def _mean_moves_far(
+    search: Search, which: Indices, tilted: Floats, ignored: Floats, information: Floats
+) -> Flags:
+    """A normal part of m rows has a peak of its own only if the move costs the rest over 2 m."""
+    mean, level = search.objective.blocks.mean, search.objective.coordinates.scale_level(which)
+    sums = search.objective(which, tilted)
+    step = np.zeros(tilted.shape)
+    step[:, mean] = Sums.of(sums.information[:, mean, mean], sums.gradient[:, mean]).solve()[0]
+    cost, *sizes = (
+        np.einsum("bj,bjk,bk->b", way, information, way) for way in (step, ignored, level - ignored)
+    )
+    return ~(cost < 0.125 * np.minimum(*sizes))  # twice the cost, and twice each part's rows
+
+
+def _by_blocks(search: Search, which: Indices, theta: Floats) -> Floats:
+    """The best mean for this scale, and then the best scale for that mean."""
+    objective, axes = search.objective, np.eye(theta.shape[1])
+    for held in objective.blocks.scale, objective.blocks.mean:
+        theta = maximise(objective, which, theta, held=axes[held]).theta
+    return theta
+
+
+def _take_if_higher(search: Search, which: Indices, theta: Floats) -> tuple[Ascent, Flags]:
+    iterations = search.iterations[which]
+    ends = search.climb(which, theta)
+    search.iterations[which] = iterations
+    higher = ends.clear & ~(_lead(search, ends) <= _HIGHER)
+    search.succeed(ends[higher])
+    return ends, higher
 
 
 def _lead(search: Search, ends: Ascent) -> Floats:
     return (ends.sums.value - search.value[ends.which]) / search.row_weight(ends)
 
 
-def _highest(ends: Ascent, count: int, eligible: Flags) -> Ascent:
-    """Of each problem's `count` climbs, the best that is eligible, if any is."""
-    values = np.where(eligible, ends.sums.value, -np.inf).reshape(-1, count)
-    best = values.argmax(axis=1) + count * np.arange(len(values))
-    return ends[best[eligible[best]]]
-
-
-def _other_starts(search: Search, which: Indices, start: Floats) -> Floats:
-    """(problems, starts, coordinates): the first start with its scale moved or tilted."""
-    objective, p = search.objective, search.p
-    coordinates = objective.coordinates
-    start = coordinates.from_user(which, start)
-    level = coordinates.scale_level(which)
-    slopes = (np.arange(coordinates.size) >= p) & (coordinates.constant[which] == 0)
-    shifts = [(shift, 0) for shift in (-4, -2, 2, 4)] if objective.problems.truncated else []
-    if objective.problems.modelled_scale:
-        shifts += product((0, -3), (-12, -4, 4, 12))
-    stretch = 2 if objective.family.counts else 1  # alpha is a variance
-    return np.stack([start + stretch * (a * level + b * slopes) for a, b in shifts], axis=1)
+def _stretch(search: Search) -> int:
+    return 2 if search.objective.family.counts else 1  # alpha is a variance

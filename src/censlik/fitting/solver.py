@@ -18,7 +18,7 @@ from .objective import SHORT_STEP, LogPrior, Regression
 from .optimum import Optimum
 from .partition import needs_blas
 from .passes import Problems
-from .peaks import doubtful_problems, seek_higher
+from .peaks import try_other_means, try_other_scales
 from .poisson_limit import accept_vanished_alphas, compare_alpha, without_plain_poissons
 from .search import Search, mean_curvatures
 from .separation import separated_coefficients
@@ -109,11 +109,13 @@ def _run(search: Search) -> None:
         compare_alpha(search, 0)
         if problems.truncated:  # a ridge can then end before alpha is 1
             compare_alpha(search, -6)
-    several_peaks = problems.modelled_scale or (problems.truncated and problems.shape[1])
-    if several_peaks and len(which := doubtful_problems(search)):
-        for escape in seek_higher(search, which, start[which]):
-            # A model for the scale can often do better still by fitting a few rows exactly.
-            if len(escape) and not problems.modelled_scale:
+    if problems.modelled_scale:
+        # It can often do better still by fitting a few rows exactly: only peaks count.
+        try_other_scales(search, start)
+        try_other_means(search)
+    elif problems.truncated and problems.shape[1]:
+        for escape in try_other_scales(search, start):
+            if len(escape):
                 _examine(search, escape, start)
 
 
