@@ -99,7 +99,7 @@ def test_a_large_design_is_not_copied_and_threads_change_no_bit(order):
     X = np.asarray(X, order=order)
     options["cluster"] = np.arange(len(X)) % 50
     one, three = (cl.fit(y, X, threads=count, **options) for count in (1, 3))
-    assert np.shares_memory(one.model.X, X)
+    assert np.shares_memory(one._record.data.model.X, X)
     assert_array_equal(one.params, three.params)
     assert_array_equal(one.cov, three.cov)
     del options["cluster"]
@@ -162,10 +162,10 @@ def test_names():
 def test_a_result_pickles_and_its_surface_profiles():
     y, X, options = regression("normal")
     fit = pickle.loads(pickle.dumps(cl.fit(y, X + np.array([0, 50, 0]), **options)))
-    start = fit.surface.from_user(fit.params + np.outer([-1, 0.5], [-50, 1, 0, 0]))
-    points, values, converged = fit.surface.maximise_holding(1, start)
+    start = fit._record.surface.from_user(fit.params + np.outer([-1, 0.5], [-50, 1, 0, 0]))
+    points, values, converged = fit._record.surface.maximise_holding(1, start)
     assert converged.all()
-    for params, value in zip(fit.surface.to_user(points), values, strict=True):
+    for params, value in zip(fit._record.surface.to_user(points), values, strict=True):
         held = cl.fit(y, X[:, ::2], offset=params[1] * (X[:, 1] + 50), **options)
         assert_allclose([*np.delete(params, 1), value], [*held.params, held.loglik], rtol=1e-9)
 
@@ -338,7 +338,7 @@ def test_a_covariate_of_many_sparse_levels_is_collinear_with_them(seed):
 def test_threads_do_not_warn_of_a_trial_point_that_overflows():
     rng = np.random.default_rng(0)
     y, X = rng.poisson(5, 1 << 16), design(rng, 1 << 16, 2)
-    data, meeting = cl.fit(y, X, family="poisson", threads=2)._data, threading.Barrier(2)
+    data, meeting = cl.fit(y, X, family="poisson", threads=2)._record.data, threading.Barrier(2)
 
     def overflow(rows):
         meeting.wait(60)

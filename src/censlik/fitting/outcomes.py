@@ -1,1 +1,0 @@
-from .optimum import Optimum as Solution  # noqa: F401

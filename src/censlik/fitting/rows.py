@@ -1,1 +1,0 @@
-from .partition import Partition as Rows  # noqa: F401
