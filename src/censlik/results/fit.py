@@ -34,6 +34,7 @@ from .likelihood_ratio import LikelihoodRatio, aic, bic, lr_test
 from .naive import Comparison, compare_naive
 from .plots.data import plot_data
 from .plots.diagnostics import plot_residuals
+from .plots.intervals import plot_caterpillar
 from .predict import predict
 from .predictor import Effects, Predictor
 from .profile import Profile, profile
@@ -82,7 +83,7 @@ class Fit(Printable):
     {'Intercept': 1.42, 'x': 1.18}
     """
 
-    def __init__(self, record: Record, *_: object) -> None:
+    def __init__(self, record: Record) -> None:
         self._record = record
         self.names: list[str] = record.names
         self.family: Family = record.family
@@ -267,6 +268,36 @@ class Fit(Printable):
         1.118
         """
         return delta(self._record, function, level)
+
+    def variance_components(self, level: float = 0.95) -> pd.DataFrame:
+        """The random effects' standard deviations and correlations: estimate, se, lower and upper.
+
+        They are in the formula's order, under names such as ``sd(g)``, ``sd(x | g)`` and
+        ``cor(Intercept, x | g)``.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"y": [1, 3, 5, 7, 9, 11], "g": list("aabbcc")})
+        >>> cl.fit("y ~ (1 | g)", table, family="normal").variance_components().estimate.round(2)
+        component
+        sd(g)    3.11
+        Name: estimate, dtype: float64
+        """
+        return self._record.require_random("variance_components()").components(level)
+
+    def random_effects(self, level: float = 0.95) -> pd.DataFrame:
+        """Each level's effect given the data, by term and level: estimate, se, lower and upper.
+
+        The errors allow for those of the coefficients and of the variance components.
+
+        Examples
+        --------
+        >>> table = pd.DataFrame({"y": [1, 3, 5, 7, 9, 11], "g": list("aabbcc")})
+        >>> effects = cl.fit("y ~ (1 | g)", table, family="normal").random_effects()
+        >>> float(effects.estimate["g", "c"].round(1))
+        3.6
+        """
+        return self._record.require_random("random_effects()").table(self._record.terms, level)
 
     def predict(
         self,
@@ -472,4 +503,7 @@ class Fit(Printable):
             return self.compare_naive().plot(term, ax)
         if kind == "profile":
             return self.profile(term).plot(ax)
+        if kind == "random_effects":
+            walks = [each.name for each in self._record.terms if each.kind == "walk"]
+            return plot_caterpillar(self.random_effects(), term, walks, ax)
         return plot_residuals(self._record.rows("The plot"), self.residuals("quantile", seed=0), ax)

@@ -168,5 +168,10 @@ def _filled(rows: ModelData, values: Floats, used: Flags) -> ModelData:
 
 
 def _refit(record: Record, rows: ModelData) -> Optimum:
-    problems = LocalProblems(rows.prepared(record.threads), threads=record.threads)
+    rows = rows.prepared(record.threads)
+    if record.mixed is not None:
+        from ..mixed.solve import solve_mixed
+
+        return solve_mixed(rows, threads=record.threads)
+    problems = LocalProblems(rows, threads=record.threads)
     return solve(problems, record.prior, record.cov_type != "observed")

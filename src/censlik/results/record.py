@@ -62,7 +62,6 @@ class Record:
         notes: list[str],
         formula: Encoder | None,
         mixed: RandomEffects | None = None,
-        cov_type: object = None,
     ) -> Record:
         """The record of a problem that the solver has solved."""
         terms = () if mixed is None else data.model.take(np.arange(0)).random
@@ -127,6 +126,11 @@ class Record:
     def require_fixed(self, what: str) -> None:
         if self.mixed is not None:
             raise ValueError(f"{what} is not available for a model with random effects.")
+
+    def require_random(self, what: str) -> RandomEffects:
+        if self.mixed is None:
+            raise ValueError(f"{what} needs random effects, such as (1 | group) in the formula.")
+        return self.mixed
 
     @cached_property
     def surface(self) -> Surface:

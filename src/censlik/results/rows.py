@@ -90,8 +90,12 @@ def rows_asked(
     rows = ModelData.read(family, known | given)
     if "groups" in given:
         rows.random = (_matched(rows.random[-1], record.terms[0]),)
-    elif not rows.random and record.terms:
-        rows.random = tuple(replace(t, codes=np.full(len(rows), -1)) for t in record.terms)
+    elif new is not None and record.formula is None and record.terms:
+        if effects == "fitted":
+            raise ValueError(
+                'Give the new rows\' levels as groups=, or else effects="averaged" or "zero".'
+            )
+        rows.random = (replace(record.terms[0], codes=np.full(len(rows), -1)),)
     with np.errstate(invalid="ignore"):  # one quick product finds that all is well
         designs = (design for design in (rows.X, rows.scale) if design is not None)
         if not all(np.isfinite(d @ np.full(d.shape[1], 1e-30)).all() for d in designs):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,7 +15,7 @@ from ..distribution import Distribution
 from ..estimates import check_choice
 from ..naive import METHODS, compare_naive
 from ..record import Record
-from ..variables import array_variables, variable_names
+from ..variables import Variable, array_variables, variable_names
 from .canvas import BLUE, GREEN, GREY, ORANGE, RED, axes, legend_below, plain, whole_ticks
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 _MOST_POINTS = 1500
 _LABELS_AN_INCH = 11
+_WIDEST_LINEAR = 8  # the greatest rate over the median one
 _ARROW = 0.05  # of the Axes' height
 _NAIVE_STYLES = {
     "drop": (GREEN, "-.", "s"),
@@ -51,9 +53,10 @@ def plot_data(record: Record, term: str | int | None, per: float | None, ax: Axe
         ax.set_yscale("log")
     offset = 0.0 if rows.offset is None or family.link == "log" else float(rows.offset.mean())
     _draw_lines(ax, record, axis, offset, unit)
-    _draw_rows(ax, rows.take(shown), x, sizes[shown] / unit)
+    points, divisors = rows.take(shown), sizes[shown] / unit
+    _draw_rows(ax, points, x, divisors)
     if np.ptp(sizes) > 0:
-        _compress_high_rates(ax, rows.y.lower[shown] / sizes[shown] * unit)
+        _scale_rates(ax, np.append(points.y.lower / divisors, points.y.upper / divisors))
     elif record.facts.limits is not None:
         for i, (_, limit) in enumerate(record.facts.limits.tails()):
             height = float(family.from_kernel_scale(np.asarray(limit))) * unit / sizes[0]
@@ -90,22 +93,15 @@ def _units(rows: ModelData, per: float | None) -> tuple[Floats, float, str]:
     return sizes, 1.0, " per trial" if family.bounded else " per unit of exposure"
 
 
-def _compress_high_rates(ax: Axes, lower: Floats) -> None:
-    """Where N is small, a range's top is a huge rate. Show those on a log scale above the rest."""
-    lines = max(np.nanmax(line.get_ydata()) for line in ax.lines)
-    bulk, top = 1.2 * max(np.quantile(lower, 0.95), lines), ax.dataLim.y1
-    if bulk > 0 and top > 4 * bulk:
-        step = min(
-            s for s in 10 ** np.floor(np.log10(bulk / 4)) * np.array([1, 2, 5, 10]) if 4 * s >= bulk
-        )
-        linear = step * np.arange(np.ceil(bulk / step) + 1)
-        decades = np.log10(top / linear[-1])
-        ax.set_yscale("symlog", linthresh=linear[-1], linscale=2.5 * decades)
-        powers = 10 ** np.arange(np.ceil(np.log10(1.5 * linear[-1])), np.log10(top))
-        ticks = np.append(linear, powers)
-        ax.set_yticks(ticks, [f"{tick:,.6g}" for tick in ticks])
-        ax.set_ylim(-0.05 * linear[-1], top * 10 ** (0.1 * decades))
-        ax.axhspan(linear[-1], ax.get_ylim()[1], color=GREY, alpha=0.08, lw=0, label="log scale")
+def _scale_rates(ax: Axes, rates: Floats) -> None:
+    """Where N is small, a range's top is a huge rate, which on a linear scale flattens the rest."""
+    positive = rates[(rates > 0) & (rates < np.inf)]
+    if not len(positive) or positive.max() < _WIDEST_LINEAR * np.median(positive):
+        return
+    least = 10 ** np.floor(np.log10(positive.min()))
+    ax.set_yscale("symlog", linthresh=least, linscale=0.3)  # a log scale that has a place for 0
+    ax.set_ylim(ax.dataLim.y0 / 2 or -0.3 * least, 1.5 * ax.dataLim.y1)
+    ax.yaxis.set_major_formatter("{x:,.10g}")
 
 
 def _label_axis(ax: Axes, axis: Axis) -> None:
@@ -173,7 +169,7 @@ def _draw_rows(ax: Axes, rows: ModelData, x: Floats, divisors: Floats) -> None:
         ax.scatter(x[exact], lower[exact], 14, GREY, alpha=alpha, linewidths=0, label="exact")
     if (ranged := ~(exact | below | above)).any():
         ends = lower[ranged], upper[ranged]
-        ax.vlines(x[ranged], *ends, RED, alpha=alpha / 2, lw=1, label="in a range")
+        ax.vlines(x[ranged], *ends, RED, alpha=0.4, lw=1, zorder=3, label="in a range")
     left, right = below & ~above & ~exact, above & ~below & ~exact
     for some, y, sign, label in ((left, upper, -1, "at most"), (right, lower, 1, "at least")):
         if some.any():
@@ -188,9 +184,9 @@ def _draw_rows(ax: Axes, rows: ModelData, x: Floats, divisors: Floats) -> None:
 def _axis(record: Record, rows: ModelData, term: str | int | None) -> Axis:
     if term is not None:
         check_choice("term", term, variable_names(record))
-    if record.formula and record.formula.data is not None and variable_names(record):
-        return _formula_axis(record, term)
     typical, n = np.asarray(rows.X.mean(axis=0)).reshape(1, -1), len(rows)
+    if record.formula and record.formula.data is not None and variable_names(record):
+        return _formula_axis(record, term, typical)
     columns = {name: at[0] for name, at in array_variables(record).items() if at[0] < record.p}
     if not columns:
         return Axis("row", np.arange(n, dtype=float), np.array([0.0, n - 1]), typical.repeat(2, 0))
@@ -203,8 +199,11 @@ def _axis(record: Record, rows: ModelData, term: str | int | None) -> Axis:
     return Axis(name, x, grid, X)
 
 
-def _formula_axis(record: Record, term: str | int | None) -> Axis:
-    """Other numbers are held at their means, and factors at their commonest levels."""
+def _formula_axis(record: Record, term: str | int | None, typical: Floats) -> Axis:
+    """The other terms are at their means, `typical`.
+
+    If the variable interacts with others, numbers are at their means and factors at their modes.
+    """
     formula, names = record.formula, variable_names(record)
     table = formula.data
     numeric = [name for name in names if table[name].dtype.kind == "f"]
@@ -213,13 +212,29 @@ def _formula_axis(record: Record, term: str | int | None) -> Axis:
         x, levels = table[name].to_numpy(), None
         grid = _grid(x)
     else:
-        x, levels = table[name].factorize(sort=True)
-        grid, levels = np.arange(len(levels), dtype=float), list(levels)
-    new = {
-        v: [table[v].mean() if v in numeric else table[v].mode().iloc[0]] * len(grid) for v in names
-    }
-    X = formula.encode({**new, name: levels or grid}, columns=()).X
-    return Axis(name, x, grid, dense(X), levels)
+        levels = _in_reading_order(list(table[name].factorize(sort=True)[1]))
+        x = table[name].map({level: i for i, level in enumerate(levels)}).to_numpy(float)
+        grid = np.arange(len(levels), dtype=float)
+    held = {v: table[v].mean() if v in numeric else table[v].mode().iloc[0] for v in names}
+    new = {v: [value] * len(grid) for v, value in held.items()} | {name: levels or grid}
+    X = np.array(dense(formula.encode(new, columns=()).X))
+    if (variable := Variable(record, name)).alone:
+        others = np.setdiff1d(np.arange(record.p), variable.positions)
+        X[:, others] = typical[:, others]
+    return Axis(name, x, grid, X, levels)
+
+
+def _in_reading_order(levels: list[object]) -> list[object]:
+    """Ages such as "5-14" before "15-24", unless the levels have an order of their own."""
+    numbers = {level: [*map(int, re.findall(r"\d{1,18}", str(level)))] for level in levels}
+    alphabetical = all(isinstance(level, str) for level in levels) and levels == sorted(
+        levels, key=str
+    )
+    return (
+        sorted(levels, key=numbers.__getitem__)
+        if alphabetical and all(numbers.values())
+        else levels
+    )
 
 
 def _grid(x: Floats) -> Floats:

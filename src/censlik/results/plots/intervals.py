@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._arrays import Floats
+from ..estimates import position_of
 from .canvas import BLUE, GREY, axes, plain, whole_ticks
 
 if TYPE_CHECKING:
@@ -37,16 +38,20 @@ def plot_intervals(
     return ax
 
 
-def plot_caterpillar(effects: pd.DataFrame, term: str, ordered: bool, ax: Axes | None) -> Axes:
-    """One term's effects: by their size, or along their levels if those are `ordered`."""
-    label = plain(f"{term}: effect and 95% interval")
-    if ordered:
-        ax = axes(ax)
-        ax.fill_between(effects.index, effects.lower, effects.upper, color=BLUE, alpha=0.15, lw=0)
-        ax.plot(effects.index, effects.estimate, color=BLUE)
+def plot_caterpillar(
+    table: pd.DataFrame, term: str | int | None, walks: Sequence[str], ax: Axes | None
+) -> Axes:
+    """One term's effects in order of size, or for a walk in order of time."""
+    names = list(table.index.unique("term"))
+    name = names[position_of(term or 0, names)]
+    effects, label = table.xs(name), plain(f"{name}: effect and 95% interval")
+    if name in walks:
+        ax, times = axes(ax), effects.index.to_numpy(float)
+        ax.fill_between(times, effects.lower, effects.upper, color=BLUE, alpha=0.15, lw=0)
+        ax.plot(times, effects.estimate, color=BLUE)
         ax.axhline(0, color=GREY, linestyle=":", linewidth=1)
         ax.set_ylabel(label)
-        whole_ticks(ax, effects.index.to_numpy(float))
+        whole_ticks(ax, times)
         return ax
     count, named = len(effects), len(effects) <= _MOST_LABELS
     ax = axes(ax, height=1 + _INCHES_A_LABEL * count if named else 0)
@@ -57,8 +62,8 @@ def plot_caterpillar(effects: pd.DataFrame, term: str, ordered: bool, ax: Axes |
     ax.axvline(0, color=GREY, linestyle=":", linewidth=1)
     ax.set(xlabel=label, ylim=(0, count + 1), ylabel="" if named else f"rank of {count:,} levels")
     if named:
-        names = (":".join(map(str, x)) if isinstance(x, tuple) else x for x in shown.index)
+        levels = (":".join(map(str, x)) if isinstance(x, tuple) else x for x in shown.index)
         ax.set_yticks(
-            ranks + 1, [*map(plain, names)], fontsize="small" if count < 25 else "x-small"
+            ranks + 1, [*map(plain, levels)], fontsize="small" if count < 25 else "x-small"
         )
     return ax
