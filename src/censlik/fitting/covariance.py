@@ -11,6 +11,7 @@ from .coordinates import Coordinates
 from .inference import Inference
 from .objective import Regression
 from .partition import Partition
+from .passes import Problems
 from .sandwich import by_clusters, by_rows
 
 # A column this many spreads from zero costs x'Vx six of its digits.
@@ -20,39 +21,51 @@ _STEP = 1e-5
 
 
 def assess(objective: Regression, theta: Floats, cov: Floats, robust: bool) -> Inference:
-    """`theta` and the inverse information `cov` are in the objective's coordinates, or NaN.
+    """`theta` and the inverse information `cov` are in the objective's coordinates, or NaN."""
+    problems, coordinates = objective.problems, objective.coordinates
+    (p, q), family = problems.shape, problems.family
+    model = inference = Inference.asymptotic(cov, "robust" if robust else "observed")
+    if robust:
+        find = by_clusters if problems.clusters else by_rows
+        inference = find(problems, coordinates, theta, model)
+    elif problems.modelled_scale and not family.counts and q * (p + q) ** 2 <= _MOST_SLOPES:
+        inference = restricted(cov, _information_slopes(objective, theta))
+    if (q or robust) and inference.cov_type != "survey":
+        inference = corrected(inference, model.sampling, problems, p)
+    return _for_users(inference, coordinates)
 
-    Intervals take least squares' corrections, (n - p) / n of the information and of the degrees
-    of freedom. Those are the exact rows that would say as much about the scale.
+
+def corrected(
+    inference: Inference,
+    cov: Floats,
+    problems: Problems,
+    rank: Floats | int,
+    rows: Floats | None = None,
+) -> Inference:
+    """With least squares' corrections for `rank` coefficients of the mean, fitted to `rows`.
+
+    A share (n - p) / n is left of the information, and of the degrees of freedom. Those are at
+    first the exact rows that would say as much about the scale. `cov` is the model's own.
     """
-    data, coordinates = objective.problems, objective.coordinates
-    (p, q), model = data.shape, Inference.asymptotic(cov, "robust" if robust else "observed")
-    if not (q or robust):
-        return _for_users(model, coordinates)
-    one_sigma = not (data.family.counts or data.modelled_scale)
+    p, robust = problems.shape[0], inference.cov_type != "observed"
+    one_sigma = not (problems.family.counts or problems.modelled_scale)
     if one_sigma and not robust:
-        rows, worth = data.observations(), 0.5 / cov[:, p, p]
+        everyone, worth = problems.observations(), 0.5 / cov[:, p, p]
     else:
-        rows, closed, below, above = sum(data.map(_count_rows))
+        everyone, closed, below, above = sum(problems.map(_count_rows))
         # Open ranges say little of the scale, and nothing unless some face the other way.
         worth = closed + np.minimum(below, above) / 2
-    share = np.maximum(rows - p, np.minimum(rows, 1)) / rows  # a prior allows p >= n
-    df = np.maximum(worth * share, 1)
-    if robust and data.clusters:
-        inference = by_clusters(data, coordinates, theta, model)
-    elif robust:
-        inference = replace(by_rows(data, coordinates, theta, model), df=df)
-    elif data.modelled_scale and not data.family.counts and q * (p + q) ** 2 <= _MOST_SLOPES:
-        inference = replace(restricted(cov, _information_slopes(objective, theta)), df=df)
-    else:
-        inference = replace(model, inflation=1 / share, df=df)
-    if one_sigma and inference.cov_type != "survey":
+    rows = everyone if rows is None else rows
+    share = np.maximum(rows - rank, np.minimum(rows, 1)) / rows  # a prior allows p >= n
+    df = inference.df if inference.clusters is not None else np.maximum(worth * share, 1)
+    inflation = 1 / share if inference.adjusted is None else inference.inflation
+    shift = inference.shift
+    if one_sigma:
         # log sigma is too small, as the log of a chi-square is. Under censoring the mean goes
         # with it, by its regression on log sigma.
         variance = np.minimum(inference.t_cov[:, p, p], 0.5) if robust else 0.5 / df
-        bias = variance - np.log(share) / 2
-        inference.shift[:] = model.sampling[:, p] * (bias / cov[:, p, p])[:, None]
-    return _for_users(inference, coordinates)
+        shift = cov[:, p] * ((variance - 0.5 * np.log(share)) / cov[:, p, p])[:, None]
+    return replace(inference, inflation=inflation, df=df, shift=shift)
 
 
 def restricted(cov: Floats, derivatives: Floats) -> Inference:

@@ -10,7 +10,7 @@ from .._arrays import Floats
 from ..families import Family
 from ..fitting.inference import Inference, Spread
 from .estimates import check_choice, estimate_frame
-from .hypotheses import Contrasts, read_contrasts, read_test
+from .hypotheses import Contrasts, Hypotheses, read_contrasts, read_test
 from .profile import profile_intervals
 from .record import Record
 
@@ -117,7 +117,7 @@ def contrast(record: Record, contrasts: Contrasts, level: float) -> pd.DataFrame
 def joint_test(record: Record, tested: Contrasts) -> JointTest:
     found, inference = read_test(tested, record.names, record.formula), record.inference
     count = len(found.matrix)
-    statistic, df = inference.joint_test(found.matrix, found.estimates(record.params))
+    statistic, _, df, p_value = tested_table(inference, found, record.params).tolist()
     if np.isnan(statistic):
         reason = "the data give no error for some of them"
         if inference.clusters is not None and count > inference.df:
@@ -125,7 +125,14 @@ def joint_test(record: Record, tested: Contrasts) -> JointTest:
         elif inference.clusters is not None:
             reason = "a single cluster determines some of them, so they have no error"
         raise ValueError(f"These contrasts ({count}) cannot be tested: {reason}.")
-    return JointTest(float(statistic), count, float(f_tail(statistic, count, df)), float(df))
+    return JointTest(statistic, count, p_value, df)
+
+
+def tested_table(inference: Inference, wanted: Hypotheses, params: Floats) -> Floats:
+    """F, its two degrees of freedom and its p-value, as four rows."""
+    count = len(wanted.matrix)
+    statistic, df = inference.joint_test(wanted.matrix, wanted.estimates(params))
+    return np.stack(np.broadcast_arrays(statistic, count, df, f_tail(statistic, count, df)))
 
 
 def f_tail(statistic: Floats, count: int | Floats, df: Floats) -> Floats:

@@ -2,88 +2,378 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
-from .._arrays import Flags, Floats
+from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
-from ..families import Family
-from ..fitting.batch import Estimates
-from ..fitting.status import Status, fit_error
-from .estimates import normal_quantile
+from ..fitting.inference import check_level
+from ..fitting.status import Status, succeeded
+from ..wording import listing
+from .estimates import check_choice, estimate_frame
+from .fit import Fit
+from .hypotheses import Contrasts, Hypotheses, read_contrasts, read_test
+from .inference import coefficient_spread, exponentiated, ratio_name, spread_table
+from .part import Part
+from .quantity import Kind
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Method = Literal["t", "wald"]
 
 _LABELS = np.array([status.label for status in Status], dtype=object)
 
 
 class ManyFits:
-    """Arrays whose first axis runs over `keys`. A failed fit has NaNs, and a status to say why."""
+    """What `fit_many` returns. Arrays have a first axis that runs over `keys`.
+
+    ``fits[key]`` is that fit, as a `Fit`, and iterating gives the keys. A failed fit has NaNs,
+    and a status to say why. So has a coefficient for a level that a group of rows lacks.
+
+    Attributes
+    ----------
+    keys : ndarray
+        The groups' sorted labels, or the responses' labels or positions.
+    names : list of str
+        The coefficients.
+    params, se, pvalues : ndarray, (fits, coefficients)
+    cov : ndarray, (fits, coefficients, coefficients)
+    loglik, nobs, iterations, status, ok : ndarray, (fits,)
+    notes : list of str
+
+    Examples
+    --------
+    >>> fits = cl.fit_many([3, 5, 10, 14], family="poisson", by=["a", "a", "b", "b"])
+    >>> np.exp(fits.params[:, 0]).round(6)
+    array([ 4., 12.])
+    >>> fits["b"].nobs
+    2
+    """
 
     def __init__(
-        self,
-        family: Family,
-        keys: np.ndarray,
-        estimates: Estimates,
-        names: list[str],
-        p: int,
-        notes: list[str],
+        self, parts: Sequence[Part], keys: pd.Index | Indices, notes: Sequence[str] = ()
     ) -> None:
-        self.family, self.keys, self.names, self.notes = family, keys, names, notes
-        self.params, self.cov, self.loglik = estimates.params, estimates.cov, estimates.loglik
-        self.iterations, self.nobs = estimates.iterations, estimates.nobs
-        self._codes, self._at_fault, self._p = estimates.status, estimates.at_fault, p
+        self._parts, self._keys = list(parts), keys
+        self.family, self.keys, self.notes = parts[0].family, np.asarray(keys), list(notes)
+        means = (name for part in parts for name in part.names[: part.p])
+        scales = (name for part in parts for name in part.names[part.p :])
+        self.names = list(dict.fromkeys([*means, *scales]))
 
     def __len__(self) -> int:
         return len(self.keys)
 
-    @cached_property
-    def se(self) -> Floats:
-        return np.sqrt(np.einsum("bjj->bj", self.cov))
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._index)
 
-    @cached_property
-    def status(self) -> np.ndarray:
-        """For each fit "converged", "poisson_limit", or the cause of its failure."""
-        return _LABELS[self._codes]
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._index
 
-    @property
-    def ok(self) -> Flags:
-        """Which fits have estimates."""
-        return self._codes <= Status.POISSON_LIMIT
-
-    def conf_int(self, level: float = 0.95) -> Floats:
-        """Wald intervals, (fits, parameters, 2)."""
-        return self.params[..., None] + normal_quantile(level) * self.se[..., None] * [-1, 1]
-
-    def failures(self) -> dict[Any, str]:
-        """By key, what `fit` would have said of each fit that failed."""
-        modelled = len(self.names) > self._p + 1
-        messages, failed = {}, self.keys[~self.ok]
-        keys = list(failed) if failed.dtype.kind in "mM" else failed.tolist()  # not as nanoseconds
-        for i, key in zip(np.flatnonzero(~self.ok), keys, strict=True):
-            names = [self.names[j] for j in np.flatnonzero(self._at_fault[i])]
-            messages[key] = str(fit_error(Status(self._codes[i]), names, self.family, modelled))
-        return messages
-
-    def to_frame(self, level: float = 0.95) -> Any:
-        """A DataFrame with a row for each coefficient of each fit."""
-        import pandas as pd
-
-        size, interval = len(self.names), self.conf_int(level)
-        return pd.DataFrame(
-            {
-                "key": self.keys.repeat(size),
-                "term": np.tile(np.array(self.names, dtype=object), len(self)),
-                "estimate": self.params.ravel(),
-                "se": self.se.ravel(),
-                "lower": interval[..., 0].ravel(),
-                "upper": interval[..., 1].ravel(),
-                "loglik": self.loglik.repeat(size),
-                "nobs": self.nobs.repeat(size),
-                "status": self.status.repeat(size),
-            }
-        )
+    def __getitem__(self, key: Hashable) -> Fit:
+        """The fit with this key. If it failed, this raises its `FitError`."""
+        if not isinstance(key, Hashable) or key not in self._index:
+            shown = listing(map(repr, self._index[:8]), total=len(self))
+            raise KeyError(f"There is no fit {key!r}. The keys are: {shown}.")
+        place = self._index.get_loc(key)
+        if not isinstance(place, int | np.integer):
+            raise KeyError(f"Several fits have the key {key!r}. Give each a label of its own.")
+        part, fit = self._locate(int(place))
+        if not self.ok[place]:
+            raise part.error(fit)
+        return Fit(replace(part.record(fit), notes=self.notes))
 
     def __repr__(self) -> str:
         counts = np.bincount(self._codes, minlength=len(Status))
         ends = ", ".join(f"{n:,} {label}" for label, n in zip(_LABELS, counts, strict=True) if n)
         return f"<ManyFits: {self.family.name}, {len(self.names)} coefficients; {ends}>"
+
+    @cached_property
+    def params(self) -> Floats:
+        return self._gathered(lambda part: part.optimum.params, 1)
+
+    @cached_property
+    def se(self) -> Floats:
+        return self._gathered(lambda part: part.optimum.inference.se, 1)
+
+    @cached_property
+    def cov(self) -> Floats:
+        return self._gathered(lambda part: part.optimum.inference.cov, 2)
+
+    @cached_property
+    def pvalues(self) -> Floats:
+        """Two-sided, against 0, and not adjusted for the number of fits."""
+        return self._gathered(
+            lambda part: part.optimum.inference.coefficients.p_value(part.optimum.params), 1
+        )
+
+    @cached_property
+    def loglik(self) -> Floats:
+        return self._gathered(lambda part: part.optimum.loglik)
+
+    @cached_property
+    def nobs(self) -> Floats:
+        return self._gathered(lambda part: part.optimum.nobs)
+
+    @cached_property
+    def iterations(self) -> Indices:
+        return self._gathered(lambda part: part.optimum.iterations, dtype=np.int64)
+
+    @cached_property
+    def status(self) -> np.ndarray:
+        """For each fit the `status` that `fit` gives it, or the cause of its failure."""
+        return _LABELS[self._codes]
+
+    @cached_property
+    def ok(self) -> Flags:
+        """Which fits have estimates."""
+        return succeeded(self._codes)
+
+    def failures(self) -> dict[Hashable, str]:
+        """By key, what `fit` would have said of each fit that failed."""
+        failed = np.flatnonzero(~self.ok)
+        keys = self.keys[failed]
+        plain = list(keys) if keys.dtype.kind in "mM" else keys.tolist()  # not as nanoseconds
+        errors = (part.error(fit) for part, fit in map(self._locate, failed))
+        return dict(zip(plain, map(str, errors), strict=True))
+
+    def conf_int(self, level: float = 0.95, method: Method = "t") -> Floats:
+        """(fits, coefficients, 2), as `Fit.conf_int`.
+
+        Examples
+        --------
+        >>> cl.fit_many([3, 5, 10, 14], family="poisson", by=[1, 1, 2, 2]).conf_int().shape
+        (2, 1, 2)
+        """
+        check_choice("method", method, ("t", "wald"))
+
+        def ends(part: Part) -> Floats:
+            spread = coefficient_spread(part.optimum.inference, method)
+            return np.stack(spread.interval(part.optimum.params, level), axis=-1)
+
+        return self._gathered(ends, 1, (2,))
+
+    def to_frame(self, level: float = 0.95, method: Method = "t") -> pd.DataFrame:
+        """A row for each coefficient of each fit.
+
+        Returns
+        -------
+        DataFrame
+            Of key, term, estimate, se, lower, upper, loglik, nobs, status and p_value.
+        """
+        return self._long_frame(level, method, ratios=False)
+
+    def ratios(self, level: float = 0.95, method: Method = "t") -> pd.DataFrame:
+        """As `to_frame` for the exponentials of the mean's coefficients, such as fold changes."""
+        ratio_name(self.family)
+        return self._long_frame(level, method, ratios=True)
+
+    def contrast(self, contrasts: Contrasts, level: float = 0.95) -> pd.DataFrame:
+        """A linear combination of each fit's coefficients, with its false-discovery rate.
+
+        A fit with a wholly censored group has no maximum, but has any contrast that its other
+        groups determine. A contrast with that group is infinite, and has one finite end.
+
+        Parameters
+        ----------
+        contrasts : str, list of str, dict or array_like
+            As for `Fit.contrast`.
+        level : float
+
+        Returns
+        -------
+        DataFrame
+            Of estimate, se, lower, upper, p_value and q_value, indexed by key; for several
+            contrasts, by key and contrast. Each contrast's q-values are Benjamini and Hochberg's,
+            over the fits that have a p-value.
+
+        Examples
+        --------
+        >>> y = cl.Censored.left([[4, 5, 7, 9], [2, 2, 7, 9]], [[0, 0, 0, 0], [1, 1, 0, 0]])
+        >>> fits = cl.fit_many(y, [[1, 0], [1, 0], [1, 1], [1, 1]], family="normal")
+        >>> fits.contrast("x1")["estimate"].round(6).tolist()
+        [3.5, inf]
+        """
+        import pandas as pd
+
+        check_level(level)
+        wanted = read_contrasts(contrasts, self.names)
+        table = np.full((6, len(self), len(wanted.labels)), np.nan)
+        for part in self._parts:
+            own, rows = self._restricted(wanted, part)
+            if len(rows):
+                table[:5, part.positions[:, None], rows] = part.contrasts(own, level)
+        table[5] = np.column_stack([*map(q_values, table[4].T)])
+        if len(wanted.labels) == 1:
+            return estimate_frame(table[..., 0], self._index)
+        codes = np.divmod(np.arange(table[0].size), len(wanted.labels))
+        pairs = self._index.to_flat_index()[codes[0]], pd.Index(wanted.labels)[codes[1]]
+        index = pd.MultiIndex.from_arrays(pairs, names=[self._index.name, "contrast"])
+        return estimate_frame(table.reshape(6, -1), index)
+
+    def test(self, contrasts: Contrasts) -> pd.DataFrame:
+        """Each fit's test of a term, or of several contrasts together, as `Fit.test`.
+
+        A fit with a wholly censored group is tested by its likelihood ratio.
+
+        Returns
+        -------
+        DataFrame
+            Of statistic, df, df_denominator, p_value and q_value, indexed by key.
+
+        Examples
+        --------
+        >>> y = cl.Censored.left([[4, 5, 7, 9], [2, 2, 7, 9]], [[0, 0, 0, 0], [1, 1, 0, 0]])
+        >>> fits = cl.fit_many(y, [[1, 0], [1, 0], [1, 1], [1, 1]], family="normal")
+        >>> fits.test("x1")["p_value"].notna().all()
+        np.True_
+        """
+        import pandas as pd
+
+        table, unknown = np.full((5, len(self)), np.nan), []
+        for part in self._parts:
+            try:
+                wanted = read_test(contrasts, part.names, part.formula)
+            except ValueError as error:  # some groups may lack a level
+                unknown.append(error)
+            else:
+                table[:4, part.positions] = part.test(wanted)
+        if len(unknown) == len(self._parts):
+            raise unknown[0]
+        table[4] = q_values(table[3])
+        columns = ["statistic", "df", "df_denominator", "p_value", "q_value"]
+        return pd.DataFrame(table.T, self._index, columns)
+
+    def predict(
+        self,
+        new: object = None,
+        kind: Kind = "latent_mean",
+        *,
+        limits: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+        hidden: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+        offset: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+        exposure: ArrayLike | None = None,
+        replicates: ArrayLike | None = None,
+        truncation: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+        scale: ArrayLike | None = None,
+    ) -> pd.DataFrame:
+        """Every fit's predictions for the same rows. ``fits[key].predict`` adds intervals.
+
+        Parameters
+        ----------
+        new : table or design, optional
+            By default, the rows that a batch of responses shares.
+        kind, limits, hidden, offset, trials, exposure, replicates, truncation, scale
+            As for `Fit.predict`.
+
+        Returns
+        -------
+        DataFrame
+            With a row for each key, and a column for each row of `new`.
+
+        Examples
+        --------
+        >>> fits = cl.fit_many([3, 5, 10, 14], family="poisson", by=["a", "a", "b", "b"])
+        >>> fits.predict([[1]])[0].round(6).tolist()
+        [4.0, 12.0]
+        """
+        import pandas as pd
+
+        options = {"limits": limits, "hidden": hidden, "offset": offset, "truncation": truncation}
+        sizes = {"trials": trials, "exposure": exposure, "replicates": replicates, "scale": scale}
+        found = [part.predict(new, kind, options | sizes) for part in self._parts]
+        values = np.empty((len(self), found[0][0].shape[1]))
+        for part, (own, _) in zip(self._parts, found, strict=True):
+            values[part.positions] = own
+        return pd.DataFrame(values, self._index, found[0][1].of_rows(), copy=False)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        import pandas as pd
+
+        index = self._keys if isinstance(self._keys, pd.Index) else pd.Index(self._keys)
+        return index.rename("key") if index.names == [None] else index
+
+    @cached_property
+    def _codes(self) -> Indices:
+        return self._gathered(lambda part: part.optimum.status, dtype=np.int64)
+
+    @cached_property
+    def _places(self) -> Indices:
+        """For each key, its part and its place in that."""
+        places = np.empty((len(self), 2), np.int64)
+        for i, part in enumerate(self._parts):
+            places[part.positions, 0], places[part.positions, 1] = i, np.arange(len(part))
+        return places
+
+    @cached_property
+    def _column_of(self) -> dict[str, int]:
+        return {name: j for j, name in enumerate(self.names)}
+
+    def _locate(self, place: int) -> tuple[Part, int]:
+        part, fit = self._places[place].tolist()
+        return self._parts[part], fit
+
+    def _columns(self, part: Part) -> list[int]:
+        return [self._column_of[name] for name in part.names]
+
+    def _gathered(
+        self,
+        values_of: Callable[[Part], np.ndarray],
+        named_axes: int = 0,
+        last_axes: tuple[int, ...] = (),
+        dtype: DTypeLike = float,
+    ) -> np.ndarray:
+        """The parts' arrays in the order of the keys, with NaN for coefficients that one lacks."""
+        if len(self._parts) == 1:
+            return values_of(self._parts[0])
+        shape = (len(self), *[len(self.names)] * named_axes, *last_axes)
+        whole = np.full(shape, np.nan if dtype is float else 0, dtype)
+        for part in self._parts:
+            whole[np.ix_(part.positions, *[self._columns(part)] * named_axes)] = values_of(part)
+        return whole
+
+    def _restricted(self, wanted: Hypotheses, part: Part) -> tuple[Hypotheses, Indices]:
+        """Those that need no coefficient which this part lacks, and their positions."""
+        own = wanted.matrix[:, self._columns(part)]
+        rows = np.flatnonzero((own != 0).sum(axis=1) == (wanted.matrix != 0).sum(axis=1))
+        return Hypotheses(own[rows], wanted.values[rows], rows.tolist()), rows
+
+    def _long_frame(self, level: float, method: Method, ratios: bool) -> pd.DataFrame:
+        import pandas as pd
+
+        check_choice("method", method, ("t", "wald"))
+        tables, places, terms = [], [], []
+        for part in self._parts:
+            spread = coefficient_spread(part.optimum.inference, method)
+            size = part.p if ratios else len(part.names)
+            tables.append(
+                spread_table(part.optimum.params, spread, level)[..., :size].reshape(5, -1)
+            )
+            places.append(part.positions.repeat(size))
+            terms.append(np.tile(np.array(part.names[:size], dtype=object), len(part)))
+        order = np.concatenate(places).argsort(kind="stable")
+        table, place = np.hstack(tables)[:, order], np.concatenate(places)[order]
+        *estimates, p_value = exponentiated(table) if ratios else table
+        return pd.DataFrame(
+            {
+                "key": self.keys[place],
+                "term": np.concatenate(terms)[order],
+                **dict(zip(("estimate", "se", "lower", "upper"), estimates, strict=True)),
+                **{name: getattr(self, name)[place] for name in ("loglik", "nobs", "status")},
+                "p_value": p_value,
+            }
+        )
+
+
+def q_values(p_values: Floats) -> Floats:
+    """Benjamini and Hochberg's, over the tests that have a p-value."""
+    tested = np.flatnonzero(~np.isnan(p_values))
+    descending, q = tested[np.argsort(-p_values[tested])], np.full(len(p_values), np.nan)
+    rates = p_values[descending] * len(tested) / np.arange(len(tested), 0, -1)
+    q[descending] = np.minimum.accumulate(rates)
+    return q

@@ -1,0 +1,176 @@
+"""The plain record of fits that have the same coefficients. Most batches are one such part."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import TYPE_CHECKING, NamedTuple, cast
+
+import numpy as np
+
+from .._arrays import Floats, Indices
+from ..errors import FitError, RowLabels
+from ..families import Family
+from ..fitting.batch import Batch
+from ..fitting.objective import LogPrior
+from ..fitting.optimum import Optimum
+from ..fitting.passes import LocalProblems
+from ..fitting.status import Status, fit_error
+from .facts import RowFacts
+from .hypotheses import Hypotheses
+from .inference import spread_table, tested_table
+from .misfit import Misfit
+from .predict import asked
+from .predictor import Predictor
+from .record import Record
+from .separated import Suprema, separated
+
+if TYPE_CHECKING:
+    from ..formula.encoder import Encoder as Formula
+    from ..mixed.effects import RandomEffects
+
+_LOG_ALPHA_AT_ZERO = -800.0  # as good as -inf, and a design can multiply it by 0
+
+
+class BatchFacts(NamedTuple):
+    shared: dict[str, object]  # of `RowFacts`, those that hold for every fit
+    censoring: dict[str, Floats]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Part:
+    """As `Record`, with a row of `optimum` for each fit."""
+
+    family: Family
+    names: list[str]
+    labelled: bool
+    formula: Formula | None
+    prior: LogPrior | None
+    optimum: Optimum
+    positions: Indices  # of its fits among the keys
+    batch: Batch | None = None  # the rows
+    effects: list[RandomEffects | None] | None = None
+    known_facts: BatchFacts | None = None  # in place of the rows
+
+    def __len__(self) -> int:
+        return len(self.optimum)
+
+    @property
+    def p(self) -> int:
+        return self.optimum.blocks.n_mean
+
+    def facts(self) -> BatchFacts:
+        if self.known_facts is None:
+            assert self.batch is not None
+            shared, censoring = zip(*self.batch.map_chunks(_chunk_facts), strict=True)
+            counts = {kind: np.concatenate([c[kind] for c in censoring]) for kind in censoring[0]}
+            self.known_facts = BatchFacts(reduce(_agreed, shared), counts)
+        return self.known_facts
+
+    def without_rows(self) -> Part:
+        return replace(self, batch=None, known_facts=self.facts())
+
+    def error(self, fit: int) -> FitError:
+        """What `fit` would have raised."""
+        optimum, modelled = self.optimum, len(self.names) > self.p + 1
+        named = zip(self.names, optimum.at_fault[fit], strict=False)
+        names = [name for name, at_fault in named if at_fault]
+        return fit_error(Status(optimum.status[fit]), names, self.family, modelled)
+
+    def record(self, fit: int, with_rows: bool = True) -> Record:
+        optimum, rows = self.optimum.take(slice(fit, fit + 1)), None
+        if with_rows and self.batch is not None:
+            rows = LocalProblems(self.batch.rows_of(fit))
+            facts = RowFacts(rows, optimum.params[0])
+        else:
+            shared, counts = self.facts()
+            censoring = {kind: float(count[fit]) for kind, count in counts.items()}
+            own = {"nobs": float(optimum.nobs[0]), "censoring": censoring, "misfit": Misfit()}
+            facts = RowFacts.from_state(shared | own)
+        return Record(
+            family=self.family,
+            names=self.names,
+            p=self.p,
+            params=optimum.params[0],
+            loglik=float(optimum.loglik[0]),
+            iterations=int(optimum.iterations[0]),
+            status=Status(optimum.status[0]).label,
+            inference=optimum.inference[0],
+            prior=self.prior,
+            formula=self.formula,
+            notes=[],
+            labelled=self.labelled,
+            facts=facts,
+            data=rows,
+            solution=optimum,
+        )
+
+    def contrasts(self, wanted: Hypotheses, level: float) -> Floats:
+        """(5, fits, contrasts), as `spread_table`."""
+        spread = self.optimum.inference.spread(wanted.matrix)
+        table = spread_table(wanted.estimates(self.optimum.params), spread, level)
+        return self._with_separated(table, lambda suprema: suprema.contrasts(wanted, level))
+
+    def test(self, wanted: Hypotheses) -> Floats:
+        """(4, fits), as `tested_table`."""
+        table = tested_table(self.optimum.inference, wanted, self.optimum.params)
+        return self._with_separated(table, lambda suprema: suprema.test(wanted))
+
+    def _with_separated(self, table: Floats, at_suprema: Callable[[Suprema], Floats]) -> Floats:
+        optimum, which = self.optimum, separated(self.optimum)
+        table[:, ~optimum.ok] = np.nan
+        by_likelihood = optimum.inference.cov_type == "observed" and self.prior is None
+        if not (which.any() and by_likelihood and self.effects is None):
+            return table
+        if self.batch is None:
+            warnings.warn(
+                f"{np.count_nonzero(which):,} fits have no maximum, and their tests need the rows, "
+                "so they are NaN and the q-values leave them out. Save with rows=True.",
+                stacklevel=4,
+            )
+            return table
+
+        def of_chunk(problems: LocalProblems, fits: slice) -> Floats:
+            if not which[fits].any():
+                return table[:, fits]
+            return at_suprema(Suprema(problems, optimum.take(fits)))
+
+        table[:, which] = np.concatenate(self.batch.map_chunks(of_chunk), axis=1)[:, which]
+        return table
+
+    def predict(
+        self, new: object, kind: str, options: Mapping[str, object]
+    ) -> tuple[Floats, RowLabels]:
+        """(fits, rows)."""
+        ok = np.flatnonzero(self.optimum.ok)
+        # Any fit can say which rows are meant, and what is asked of them.
+        record = replace(self.record(0, with_rows=False), params=np.zeros(len(self.names)))
+        predictor = Predictor(record)
+        rows, quantity = asked(predictor, new, kind, options)
+        values = np.full((len(self), len(rows)), np.nan)
+        at = predictor.at(rows, np.nan_to_num(self.optimum.params[ok], neginf=_LOG_ALPHA_AT_ZERO))
+        flat = [np.broadcast_to(x, (len(ok), len(rows))).ravel() for x in at]
+        with np.errstate(all="ignore"):
+            found = quantity.take(np.tile(np.arange(len(rows)), len(ok)))(flat)
+        values[ok] = found.reshape(len(ok), len(rows))
+        return values, rows.labels
+
+
+def _chunk_facts(problems: LocalProblems, _: slice) -> tuple[dict[str, object], dict[str, Floats]]:
+    facts, model = RowFacts(problems, np.zeros(0)), problems.model
+    names = ("sampled", "truncated", "modelled_scale", "common", "limits", "varying")
+    copies = 1.0 if model.freq_weights is None else model.freq_weights
+    counts = {
+        kind: np.add.reduceat(copies * rows, problems.spans[:, 0])
+        for kind, rows in model.kinds_of_rows().items()
+    }
+    return {name: getattr(facts, name) for name in names}, counts
+
+
+def _agreed(a: dict[str, object], b: dict[str, object]) -> dict[str, object]:
+    """The facts of two chunks, with None for a value in which they differ."""
+    own, other = cast(dict[str, object], a["common"]), cast(dict[str, object], b["common"])
+    common = {name: value if value == other[name] else None for name, value in own.items()}
+    return a | {"common": common, "limits": a["limits"] if a["limits"] == b["limits"] else None}

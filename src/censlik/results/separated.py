@@ -1,0 +1,92 @@
+"""Contrasts and tests for fits of a batch that have no maximum, as with a wholly censored group.
+
+The rows of that group are fitted perfectly as its mean runs off, and the others have an ordinary
+maximum. What those determine is reported as usual. The rest is tested by the likelihood ratio,
+at the supremum, on the scale of least squares' F.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._arrays import Floats
+from ..fitting.covariance import corrected
+from ..fitting.inference import Inference, critical_value
+from ..fitting.optimum import Optimum
+from ..fitting.passes import LocalProblems
+from ..fitting.status import Status
+from ..fitting.sums import Kind
+from ..fitting.supremum import supremum
+from .hypotheses import Hypotheses
+from .inference import f_tail, spread_table, tested_table
+
+
+class Suprema:
+    """The suprema of a chunk's separated fits. Every other fit has NaNs."""
+
+    def __init__(self, problems: LocalProblems, optimum: Optimum) -> None:
+        others = replace(
+            optimum,
+            theta=np.full(optimum.theta.shape, np.nan),
+            at_boundary=np.zeros_like(optimum.at_boundary),
+        )
+        self.limit = limit = supremum(problems, others)
+        found, (p, q) = np.flatnonzero(limit.found), problems.shape
+        self.rows = problems.observations()
+        self.residual = np.maximum(self.rows - p, 1)
+        cov = np.where(limit.found[:, None, None], limit.cov, np.nan)
+        self.inference = Inference.asymptotic(cov, "observed")
+        if q and len(found):
+            left = np.full(len(optimum), np.nan)
+            left[found] = limit.objective.sums(Kind.UNSATURATED, found, limit.theta[found]).weight
+            rank = p - np.einsum("bjj->b", limit._free[:, :p, :p]).round()
+            with np.errstate(all="ignore"):
+                self.inference = corrected(self.inference, cov, problems, rank, left)
+        self.scaled = q > 0
+
+    def contrasts(self, wanted: Hypotheses, level: float) -> Floats:
+        """As `spread_table`. An infinite contrast has one finite end; an unknown one has none."""
+        limit, df = self.limit, self.inference.df
+        estimates = wanted.estimates(limit.params)
+        table = spread_table(estimates, self.inference.spread(wanted.matrix), level)
+        loose = limit.found[:, None] & ~limit.determines(wanted.matrix)
+        table[:, loose | ~limit.found[:, None]] = np.nan
+        for j in np.flatnonzero(loose.any(axis=0)):
+            which, one = np.flatnonzero(loose[:, j]), slice(j, j + 1)
+            deviance = np.square(critical_value(level, df[which]))
+            if self.scaled:
+                deviance = self.rows[which] * np.log1p(deviance / self.residual[which])
+            ends = limit.bounds(wanted.matrix[j], deviance / 2, which) - wanted.values[j]
+            table[2:4, which, j] = ends.T
+            which = which[np.isfinite(ends).sum(axis=1) == 1]
+            table[0, which, j] = table[2, which, j] + table[3, which, j]
+            statistic = self._ratio_test(wanted.matrix[one], wanted.values[one], which)
+            table[4, which, j] = f_tail(statistic, 1, df[which])
+        return table
+
+    def test(self, wanted: Hypotheses) -> Floats:
+        """As `tested_table`."""
+        limit = self.limit
+        table = tested_table(self.inference, wanted, limit.params)
+        which = np.flatnonzero(limit.found & ~limit.determines(wanted.matrix).all(axis=1))
+        count, df = len(wanted.matrix), self.inference.df[which]
+        statistic = self._ratio_test(wanted.matrix, wanted.values, which)
+        table[:, which] = np.broadcast_arrays(statistic, count, df, f_tail(statistic, count, df))
+        return table
+
+    def _ratio_test(self, matrix: Floats, values: Floats, which: np.ndarray) -> Floats:
+        """The F that the likelihood ratio would stand for if every row were exact."""
+        if not len(which):
+            return np.zeros(0)
+        held = self.limit.restricted(matrix, values, which)
+        deviance = np.maximum(2 * (self.limit.value[which] - held.value), 0)
+        if self.scaled:
+            with np.errstate(over="ignore"):
+                deviance = self.residual[which] * np.expm1(deviance / self.rows[which])
+        return deviance / len(matrix)
+
+
+def separated(optimum: Optimum) -> np.ndarray:
+    return optimum.status == Status.SEPARATION.value
