@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 
 from .._arrays import Floats, Indices
+from ..data import ModelData
 from ..errors import FitError, RowLabels
 from ..families import Family
 from ..fitting.batch import Batch
@@ -145,9 +146,15 @@ class Part:
     ) -> tuple[Floats, RowLabels]:
         """(fits, rows)."""
         ok = np.flatnonzero(self.optimum.ok)
+        if new is None and self.batch is not None and not _share_rows(self.batch.template):
+            raise ValueError(
+                "These fits have rows or options of their own. Give new rows for all of them to "
+                "predict, or use fits[key].predict()."
+            )
         # Any fit can say which rows are meant, and what is asked of them.
-        record = replace(self.record(0, with_rows=False), params=np.zeros(len(self.names)))
-        predictor = Predictor(record)
+        record = self.record(0, with_rows=False)
+        data = None if new is not None else self.record(0).data
+        predictor = Predictor(replace(record, params=np.zeros(len(self.names)), data=data))
         rows, quantity = asked(predictor, new, kind, options)
         values = np.full((len(self), len(rows)), np.nan)
         at = predictor.at(rows, np.nan_to_num(self.optimum.params[ok], neginf=_LOG_ALPHA_AT_ZERO))
@@ -156,6 +163,11 @@ class Part:
             found = quantity.take(np.tile(np.arange(len(rows)), len(ok)))(flat)
         values[ok] = found.reshape(len(ok), len(rows))
         return values, rows.labels
+
+
+def _share_rows(data: ModelData) -> bool:
+    options = (data.offset, data.size, *(data.truncation or ()))
+    return data.by is None and data.matrix is None and all(np.ndim(x) < 2 for x in options)
 
 
 def _chunk_facts(problems: LocalProblems, _: slice) -> tuple[dict[str, object], dict[str, Floats]]:
