@@ -144,7 +144,7 @@ def test_contrasts_take_any_names_and_refuse_others(table):
     assert found.estimate.to_dict() == pytest.approx(wanted)
     assert fit.contrast(pd.Series({"x": 1.0})).estimate[0] == b["x"]
     for bad in ("g[T.0]", "x * x", "x - x", "", "x, Intercept", "x / 0", [], [1, 0], "3"):
-        with pytest.raises(ValueError, match="contrast|coefficients"):
+        with pytest.raises(ValueError, match=r"contrast|coefficients"):
             fit.contrast(bad)
     with pytest.raises(ValueError, match="contradict"):
         fit.test(["x = 0", "x = 1"])
@@ -155,7 +155,7 @@ def test_contrasts_take_any_names_and_refuse_others(table):
 def test_statsmodels_alpha_is_refused(table):
     fit = cl.fit("y ~ x", table, family="normal")
     for ask in (fit.conf_int, fit.to_frame, fit.summary, lambda a: fit.contrast("x", a)):
-        with pytest.raises(ValueError, match="level=0.95"):
+        with pytest.raises(ValueError, match=r"level=0\.95"):
             ask(0.05)
 
 

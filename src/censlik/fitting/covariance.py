@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._arrays import Floats, Indices
+from .._arrays import Floats
 from .coordinates import Coordinates
 from .inference import Inference
 from .objective import Regression
@@ -17,7 +17,7 @@ from .sandwich import by_clusters, by_rows
 # A column this many spreads from zero costs x'Vx six of its digits.
 _FAR_CENTRE = 1e3
 _MOST_SLOPES = 1 << 24  # numbers, for one fit
-_STEP = 1e-5
+_STEP = 1e-3
 
 
 def assess(objective: Regression, theta: Floats, cov: Floats, robust: bool) -> Inference:
@@ -99,10 +99,9 @@ def _information_slopes(objective: Regression, theta: Floats) -> Floats:
     (p, q), which = objective.problems.shape, np.flatnonzero(~np.isnan(theta[:, 0]))
     slopes = np.zeros((len(theta), q, p, p))
     if len(which):
-        here = objective(which, theta[which]).information[:, :p, :p]
         for k, step in enumerate(_STEP * np.eye(p + q)[p:]):
-            there = objective(which, theta[which] + step).information[:, :p, :p]
-            slopes[which, k] = (there - here) / _STEP
+            ahead, behind = (objective(which, theta[which] + x).information for x in (step, -step))
+            slopes[which, k] = (ahead - behind)[:, :p, :p] / (2 * _STEP)
     return slopes
 
 
@@ -130,14 +129,3 @@ def _for_users(inference: Inference, coordinates: Coordinates) -> Inference:
         identity = np.broadcast_to(np.eye(size), (count, size, size))
         return replace(inference, basis=coordinates.to_user(everyone, identity))
     return inference.mapped(lambda rows: coordinates.to_user(everyone, rows))
-
-
-def sandwich(objective: Regression, which: Indices, theta: Floats, bread: Floats) -> Floats:
-    """For results/predictors.py, until it reads the `Inference`."""
-    more = (0, objective.coordinates.size - theta.shape[1])
-    theta = np.pad(theta, ((0, 0), more), constant_values=np.nan)
-    padded = np.pad(bread, ((0, 0), more, more), constant_values=np.nan)
-    with np.errstate(all="ignore"):
-        return assess(objective, theta, padded, True).sampling[
-            :, : bread.shape[1], : bread.shape[1]
-        ]
