@@ -32,11 +32,10 @@ def test_the_poisson_limit():
     fit, poisson = (cl.fit(y, family=f) for f in ("negative_binomial", "poisson"))
     assert fit.status == "poisson_limit"
     assert fit.lr_test(poisson) == (0, 1, 1)
-    assert_allclose(
-        fit.predict(kind="recorded_mean", level=0.9),
-        poisson.predict(kind="recorded_mean", level=0.9),
-    )
-    assert_allclose(fit.impute(3, seed=0).draws, poisson.impute(3, seed=0).draws)
+    own, plain = (each.predict(kind="recorded_mean", level=0.9) for each in (fit, poisson))
+    assert_allclose(own[["estimate", "se"]], plain[["estimate", "se"]])
+    assert (own.lower < plain.lower).all()  # ten rows do not show that alpha is 0
+    assert_allclose(fit.impute().mean, poisson.impute().mean)
     assert_allclose(fit.delta(lambda b: np.exp(b)).se, [poisson.predict(level=0.9).se[0], np.nan])
     lower, upper = fit.conf_int(method="profile")[1]
     best = optimize.minimize_scalar(lambda e: -cl.loglik("negative_binomial", y, e, upper).sum())

@@ -56,8 +56,12 @@ class ManyFits:
     """
 
     def __init__(
-        self, parts: Sequence[Part], keys: pd.Index | Indices, notes: Sequence[str] = ()
+        self, parts: Sequence[Part], keys: pd.Index | Indices, notes: Sequence[str] = (), *old
     ) -> None:
+        if old:  # until _calls.py has moved
+            own = {"labelled": False, "formula": None, "prior": None, "optimum": notes}
+            parts = [Part(family=parts, names=old[0], positions=np.arange(len(keys)), **own)]
+            notes = old[2]
         self._parts, self._keys = list(parts), keys
         self.family, self.keys, self.notes = parts[0].family, np.asarray(keys), list(notes)
         means = (name for part in parts for name in part.names[: part.p])

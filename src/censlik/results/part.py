@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 
 from .._arrays import Floats, Indices
-from ..data import ModelData
+from ..data import ModelData, RandomTerm
 from ..errors import FitError, RowLabels
 from ..families import Family
 from ..fitting.batch import Batch
@@ -30,7 +30,6 @@ from .separated import Suprema, separated
 
 if TYPE_CHECKING:
     from ..formula.encoder import Encoder as Formula
-    from ..mixed.effects import RandomEffects
 
 _LOG_ALPHA_AT_ZERO = -800.0  # as good as -inf, and a design can multiply it by 0
 
@@ -38,6 +37,7 @@ _LOG_ALPHA_AT_ZERO = -800.0  # as good as -inf, and a design can multiply it by 
 class BatchFacts(NamedTuple):
     shared: dict[str, object]  # of `RowFacts`, those that hold for every fit
     censoring: dict[str, Floats]
+    terms: tuple[RandomTerm, ...]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -52,7 +52,6 @@ class Part:
     optimum: Optimum
     positions: Indices  # of its fits among the keys
     batch: Batch | None = None  # the rows
-    effects: list[RandomEffects | None] | None = None
     known_facts: BatchFacts | None = None  # in place of the rows
 
     def __len__(self) -> int:
@@ -67,7 +66,9 @@ class Part:
             assert self.batch is not None
             shared, censoring = zip(*self.batch.map_chunks(_chunk_facts), strict=True)
             counts = {kind: np.concatenate([c[kind] for c in censoring]) for kind in censoring[0]}
-            self.known_facts = BatchFacts(reduce(_agreed, shared), counts)
+            self.known_facts = BatchFacts(
+                reduce(_agreed, shared), counts, _without_rows(self.batch.template)
+            )
         return self.known_facts
 
     def without_rows(self) -> Part:
@@ -82,11 +83,13 @@ class Part:
 
     def record(self, fit: int, with_rows: bool = True) -> Record:
         optimum, rows = self.optimum.take(slice(fit, fit + 1)), None
+        mixed = optimum.effects[0] if hasattr(optimum, "effects") else None
         if with_rows and self.batch is not None:
             rows = LocalProblems(self.batch.rows_of(fit))
-            facts = RowFacts(rows, optimum.params[0])
+            facts = RowFacts(rows, optimum.params[0] if mixed is None else None)
+            terms = _without_rows(rows.model)
         else:
-            shared, counts = self.facts()
+            shared, counts, terms = self.facts()
             censoring = {kind: float(count[fit]) for kind, count in counts.items()}
             own = {"nobs": float(optimum.nobs[0]), "censoring": censoring, "misfit": Misfit()}
             facts = RowFacts.from_state(shared | own)
@@ -104,6 +107,8 @@ class Part:
             notes=[],
             labelled=self.labelled,
             facts=facts,
+            mixed=mixed,
+            terms=terms,
             data=rows,
             solution=optimum,
         )
@@ -123,7 +128,7 @@ class Part:
         optimum, which = self.optimum, separated(self.optimum)
         table[:, ~optimum.ok] = np.nan
         by_likelihood = optimum.inference.cov_type == "observed" and self.prior is None
-        if not (which.any() and by_likelihood and self.effects is None):
+        if not (which.any() and by_likelihood and not optimum.blocks.n_variance):
             return table
         if self.batch is None:
             warnings.warn(
@@ -146,6 +151,8 @@ class Part:
     ) -> tuple[Floats, RowLabels]:
         """(fits, rows)."""
         ok = np.flatnonzero(self.optimum.ok)
+        if self.optimum.blocks.n_variance:
+            raise ValueError("Each fit has random effects of its own. Use fits[key].predict().")
         if new is None and self.batch is not None and not _share_rows(self.batch.template):
             raise ValueError(
                 "These fits have rows or options of their own. Give new rows for all of them to "
@@ -163,6 +170,10 @@ class Part:
             found = quantity.take(np.tile(np.arange(len(rows)), len(ok)))(flat)
         values[ok] = found.reshape(len(ok), len(rows))
         return values, rows.labels
+
+
+def _without_rows(data: ModelData) -> tuple[RandomTerm, ...]:
+    return tuple(replace(term, neighbours=None) for term in data.take(np.arange(0)).random)
 
 
 def _share_rows(data: ModelData) -> bool:
