@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias, cast
 import numpy as np
 
 from ._arguments import in_range
-from ._arrays import is_lazy
+from ._arrays import Indices, is_lazy
 from ._censoring_codes import check_codes
 from ._progress import Progress
 from ._threads import checked_threads
@@ -27,9 +27,12 @@ from .fitting.solver import solve
 from .fitting.status import Status, fit_error
 from .results.fit import Fit
 from .results.many import ManyFits
+from .results.part import Part
 from .results.record import Record
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from .formula.model import Formula
 
 Arguments = dict[str, object]
@@ -80,25 +83,50 @@ def fit_one(given: Arguments) -> Fit:
 
 def fit_batch(given: Arguments) -> ManyFits:
     family, robust, threads = _settings(given)
-    ((arguments, _),) = _on_graph(_as_arrays(family, given), given)
-    batch: Batch
-    if _distributed(arguments):
-        from .distributed.fits import DaskBatch
+    designs = _on_graph(_as_arrays(family, given), given)
+    progress = cast(bool | None, given["progress"])
+    parts, batches = [], []
+    for arguments, formula in designs:
+        batch: Batch
+        if _distributed(arguments):
+            from .distributed.fits import DaskBatch
 
-        batch = DaskBatch(family, arguments)
-    else:
-        batch = LocalBatch(_read(family, arguments), threads)
-    data = batch.template
-    names = data.coefficient_names(batch.ones)
-    prior = _log_prior(given["prior"], data, names, batch.ones)
-    solver = _solver(data, given, prior, robust)
-    optimum = Optimum.joined(
-        batch.map_chunks(
-            lambda problems, _: solver(problems),
-            cast(bool | None, given["progress"]),
+            batch = DaskBatch(family, arguments)
+        else:
+            batch = LocalBatch(_read(family, arguments), threads)
+        data = batch.template
+        names = data.coefficient_names(batch.ones)
+        prior = _log_prior(given["prior"], data, names, batch.ones)
+        solver = _solver(data, given, prior, robust)
+        chunks = batch.map_chunks(
+            lambda problems, _, solver=solver: solver(problems), len(designs) == 1 and progress
         )
-    )
-    return ManyFits(family, np.asarray(batch.keys), optimum, names, data.shape[0], list(data.notes))
+        part = Part(
+            family=family,
+            names=names,
+            labelled=data.mean_names is not None,
+            formula=formula,
+            prior=prior,
+            optimum=Optimum.joined(chunks),
+            positions=np.arange(len(batch.keys)),
+            batch=batch,
+        )
+        parts.append(part)
+        batches.append(batch)
+    notes = list(dict.fromkeys(note for batch in batches for note in batch.template.notes))
+    return ManyFits(parts, _merged_keys(parts, batches), notes)
+
+
+def _merged_keys(parts: list[Part], batches: list[Batch]) -> pd.Index | Indices:
+    """The keys of several designs' groups in order. Each part is told where its own stand."""
+    if len(parts) == 1:
+        return batches[0].keys
+    first, *others = (cast("pd.Index", batch.keys) for batch in batches)
+    keys, order = first.append(others).sort_values(return_indexer=True)
+    places = np.split(order.argsort(), np.cumsum([*map(len, parts)]))
+    for part, positions in zip(parts, places, strict=False):
+        part.positions = positions
+    return keys
 
 
 def _settings(given: Arguments) -> tuple[Family, bool, int | None]:
@@ -178,8 +206,10 @@ def _as_arrays(family: Family, given: Arguments) -> list[Model]:
 
 
 def _built(family: Family, text: str, table: object, options: Arguments) -> list[Model]:
-    from .formula.build import build
+    from .formula.build import build, build_by_levels
 
+    if "by" in options:
+        return build_by_levels(text, table, family, options)
     return [build(text, table, family, options)]
 
 

@@ -19,6 +19,7 @@ from .fit import Fit
 from .hypotheses import Contrasts, Hypotheses, read_contrasts, read_test
 from .inference import coefficient_spread, exponentiated, ratio_name, spread_table
 from .part import Part
+from .predictor import Effects
 from .quantity import Kind
 
 if TYPE_CHECKING:
@@ -56,12 +57,8 @@ class ManyFits:
     """
 
     def __init__(
-        self, parts: Sequence[Part], keys: pd.Index | Indices, notes: Sequence[str] = (), *old
+        self, parts: Sequence[Part], keys: pd.Index | Indices, notes: Sequence[str] = ()
     ) -> None:
-        if old:  # until _calls.py has moved
-            own = {"labelled": False, "formula": None, "prior": None, "optimum": notes}
-            parts = [Part(family=parts, names=old[0], positions=np.arange(len(keys)), **own)]
-            notes = old[2]
         self._parts, self._keys = list(parts), keys
         self.family, self.keys, self.notes = parts[0].family, np.asarray(keys), list(notes)
         means = (name for part in parts for name in part.names[: part.p])
@@ -256,6 +253,7 @@ class ManyFits:
         new: object = None,
         kind: Kind = "latent_mean",
         *,
+        effects: Effects = "fitted",
         limits: tuple[ArrayLike | None, ArrayLike | None] | None = None,
         hidden: tuple[ArrayLike | None, ArrayLike | None] | None = None,
         offset: ArrayLike | None = None,
@@ -271,7 +269,7 @@ class ManyFits:
         ----------
         new : table or design, optional
             By default, the rows that a batch of responses shares.
-        kind, limits, hidden, offset, trials, exposure, replicates, truncation, scale
+        kind, effects, limits, hidden, offset, trials, exposure, replicates, truncation, scale
             As for `Fit.predict`.
 
         Returns
@@ -289,7 +287,7 @@ class ManyFits:
 
         options = {"limits": limits, "hidden": hidden, "offset": offset, "truncation": truncation}
         sizes = {"trials": trials, "exposure": exposure, "replicates": replicates, "scale": scale}
-        found = [part.predict(new, kind, options | sizes) for part in self._parts]
+        found = [part.predict(new, kind, effects, options | sizes) for part in self._parts]
         values = np.empty((len(self), found[0][0].shape[1]))
         for part, (own, _) in zip(self._parts, found, strict=True):
             values[part.positions] = own

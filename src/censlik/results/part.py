@@ -24,7 +24,7 @@ from .hypotheses import Hypotheses
 from .inference import spread_table, tested_table
 from .misfit import Misfit
 from .predict import asked
-from .predictor import Predictor
+from .predictor import Effects, Predictor
 from .record import Record
 from .separated import Suprema, separated
 
@@ -147,24 +147,28 @@ class Part:
         return table
 
     def predict(
-        self, new: object, kind: str, options: Mapping[str, object]
+        self, new: object, kind: str, effects: Effects, options: Mapping[str, object]
     ) -> tuple[Floats, RowLabels]:
         """(fits, rows)."""
         ok = np.flatnonzero(self.optimum.ok)
-        if self.optimum.blocks.n_variance:
-            raise ValueError("Each fit has random effects of its own. Use fits[key].predict().")
         if new is None and self.batch is not None and not _share_rows(self.batch.template):
             raise ValueError(
                 "These fits have rows or options of their own. Give new rows for all of them to "
                 "predict, or use fits[key].predict()."
             )
         # Any fit can say which rows are meant, and what is asked of them.
-        record = self.record(0, with_rows=False)
-        data = None if new is not None else self.record(0).data
-        predictor = Predictor(replace(record, params=np.zeros(len(self.names)), data=data))
+        first = ok[0] if len(ok) else 0
+        data = None if new is not None else self.record(first).data
+        record = replace(self.record(first, False), params=np.zeros(len(self.names)), data=data)
+        predictor = Predictor(record, effects)
         rows, quantity = asked(predictor, new, kind, options)
         values = np.full((len(self), len(rows)), np.nan)
-        at = predictor.at(rows, np.nan_to_num(self.optimum.params[ok], neginf=_LOG_ALPHA_AT_ZERO))
+        params = np.nan_to_num(self.optimum.params[ok], neginf=_LOG_ALPHA_AT_ZERO)
+        if record.mixed is None:
+            at = predictor.at(rows, params)
+        else:  # each fit has effects of its own
+            each = (Predictor(self.record(fit, False), effects).at(rows) for fit in ok)
+            at = np.stack([np.broadcast_arrays(*linear) for linear in each], axis=1)
         flat = [np.broadcast_to(x, (len(ok), len(rows))).ravel() for x in at]
         with np.errstate(all="ignore"):
             found = quantity.take(np.tile(np.arange(len(rows)), len(ok)))(flat)

@@ -1,1 +1,0 @@
-from .likelihood_ratio import lr_test as lr_test
