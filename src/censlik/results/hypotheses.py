@@ -13,7 +13,7 @@ from .._arrays import Floats, as_floats
 from ..wording import listing, quoted
 
 if TYPE_CHECKING:
-    from ..formula.encoder import Encoder as Formula
+    from ..formula.model import Formula
 
 Contrasts: TypeAlias = str | Sequence[str] | Mapping[str, str] | ArrayLike
 

@@ -29,7 +29,7 @@ from .record import Record
 from .separated import Suprema, separated
 
 if TYPE_CHECKING:
-    from ..formula.encoder import Encoder as Formula
+    from ..formula.model import Formula
 
 _LOG_ALPHA_AT_ZERO = -800.0  # as good as -inf, and a design can multiply it by 0
 
