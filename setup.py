@@ -62,7 +62,8 @@ class BuildWithKernels(build_ext):
 
         self.compiler = new_compiler(compiler="unix")
         compiler = [*ZIG, "-DMS_WIN64", *([] if LIMITED_API else ["-DPy_GIL_DISABLED=1"])]
-        self.compiler.set_executables(compiler_so=compiler, linker_so=[*ZIG, "-shared", "-s"])
+        linker = [*ZIG, "-shared", "-s", f"-Wl,--out-implib,{self.build_temp}/unused.lib"]
+        self.compiler.set_executables(compiler_so=compiler, linker_so=linker)
         self.compiler.set_include_dirs([os.path.join(WINDOWS_PYTHON, "include")])
         self.compiler.set_library_dirs([os.path.join(WINDOWS_PYTHON, "libs")])
 
@@ -97,10 +98,8 @@ class BuildWithKernels(build_ext):
             flags = shlex.split(" ".join([*archs, os.environ.get("LDFLAGS", "")]))
             drop_unused = "-Wl,-dead_strip" if MACOS else "-Wl,--gc-sections"
             command = [*compiler, "-shared", *flags, drop_unused]
-        built = Path(self.build_temp, library.name)  # where an import library may be left beside it
-        self.spawn([*command, *self.inla_objects, "-lm", "-o", str(built)])
         library.parent.mkdir(exist_ok=True)
-        shutil.move(built, library)
+        self.spawn([*command, *self.inla_objects, "-lm", "-o", str(library)])
 
     def run(self) -> None:
         super().run()

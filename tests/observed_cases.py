@@ -9,7 +9,7 @@ import censlik as cl
 
 LOWER = np.array([3, 0, 6, 2, 4, 1.0])
 UPPER = np.array([3, 2, np.inf, 6, 4, 1.0])
-RECORDED = [3, 2, 6, 4, 4, 1]
+OTHER = np.array([1, 3, 2, 5, 7, 8])
 SIZE = np.arange(9.0, 15)
 X = np.linspace(-0.4, 0.4, 6)
 LOG_SCALE = -0.5
@@ -23,6 +23,7 @@ class Case:
         self.counts = family not in ("normal", "lognormal")
         self.lower = np.where(LOWER == 0, -np.inf if family == "normal" else 0, LOWER)
         self.likelihood = cl.Likelihood(family, cl.Censored(self.lower, UPPER), **options)
+        self.recorded = [3, 2, 6, np.sqrt(12) if family == "lognormal" else 4, 4, 1]
         self.base, self.law = base + X, law
         self.scales = [LOG_SCALE] if self.likelihood.family.scale_name else []
         self.window = options.get("truncation", (-np.inf, np.inf))
@@ -34,7 +35,7 @@ class Case:
     def loglik(self, shift, values=None):
         law = self.law(self.base + np.asarray(shift)[..., None])
         lower, upper = (self.lower, UPPER) if values is None else (values, values)
-        exact = law.pmf(upper) if self.counts else law.pdf(upper)
+        exact = law.pmf(lower) if self.counts else law.pdf(lower)
         found = np.where(lower == upper, exact, self.between(law, lower, upper))
         return np.log(found / self.between(law, *self.window))
 

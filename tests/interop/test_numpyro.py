@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hosts import host
 from numpy.testing import assert_allclose, assert_array_equal
-from observed_cases import CASES, RECORDED, every_law
+from observed_cases import CASES, OTHER, every_law
 
 import censlik as cl
 
@@ -16,11 +16,9 @@ SHIFTS = np.linspace(-0.3, 0.3, 500)
 
 @pytest.fixture(autouse=True)
 def single_precision():
-    """NumPyro's default, which PyTensor changes for the process. Callbacks see only this one."""
-    before = jax.config.jax_enable_x64
-    jax.config.update("jax_enable_x64", False)
-    yield
-    jax.config.update("jax_enable_x64", before)
+    """NumPyro's default, which PyTensor changes for the process."""
+    with jax.enable_x64(False):
+        yield
 
 
 def model_of(case, sd=1):
@@ -37,16 +35,15 @@ def test_data_log_likelihoods_and_draws_are_scipys(case):
     model = model_of(case)
     site = handlers.trace(handlers.seed(model, 0)).get_trace()["y"]
     assert site["is_observed"]
-    assert_allclose(site["value"], RECORDED)
+    assert_allclose(site["value"], case.recorded)
     assert site["fn"].support(site["value"]).all()
     pointwise = infer.log_likelihood(model, {"shift": SHIFTS})["y"]
     assert_allclose(pointwise, case.loglik(SHIFTS), rtol=1e-5)
     case.check_draws(SHIFTS, np.asarray(infer.Predictive(model, {"shift": SHIFTS})(KEY)["y"]))
 
-    other = np.arange(1, 7)
-    conditioned = handlers.condition(model, {"y": other})
+    conditioned = handlers.condition(model, {"y": OTHER})
     found = infer.log_likelihood(conditioned, {"shift": SHIFTS})["y"]
-    assert_allclose(found, case.loglik(SHIFTS, other), rtol=1e-5)
+    assert_allclose(found, case.loglik(SHIFTS, OTHER), rtol=1e-5)
 
 
 @pytest.mark.parametrize("way", ["plain", "parallel", "unconditioned", "jitted"])
@@ -57,6 +54,15 @@ def test_prior_predictive(way):
     predict = infer.Predictive(model, num_samples=500, parallel=way == "parallel")
     found = (jax.jit(predict) if way == "jitted" else predict)(KEY, case.likelihood)
     case.check_draws(found["shift"], np.asarray(found["y"]))
+
+
+def test_double_precision_reaches_the_draws():
+    def model():
+        observe("y", cl.Likelihood("normal", [1e12]), 1e12 + 7, -9.0)
+
+    with jax.enable_x64(True):
+        found = np.asarray(infer.Predictive(model, num_samples=2)(KEY)["y"])
+    assert_allclose(found - 1e12, 7, atol=0.01)
 
 
 def test_a_vague_prior_gives_no_negative_counts():
@@ -73,5 +79,15 @@ def test_loo_is_that_of_quadrature(traced):
     mcmc = infer.MCMC(infer.NUTS(model_of(case)), **options, jit_model_args=traced)
     mcmc.run(KEY, case.likelihood)
     data = az.from_numpyro(mcmc, log_likelihood=True)
-    assert_array_equal(data.observed_data["y"], RECORDED)
+    assert_array_equal(data.observed_data["y"], case.recorded)
     case.check_loo(az.loo(data, pointwise=True))
+
+
+def test_the_distribution_scores_its_own_draws_and_can_be_inspected():
+    case = CASES["lognormal"]
+    model = handlers.substitute(model_of(case), {"shift": 0.25})
+    law = handlers.trace(model).get_trace()["y"]["fn"]
+    draws = np.asarray(law.sample(KEY, (3,)))
+    assert_allclose(jax.jit(law.log_prob)(draws), case.loglik(0.25, draws), rtol=1e-5)
+    relations = infer.inspect.get_model_relations(model_of(case))
+    assert relations["sample_sample"]["y"] == ["shift"]

@@ -6,7 +6,7 @@ from hosts import host, require, run_python
 from interop_cases import BINOMIAL, CASES, NORMAL, every_case, gradient_of, make_case
 from numpy.testing import assert_allclose, assert_array_equal
 from observed_cases import CASES as LAWS
-from observed_cases import RECORDED, every_law
+from observed_cases import OTHER, every_law
 
 import censlik as cl
 
@@ -101,13 +101,13 @@ def model_of(case, sd=1):
 def test_data_log_likelihoods_and_draws_are_scipys(case):
     with model_of(case, 0.3) as model, pytensor.config.change_flags(mode="FAST_COMPILE"):
         prior = pm.sample_prior_predictive(500, random_seed=0)
-        assert_allclose(prior.observed_data["y"], RECORDED)
+        assert_allclose(prior.observed_data["y"], case.recorded)
         case.check_draws(prior.prior["shift"][0], prior.prior_predictive["y"].values[0])
         pointwise = model.compile_logp(model["y"], sum=False)({"shift": 0.2})[0]
         assert_allclose(pointwise, case.loglik(0.2))
-        other = pm.observe(model, {"y": np.arange(1, 7)})
+        other = pm.observe(model, {"y": OTHER})
         found = other.compile_logp(other["y"], sum=False)({"shift": 0.2})[0]
-        assert_allclose(found, case.loglik(0.2, np.arange(1, 7)))
+        assert_allclose(found, case.loglik(0.2, OTHER))
 
 
 @pytest.mark.filterwarnings("ignore:overflow:RuntimeWarning:pymc")  # its first, wild steps
@@ -120,6 +120,14 @@ def test_loo_is_that_of_quadrature_and_the_posterior_predicts():
     assert found.log_likelihood["y"].dims == ("chain", "draw", "row")
     case.check_loo(host("arviz").loo(found, pointwise=True))
     case.check_draws(found.posterior["shift"][0], new.values[0])
+
+
+def test_single_precision_still_knows_the_censored_rows():
+    case = LAWS["lognormal"]
+    with pytensor.config.change_flags(floatX="float32", mode="FAST_COMPILE"):
+        model = model_of(case)
+        found = model.compile_logp(model["y"], sum=False)({"shift": np.float32(0.25)})[0]
+    assert_allclose(found, case.loglik(0.25), rtol=1e-6)
 
 
 def test_observe_takes_one_value_for_all_rows_but_no_batch():

@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._arrays import Floats
 from ..likelihood import Likelihood
+from ..response import Censored
 from ..results.distribution import draw
 
 
@@ -25,13 +26,16 @@ def recorded(likelihood: Likelihood) -> np.ndarray:
 
 
 def likelihood_of(values: ArrayLike, likelihood: Likelihood) -> Likelihood:
-    """The rows' own ranges if `values` is their record. Any other values are exact."""
-    if np.array_equal(values, recorded(likelihood)):
+    """A row keeps its range where the value is its record. Any other value is exact."""
+    # A host may have rounded the record to float32.
+    same = np.isclose(values, recorded(likelihood), rtol=1e-7, atol=0)
+    if same.all():
         return likelihood
     family, size = likelihood.family, likelihood.size
+    bounds = map(family.from_kernel_scale, (likelihood.lower, likelihood.upper))
     return Likelihood(
         family.name,
-        np.broadcast_to(values, likelihood.n),
+        Censored(*(np.where(same, bound, values) for bound in bounds)),
         link=family.link,
         trials=size if family.size_keyword == "trials" else None,
         exposure=size if family.size_keyword == "exposure" else None,

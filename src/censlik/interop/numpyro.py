@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ..likelihood import Likelihood
 from ._observed import likelihood_of, recorded, replicated
-from ._shared import needs_extra, parameters_of, result_shape
+from ._shared import needs_extra, pack, parameters_of, result_shape
 
 with needs_extra("numpyro"):
     import jax
@@ -49,26 +51,22 @@ def observe(
     >>> numpyro.infer.Predictive(model, num_samples=50)(jax.random.key(0))["deaths"].shape
     (50, 2)
     """
-    distribution = _Observed(likelihood, *map(_as_jax, parameters_of(likelihood, eta, log_scale)))
+    distribution = CensoredRows(
+        likelihood, *map(_as_jax, parameters_of(likelihood, eta, log_scale))
+    )
     # Predictive masks a model, and would otherwise repeat the data of a site that is observed.
     key = numpyro.prng_key() if numpyro.get_mask() is False else None
     values = distribution.record if key is None else distribution.sample(key)
     return numpyro.sample(name, distribution, obs=values)
 
 
-class _Observed(Distribution):
+class CensoredRows(Distribution):
     pytree_data_fields = ("likelihood", "parameters", "record")
 
     def __init__(self, likelihood: Likelihood, *parameters: jax.Array) -> None:
         self.likelihood, self.parameters = likelihood, parameters
         if isinstance(likelihood._prepared, _Traced):
-            like = jax.ShapeDtypeStruct((likelihood.n,), self._dtype)
-            self.record = jax.pure_callback(
-                lambda rows: recorded(rows).astype(like.dtype),
-                like,
-                likelihood,
-                vmap_method="sequential",
-            )
+            self.record = _on_host(recorded, (likelihood.n,), self._dtype, likelihood)
         else:
             self.record = recorded(likelihood)
         super().__init__(result_shape(likelihood.n, *(p.shape for p in parameters)))
@@ -86,14 +84,48 @@ class _Observed(Distribution):
     def log_prob(self, value: ArrayLike) -> jax.Array:
         if value is self.record:
             return loglik(self.likelihood, *self.parameters)
-        return loglik(likelihood_of(value, self.likelihood), *self.parameters)
+        given = jnp.asarray(value), *self.parameters
+        shape = jnp.broadcast_shapes(self.batch_shape, given[0].shape)
+        signature = ",".join(["(n)"] * len(given)) + "->(n)"
+        each = jnp.vectorize(self._log_prob_of_others, signature=signature)
+        return each(*(jnp.broadcast_to(part, shape) for part in given))
+
+    def _log_prob_of_others(self, values: jax.Array, *parameters: jax.Array) -> jax.Array:
+        def prepare(rows: Likelihood, values: np.ndarray) -> np.ndarray:
+            return pack(likelihood_of(values, rows))[4].view(np.uint32)
+
+        (like,), layout = jax.tree.flatten(self.likelihood)
+        words = _on_host(prepare, like.shape, like.dtype, self.likelihood, values)
+        return loglik(layout.unflatten([words]), *parameters)
 
     def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
-        like = jax.ShapeDtypeStruct(self.shape(sample_shape), self._dtype)
+        shape, dtype = self.shape(sample_shape), self._dtype
 
-        def draw(seed: jax.Array, likelihood: Likelihood, *parameters: jax.Array) -> np.ndarray:
-            rng = np.random.default_rng(np.asarray(seed))
-            return replicated(likelihood, rng, like.shape, like.dtype, *parameters)
+        def draw(rows: Likelihood, seed: np.ndarray, *parameters: np.ndarray) -> np.ndarray:
+            return replicated(rows, np.random.default_rng(seed), shape, dtype, *parameters)
 
-        given = jax.random.key_data(key), self.likelihood, *jax.lax.stop_gradient(self.parameters)
-        return jax.pure_callback(draw, like, *given, vmap_method="sequential")
+        given = jax.random.key_data(key), *jax.lax.stop_gradient(self.parameters)
+        return _on_host(draw, shape, dtype, self.likelihood, *given)
+
+
+def _on_host(
+    function: Callable[..., np.ndarray],
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    likelihood: Likelihood,
+    *arrays: jax.Array,
+) -> jax.Array:
+    """``function(likelihood, *arrays)`` in NumPy.
+
+    Arrays cross as bytes, since the callback's thread may not have this one's 64-bit mode.
+    """
+    dtypes = [array.dtype for array in arrays]
+
+    def call(rows: Likelihood, *sent: jax.Array) -> np.ndarray:
+        given = (np.asarray(a).view(kind)[..., 0] for a, kind in zip(sent, dtypes, strict=True))
+        return np.ascontiguousarray(function(rows, *given), dtype)[..., None].view(np.uint8)
+
+    like = jax.ShapeDtypeStruct((*shape, dtype.itemsize), np.uint8)
+    sent = (jax.lax.bitcast_convert_type(array, np.uint8) for array in arrays)
+    found = jax.pure_callback(call, like, likelihood, *sent, vmap_method="sequential")
+    return jax.lax.bitcast_convert_type(found, dtype)
