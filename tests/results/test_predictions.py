@@ -423,3 +423,48 @@ def test_new_rows_of_a_sparse_formula_far_from_its_origin():
         found.append((fit.predict(data[:5], interval=True), fit.marginal_effects()))
     for near, far in zip(*found, strict=True):
         assert_allclose(far, near, rtol=1e-6)
+
+
+def test_imputations_and_predictions_say_which_rows_were_kept():
+    table = pd.DataFrame({"y": ["3", "5", "<2", "7", "<2", "4"], "x": [1, np.nan, 0, 3, 1, 2]})
+    fit = cl.fit("y ~ x", table.set_axis([*"abcdef"]), family="normal", missing="drop")
+    filled = fit.impute()
+    for values in (filled.mean, filled.lower, filled.upper, filled.hidden, fit.residuals()):
+        assert list(values.index) == [*"acdef"]
+    fit = cl.fit([3.0, 5, 1, 7, 2, 4], table.x.to_numpy(), family="normal", missing="drop")
+    assert list(fit.impute().mean.index) == list(fit.predict().index) == [0, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("censored", [0.3, 0.8])
+@pytest.mark.parametrize("n", [20, 30])
+def test_intervals_cover_in_small_samples(n, censored):
+    rng, covered = np.random.default_rng(n), {"impute": [], "predict": [], "effects": []}
+    X = np.c_[np.ones(n), stats.norm.ppf((np.arange(n) + 0.5) / n)]
+    eta, limit = X @ [0, 0.7], np.sqrt(1.49) * stats.norm.ppf(censored)
+    for y in eta + rng.normal(size=(250, n)):
+        if (y > limit).sum() < 3:
+            continue
+        fit = cl.fit(cl.Censored.left(np.maximum(y, limit), y <= limit), X, family="normal")
+        for name, found, truth in (
+            ("impute", fit.impute().to_frame(), y[y <= limit]),
+            (
+                "predict",
+                fit.predict(kind="p_censored", limits=(limit, None), level=0.95),
+                stats.norm.cdf(limit - eta),
+            ),
+            ("effects", fit.marginal_effects(), 0.7),
+        ):
+            covered[name].extend((found.lower <= truth) & (truth <= found.upper))
+    for name, hits in covered.items():
+        assert 0.93 <= np.mean(hits) < (0.985 if n >= 30 else 1), name
+
+
+def test_uncensored_predictions_have_the_intervals_of_least_squares(plain_table):
+    fit = cl.fit("y ~ x", plain_table[:9], family="normal")
+    X, y = np.c_[np.ones(9), plain_table.x[:9]], plain_table.y[:9]
+    coefficients, squares = np.linalg.lstsq(X, y, rcond=None)[:2]
+    se = np.sqrt(squares / 7 * np.einsum("ij,ji->i", X, np.linalg.pinv(X)))
+    found = fit.predict(interval=True)
+    assert_allclose(
+        [found.lower, found.upper], stats.t.interval(0.95, 7, X @ coefficients, se), 1e-6
+    )
