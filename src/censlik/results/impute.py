@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,9 +11,10 @@ from .._arrays import Flags, Floats, Indices
 from ..data import ModelData
 from ..fitting.inference import check_level, critical_value
 from ..posterior.skewed import prior_shares, skewed_draws
-from .blocks import BLOCK_ROWS, over_blocks
-from .distribution import Distribution, PerRow, Seed, open_uniforms, pick
+from .blocks import by_row
+from .distribution import Distribution, Seed, open_uniforms
 from .predictor import Predictor
+from .record import Record
 from .rows import labelled
 from .text import Printable, Report, number, percent
 
@@ -23,7 +23,9 @@ if TYPE_CHECKING:
 
 _PRINTED_ROWS = 10
 _HALVINGS = 12  # of a mixture's quantile, before it is interpolated
-_NEGLIGIBLE_WIDENING = 1e-3
+_NEGLIGIBLE_WIDENING, _NEGLIGIBLE_WEIGHT = 1e-3, 1e-8
+_MOST_COPIES = 160  # so that a block has at least a hundred rows
+_NO_RANDOM_PART = np.zeros((1, 1)), np.ones((1, 1))
 
 
 @dataclass(repr=False, eq=False)
@@ -94,34 +96,57 @@ def impute(predictor: Predictor, draws: int, level: float, seed: Seed) -> Imputa
     rows = record.rows("impute()")
     hidden = rows.y.lower < rows.y.upper
     positions, filled = np.flatnonzero(hidden), np.tile(rows.y.lower, (3 + draws, 1))
-    spent = record.p - (0 if record.prior is None else prior_shares(record)[: record.p].sum())
-    nodes_of = _random_nodes(predictor, rows)
-    drawn_at = _linear_draws(predictor, rows, draws, rng) if draws and len(positions) else None
-    streams = int(rng.integers(1 << 63))  # one for each block, whichever thread takes it
-
-    def fill(part: slice) -> None:
-        at = positions[part]
-        some = rows.take(at)
-        # The ranges are already cut to any window.
-        law = replace(predictor.distribution(some), window=None)
-        ranges = _Ranges(law, rows.likelihood.lower[at], rows.likelihood.upper[at], *nodes_of(at))
-        if law.family.counts:
-            found = [ranges.mean(), *ranges.interval(level)]
-        else:
-            found = [ranges.mean(), *_widened(ranges, predictor, some, level, spent)]
-        if drawn_at is not None:
-            found.extend(
-                ranges.draws(*drawn_at(some, at), np.random.default_rng([streams, part.start]))
-            )
-        for column, values in zip(filled, found, strict=True):
-            column[at] = np.minimum(np.maximum(values, some.y.lower), some.y.upper)
-
-    over_blocks(
-        len(positions), fill, predictor.threads, copies=max(1, min(draws, BLOCK_ROWS // 100))
-    )
+    if len(positions):
+        filled[:, positions] = _imputed(predictor, rows, positions, draws, level, rng)
     mean, lower, upper = map(labelled, filled[:3], [rows] * 3, ("mean", "lower", "upper"))
     flags = labelled(hidden, rows, "hidden")
     return Imputation(mean, lower, upper, filled[3:], flags, level, rows.labels.of_rows())
+
+
+def _imputed(
+    predictor: Predictor,
+    every: ModelData,
+    positions: Indices,
+    draws: int,
+    level: float,
+    rng: np.random.Generator,
+) -> Floats:
+    """The means, lower ends, upper ends and draws of the rows at those positions."""
+    record, rows, family = predictor.record, every.take(positions), predictor.family
+    spent = record.p - (0 if record.prior is None else prior_shares(record)[: record.p].sum())
+    sites = None if record.mixed is None else _Sites.of(record, every, positions)
+    fixed = Predictor(record, "zero")
+    if draws:
+        skewed = skewed_draws(record, draws, rng)
+        steps = predictor.steps(draws, rng) if skewed is None else skewed - record.params
+        random = (
+            np.zeros((1, len(rows))) if sites is None else sites.draws(record, rows, draws, rng)
+        )
+        shares = open_uniforms(rng, (draws, len(rows)))
+
+    def block(part: slice) -> Floats:
+        some = rows.take(part)
+        # The ranges are already cut to any window.
+        law = replace(fixed.distribution(some), window=None)
+        ends = family.to_kernel_scale(some.y.lower), family.to_kernel_scale(some.y.upper)
+        ranges = _Ranges(law, *ends, *(sites.rule(part) if sites else _NO_RANDOM_PART))
+        found = [ranges.mean()]
+        found.extend(
+            ranges.interval(level)
+            if family.counts
+            else _widened(ranges, predictor, some, level, spent)
+        )
+        if draws:
+            by_eta, by_scale = predictor.changes(some, steps)
+            if family.counts and skewed is None:
+                # Near the Poisson, the error of log alpha is huge while that of alpha is not. A
+                # normal draw of it would be absurd; this one agrees with it when it is small.
+                by_scale = np.arcsinh(by_scale)
+            found.extend(ranges.draws(by_eta + random[:, part], by_scale, shares[:, part]))
+        return np.clip(found, some.y.lower, some.y.upper)
+
+    copies = int(np.clip(draws, 1, _MOST_COPIES))
+    return by_row(len(rows), 3 + draws, block, predictor.threads, copies)
 
 
 @dataclass
@@ -172,13 +197,15 @@ class _Ranges:
         short, over = -excess(low), excess(high)
         return low + (high - low) * np.fmin(np.fmax(short / (short + over), 0), 1)
 
-    def draws(self, eta: Floats, log_scale: PerRow, rng: np.random.Generator) -> Floats:
-        """A value for each row at each of its etas, (draws, rows)."""
-        every = np.tile(np.arange(eta.shape[1]), len(eta))
-        log_scales = np.broadcast_to(log_scale, eta.shape).ravel()
-        law = Distribution(self.law.family, eta.ravel(), log_scales, pick(self.law.size, every))
-        values = law.quantile(open_uniforms(rng, len(every)), self.lower[every], self.upper[every])
-        return law.family.from_kernel_scale(values).reshape(eta.shape)
+    def draws(self, by_eta: Floats, by_scale: Floats, shares: Floats) -> Floats:
+        """Quantiles at these shares, with eta and log_scale moved by that much: (draws, rows)."""
+        every = np.tile(np.arange(len(self.lower)), len(shares))
+        law = self.law.take(every)
+        law = replace(law, eta=law.eta + by_eta.ravel())
+        if law.log_scale is not None:
+            law.log_scale = law.log_scale + by_scale.ravel()
+        values = law.quantile(shares.ravel(), self.lower[every], self.upper[every])
+        return law.family.from_kernel_scale(values).reshape(shares.shape)
 
 
 def _widened(
@@ -202,28 +229,42 @@ def _widened(
     return np.array([np.minimum(wide[0], narrow[0]), np.maximum(wide[1], narrow[1])])
 
 
-def _random_nodes(
-    predictor: Predictor, rows: ModelData
-) -> Callable[[Indices], tuple[Floats, Floats]]:
-    """For some of the rows, the distribution of eta around its fitted value: nodes and weights."""
-    return lambda at: (np.zeros((1, 1)), np.ones((1, 1)))
+class _Sites(NamedTuple):
+    """The distribution of the random part of eta given the data, which rows of a site share."""
 
+    site: Indices  # of each row
+    nodes: Floats  # (sites, nodes), in order
+    weights: Floats
 
-def _linear_draws(
-    predictor: Predictor, rows: ModelData, count: int, rng: np.random.Generator
-) -> Callable[[ModelData, Indices], tuple[Floats, PerRow]]:
-    """For some of the rows and their positions, joint draws of eta and log_scale, (count, rows)."""
-    if (params := skewed_draws(predictor.record, count, rng)) is not None:
-        return lambda some, _: predictor.at(some, params)[:2]
-    params = predictor.draws(count, rng)
+    @classmethod
+    def of(cls, record: Record, rows: ModelData, positions: Indices) -> _Sites:
+        from ..mixed.conditional import Conditional
 
-    def from_normal(some: ModelData, _: Indices) -> tuple[Floats, PerRow]:
-        eta, log_scale, _sd = predictor.at(some, params)
-        if not predictor.family.counts:
-            return eta, log_scale
-        # Near the Poisson, the error of log alpha is huge while that of alpha is not. A normal
-        # draw of it would be absurd; this one agrees with it when it is small.
-        centre = predictor.at(some).log_scale
-        return eta, centre + np.arcsinh(log_scale - centre)
+        if rows.freq_weights is not None:  # or a row of no weight would have no site
+            rows = replace(rows, freq_weights=np.maximum(rows.freq_weights, 1e-100))
+        site, *rule = Conditional(rows, record.params, record.mixed, record.threads).marginals()
+        return cls(site[positions], *rule)
 
-    return from_normal
+    def rule(self, part: slice) -> tuple[Floats, Floats]:
+        nodes, weights = self.nodes[self.site[part]].T, self.weights[self.site[part]].T
+        needed = weights.max(axis=1) > _NEGLIGIBLE_WEIGHT
+        return nodes[needed], weights[needed]
+
+    def draws(
+        self, record: Record, rows: ModelData, count: int, rng: np.random.Generator
+    ) -> Floats:
+        """Joint normal draws, each carried to its site's own distribution: (count, rows).
+
+        That of a wholly censored group is far from normal.
+        """
+        from scipy.special import ndtr
+
+        variance = record.mixed.fitted(rows.random)[1]
+        shares = ndtr(record.mixed.draw(rows.random, rng, count) / np.sqrt(variance + 1e-300))
+        # With each site's CDF raised by its number, one interpolation serves for all.
+        raised = (
+            self.weights.cumsum(axis=1) - self.weights / 2 + np.arange(len(self.nodes))[:, None]
+        )
+        return np.interp(
+            self.site + shares.clip(1e-8, 1 - 1e-8), raised.ravel(), self.nodes.ravel()
+        )

@@ -9,12 +9,13 @@ import numpy as np
 
 from .._arrays import Flags, Floats
 from ..data import ModelData
-from ..fitting.inference import Inference, check_level
+from ..fitting.inference import check_level
 from ..fitting.optimum import Optimum
 from ..fitting.passes import LocalProblems
 from ..fitting.solver import solve
 from ..fitting.status import Status
 from .estimates import check_choice, estimate_frame, position_of
+from .inference import spread_table
 from .plots.intervals import plot_intervals
 from .record import Record
 from .text import Printable, Report, number
@@ -45,8 +46,8 @@ class Comparison(Printable):
         The intervals' coverage.
     status : dict
         By method, "converged", or why it has NaNs for estimates.
-    table : ndarray, (4, methods, coefficients)
-        The estimates, their errors, and the lower and upper ends.
+    table : ndarray, (5, methods, coefficients)
+        The estimates, their errors, the lower and upper ends, and p-values.
 
     Examples
     --------
@@ -78,7 +79,7 @@ class Comparison(Printable):
         return self._wide(1)
 
     def __getitem__(self, method: str) -> pd.DataFrame:
-        """One method's estimates, errors and intervals."""
+        """One method's estimates, errors, intervals and p-values."""
         check_choice("The method", method, self.methods)
         return estimate_frame(self.table[:, self.methods.index(method)].copy(), self.names)
 
@@ -87,14 +88,14 @@ class Comparison(Printable):
         import pandas as pd
 
         index = pd.MultiIndex.from_product([self.methods, self.names], names=["method", "term"])
-        return estimate_frame(self.table.reshape(4, -1).copy(), index).reset_index()
+        return estimate_frame(self.table.reshape(len(self.table), -1).copy(), index).reset_index()
 
     def plot(self, term: str | int | None = None, ax: Axes | None = None) -> Axes:
         """Estimates and intervals of one term, by default the first that is no intercept."""
         j = position_of(term, self.names)
         labels = [METHODS[method] for method in self.methods]
         title = f"{self.names[j]}: estimate and {100 * self.level:g}% interval"
-        return plot_intervals(self.table[:, :, j], labels, list(self.status.values()), title, ax)
+        return plot_intervals(self.table[:4, :, j], labels, list(self.status.values()), title, ax)
 
     def summary(self) -> Report:
         """A table of the estimates and their errors."""
@@ -116,18 +117,13 @@ def compare_naive(
     check_level(level)
     rows = record.rows("compare_naive()")
     status = {"censored": record.status}
-    tables = [_table(record.params, record.inference, level)]
+    tables = [spread_table(record.params, record.inference.coefficients, level)]
     for method, (values, used) in _fills(rows).items():
         if method in only:
             optimum = _refit(record, _filled(rows, values, used))
             status[method] = Status(optimum.status[0]).label
-            tables.append(_table(optimum.params[0], optimum.inference[0], level))
+            tables.append(spread_table(optimum.params[0], optimum.inference[0].coefficients, level))
     return Comparison(record.names, list(status), level, status, np.stack(tables, axis=1))
-
-
-def _table(params: Floats, inference: Inference, level: float) -> Floats:
-    spread = inference.coefficients
-    return np.array([params, spread.se, *spread.interval(params, level)])
 
 
 def _fills(rows: ModelData) -> dict[str, tuple[Floats, Flags]]:

@@ -100,10 +100,18 @@ class Predictor:
         window = kernel_window(self.family, rows.truncation)
         return Distribution(self.family, eta, log_scale, rows.size, window)
 
+    def steps(self, count: int, rng: np.random.Generator) -> Floats:
+        """Draws of the parameters from their normal approximation, less the estimates."""
+        return rng.standard_normal((count, self.size)) @ self.inference.root
+
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
-        """Coefficients from their normal approximation, (count, coefficients)."""
-        root = self.record.inference.root
-        return self.record.params + rng.standard_normal((count, len(root))) @ root
+        """Likewise of the coefficients themselves, for `at`."""
+        return self.record.params + self.steps(count, rng)[:, : len(self.record.params)]
+
+    def changes(self, rows: ModelData, steps: Floats) -> tuple[Floats, Floats]:
+        """What a stack of steps in the parameters adds to eta and log_scale, (steps, rows)."""
+        eta, log_scale = ((J @ steps[:, block].T).T for J, block in self._jacobians(rows, 2)[0])
+        return eta, np.broadcast_to(log_scale, eta.shape)
 
     def gradient(self, rows: ModelData, slopes: Floats) -> Floats:
         """In the parameters, of a sum over rows with `slopes` (width, ..., rows) in `Linear`."""

@@ -24,7 +24,7 @@ from .facts import RowFacts, require_unchanged
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..formula.encoder import Encoder
+    from ..formula.model import Formula
     from ..mixed.effects import RandomEffects
 
 
@@ -41,7 +41,7 @@ class Record:
     status: str
     inference: Inference
     prior: LogPrior | None
-    formula: Encoder | None
+    formula: Formula | None
     notes: list[str]
     labelled: bool  # whether the user named the coefficients, and so gets pandas objects
     facts: RowFacts
@@ -60,7 +60,7 @@ class Record:
         labelled: bool,
         prior: LogPrior | None,
         notes: list[str],
-        formula: Encoder | None,
+        formula: Formula | None,
         mixed: RandomEffects | None = None,
     ) -> Record:
         """The record of a problem that the solver has solved."""

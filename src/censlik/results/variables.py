@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -36,8 +35,7 @@ def variable_names(record: Record) -> list[str]:
     """A formula's variables, or the columns of the designs that are not constant."""
     if record.formula is None:
         return list(array_variables(record))
-    designs = filter(None, (record.formula.mean, record.formula.scale))
-    return list(dict.fromkeys(name for design in designs for name in design.variables))
+    return record.formula.predictors
 
 
 def array_variables(record: Record) -> dict[str, list[int]]:
@@ -84,36 +82,21 @@ class Variable:
     def __init__(
         self, record: Record, name: str, new: object = None, averaged: bool = False
     ) -> None:
-        from ..formula.syntax import factor_uses
         from ..tables.frames import select
 
-        self.record, self.name, encoder = record, name, record.formula
-        self.formula = encoder
-        # Then the spread that is averaged over may depend on the variable too.
-        self.has_random_slope = averaged and any(term.design is not None for term in record.terms)
-        self.table = encoder.data if new is None else select(new, variable_names(record))
-        if self.table is None:
-            raise ValueError("A fit to a Dask frame keeps no rows. Give the data to use.")
-        positions, main, self.linear, self._coded = [], [], True, True
-        self.levels, self._stepped = encoder.variables[name].levels or None, False
-        as_factor = re.compile(rf"(C\()?`?{re.escape(name)}`?(\)|,.*)?")
-        for design, first in ((encoder.mean, 0), (encoder.scale, record.p)):
-            for term, indices in design.spec.term_indices.items() if design else ():
-                uses = {factor: factor_uses(factor, design._scope) for factor in term.factors}
-                own = [factor for factor, used in uses.items() if name in used]
-                if own:
-                    positions += [first + j for j in indices]
-                    main += [len(set().union(*uses.values())) == 1] * len(indices)
-                    self.linear &= all(f.eval_method.value == "lookup" for f in term.factors)
-                for factor in own:
-                    state = design.spec.encoder_state.get(factor.expr, (None, {}))[1]
-                    coded = "categories" in state and bool(as_factor.fullmatch(factor.expr))
-                    self._coded &= coded
-                    self._stepped |= "categories" in state
-                    if coded and not self.levels:  # a number elsewhere, but known only at these
-                        self.levels = tuple(state["categories"])
-        self.positions, self._main = np.array(positions, int), np.array(main, bool)
-        self.alone = encoder.data is not None and all(main) and not self.has_random_slope
+        assert record.formula is not None
+        self.record, self.name, self.formula = record, name, record.formula
+        formula, terms = self.formula, self.formula.dependence(name)
+        self.positions, self.levels, self._terms = terms.positions, terms.levels, terms
+        # Then the spread of the effects that are `averaged` over depends on the variable too.
+        self.has_random_slope = averaged and terms.in_random
+        self.alone = formula.data is not None and terms.main.all() and not self.has_random_slope
+        if new is None and formula.data is None:
+            raise ValueError("This fit keeps no table of its rows. Give the data to average over.")
+        self.table = formula.data
+        if new is not None:
+            others = formula.variables if self.has_random_slope else ()
+            self.table = select(new, {*formula.predictors, *(v for v in others if v in new)})
         if self.table[name].dtype.kind == "b":
             self.levels = (False, True)
 
@@ -138,7 +121,7 @@ class Variable:
         interaction is the factor's coding times its partners, which two levels are enough to show.
         """
         levels = list(self.levels or ())
-        if not self._coded or self.has_random_slope:
+        if not self._terms.coded or self.has_random_slope:
             return None
         shown = [self._columns_with(level) for level in levels[:2]]
         shown = [columns[:, np.flatnonzero(_largest(columns))] for columns in shown]
@@ -153,8 +136,8 @@ class Variable:
 
     def reference(self) -> int:
         """The level that the coefficients of the mean are measured from, or else the first."""
-        main = self._main & (self.positions < self.record.p)
-        blank = ~self.level_rows[:, main if main.any() else self._main].any(axis=1)
+        main = self._terms.main & (self.positions < self.record.p)
+        blank = ~self.level_rows[:, main if main.any() else self._terms.main].any(axis=1)
         return int(blank.argmax())
 
     @cached_property
@@ -201,9 +184,9 @@ class Variable:
         return self._designs_with(below), self._designs_with(above), above - below
 
     def slopes(self) -> Change:
-        if self.alone and self.linear:
+        if self.alone and self._terms.linear:
             return Change(self.name, self.positions, np.ones(len(self.positions)))
-        if self._stepped:
+        if self._terms.stepped:
             raise self._jumps()
         below, above = self._around(_STEP)
         before, after = self._columns_with(below), self._columns_with(above)
