@@ -153,7 +153,7 @@ INLINE void find_modes(const site_task *task, size_t k)
         ISA_NAME(censlik_evaluate)(
             model->prepared, task->row + i, first_row(task, high) - i,
             (censlik_column){task->eta + i, 1}, log_scales(task, task->log_scale + i),
-            &(censlik_outputs){task->at[0] + i, task->at[1] + i, task->at[2] + i});
+            &(censlik_outputs){task->at[0] + i, task->at[1] + i, task->at[2] + i, NULL, NULL, NULL});
         for (size_t s = low; s < high; s++)
             if (task->places[s].pending)
                 step_to_mode(task, s, k);

@@ -157,7 +157,7 @@ INLINE void finish_site(const site_task *task, integrator *sum, size_t s, size_t
     place->pending = error > sum->tolerance && (size_t)model->rule[site] + 1 < model->rules.count;
     model->rule[site] += place->pending - (model->rule[site] && error < 1e-3 * sum->tolerance);
 
-    double *mean = model->moments + site * k * (1 + k + size), *cov = mean + k;
+    double *mean = model->moments + site * (1 + k * (1 + k + size)) + 1, *cov = mean + k;
     double *slopes = cov + k * k, shift[K];
     for (size_t a = 0; a < k; a++) {
         shift[a] = share * sum_lanes(taken(&sum->shift[a]));
@@ -182,7 +182,7 @@ INLINE void finish_site(const site_task *task, integrator *sum, size_t s, size_t
             sum->sums[2 + j] += own;
     }
     if (!place->pending) {
-        sum->sums[0] += place->peak + log(total);
+        sum->sums[0] += mean[-1] = place->peak + log(total);
         sum->sums[1] += error > sum->tolerance ? error : 0;
     }
 }
@@ -193,9 +193,10 @@ INLINE void drain(const site_task *task, integrator *sum, size_t k)
     const censlik_prepared block = on_storage(model->prepared, sum->rows);
     double(*out)[BLOCK] = sum->out;
     const censlik_outputs all = {out[0], out[1], out[2], out[3], out[4], out[5]};
+    const censlik_outputs unscaled = {out[0], out[1], out[2], NULL, NULL, NULL};
     ISA_NAME(censlik_evaluate)(&block, 0, sum->queued, (censlik_column){sum->eta, 1},
                                log_scales(task, sum->log_scale),
-                               model->q ? &all : &(censlik_outputs){out[0], out[1], out[2]});
+                               model->q ? &all : &unscaled);
     size_t slot = 0;
     for (const run *now = sum->runs; now < sum->runs + sum->run_count; now++) {
         add_rows(task, sum, now, slot, k);
@@ -305,7 +306,8 @@ bool ISA_NAME(censlik_integrate_sites)(const site_model *model, size_t from, siz
                                        double *sums)
 {
     const size_t row = (size_t)model->first[from], size = model->p + model->q + model->loadings;
-    site_task task = {model, from, to - from, row, (size_t)model->first[to] - row, theta};
+    site_task task = {.model = model, .from = from, .sites = to - from, .row = row,
+                      .rows = (size_t)model->first[to] - row, .theta = theta};
     integrator sum = {.size = size, .pairs = second ? size * (size + 1) / 2 : 0,
                       .tolerance = tolerance, .sums = sums};
     char *memory = calloc(lay_out(&task, &sum, NULL) + 64, 1);

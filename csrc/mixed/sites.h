@@ -33,7 +33,7 @@ typedef struct {
     /* By site. The mode of u and the rule that sufficed are the next call's starts. */
     double *mode;
     int64_t *rule;
-    double *moments; /* given the rows: E u, Cov u, and d E u / d theta, which is k by size */
+    double *moments; /* the log integral; given the rows, E u, Cov u and d E u / d theta */
 } site_model;
 
 /* Sum the log integrals of sites [from, to), then their gradients, and if `second` their

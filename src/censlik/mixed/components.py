@@ -83,6 +83,10 @@ class Layout:
         matrix[..., self.entries[:, 0], self.entries[:, 1]] = loadings
         return matrix
 
+    def inverse(self, loadings: Floats) -> Floats:
+        """Of Lambda. It is only ever applied to what vanishes with the loadings."""
+        return np.linalg.inv(self.matrix(loadings + 1e-30))
+
     def components(self, root: np.ndarray) -> np.ndarray:
         """Of effects whose covariance is root root'. Complex values give derivatives."""
         cov, (a, b) = root @ root.swapaxes(-1, -2), self.slots.T

@@ -11,7 +11,8 @@ from .._blas import one_blas_thread
 from ..data import ModelData
 from ..fitting.sums import Sums
 from .effects import RandomEffects, draw_effects
-from .propagation import Normal, Propagation
+from .gaussian import Normal
+from .propagation import Propagation, Response
 from .quadrature import axis_rule
 from .solve import standard_rows
 
@@ -72,50 +73,52 @@ class Conditional:
         loadings = self._loadings(self._estimate if components is None else components)
         theta = np.append(self._fitted, loadings)
         with np.errstate(all="ignore"), one_blas_thread():
-            if (state := objective.state) is not None:
-                theta[:fixed] = state.theta[:fixed]
+            if objective.response is None:  # the first sweeps understate what is left to do
+                mismatch = min(mismatch, 1e-4)
+            else:
+                theta[:fixed] = objective.response.at.theta[:fixed]
             for _ in range(_MOST_STEPS):
-                if (settled := objective.settle(theta, mismatch)) is None:
+                if (at := objective.settle(theta, mismatch)) is None:
                     return None
-                self._joined, tilted, gradient = settled
-                information = objective.linearise(theta, self._joined, tilted)[:fixed, :fixed]
-                step = Sums.of(information[None], gradient[None, :fixed]).solve()[0][0]
-                decrement = step @ gradient[:fixed]
+                response, gradient = objective.respond(at), at.gradient[:fixed]
+                step = Sums.of(response.information[None, :fixed, :fixed], gradient[None]).solve()[
+                    0
+                ][0]
+                if step @ gradient < _NEAR:
+                    return self._slice(response, step)
                 theta = theta + np.pad(step / max(1, np.abs(step).max() / 2), (0, len(loadings)))
-                if decrement < _NEAR:
-                    loglik = tilted.value[0] + self._joined.value + decrement / 2
-                    return self._slice(theta, step, information, loglik)
         return None
 
     def _loadings(self, components: Floats) -> Floats:
         objective, layout = self._objective, self._objective.layout
-        back = np.linalg.inv(objective.latent.gain[:, None] * self._rows.basis[0])
+        back = np.linalg.inv(objective.gaussian.latent.gain[:, None] * self._rows.basis[0])
         cov = back @ layout.covariance(np.asarray(components)) @ back.T
         root = np.linalg.cholesky(cov + np.diag(1e-12 * cov.diagonal() + 1e-16))
         return root[tuple(layout.entries.T)]
 
-    def _slice(self, theta: Floats, step: Floats, information: Floats, loglik: float) -> Slice:
-        objective, joined, p = self._objective, self._joined, self._objective.p
-        assert objective.state is not None
-        lower = np.linalg.cholesky(information[:p, :p])
-        root, slopes = np.linalg.inv(lower), objective.site_mean_slopes[:, : len(step)]
-        moved = objective.state.cavity_slopes[:, : len(step)] @ step
+    def _slice(self, response: Response, step: Floats) -> Slice:
+        at, p, fixed = response.at, self._objective.p, len(step)
+        theta, loglik = at.theta.copy(), at.value + step @ at.gradient[:fixed] / 2
+        theta[:fixed] += step
+        lower = np.linalg.cholesky(response.information[:p, :p])
+        root, marginal, cavity = np.linalg.inv(lower), at.joined.marginal, at.joined.cavity
         return Slice(
             *(loglik, loglik - np.log(lower.diagonal()).sum(), theta),
-            *self._rows.predictors(objective.unrooted(theta[None])),
+            *self._rows.predictors(self._objective.unrooted(theta[None])),
             root,
-            Normal(joined.marginal.mean + slopes @ step, joined.marginal.variance),
-            Normal(joined.cavity.mean + moved, joined.cavity.variance),
-            root @ slopes[:, :p].T,
+            Normal(marginal.mean + response.marginals[:, :fixed] @ step, marginal.variance),
+            Normal(cavity.mean + response.cavities[:, :fixed] @ step, cavity.variance),
+            root @ response.marginals[:, :p].T,
         )
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
         """(sites, count) joint normal draws of f less its mean, at the last slice's parameters."""
-        objective = self._objective
-        structure = objective.structure(objective.factor.values)
+        gaussian, response = self._objective.gaussian, self._objective.response
+        assert response is not None
+        joined = response.at.joined
         with one_blas_thread():
-            draws = draw_effects(structure, objective.factor, rng, count)
-        return objective.to_sites()[:, : len(draws)] @ draws
+            draws = draw_effects(gaussian.structure(joined), gaussian.factor, rng, count)
+        return gaussian.to_sites(joined.loaded)[:, : len(draws)] @ draws
 
     def site_loglik(self, at: Slice, f: Floats) -> Floats:
         """The log-likelihood of each site's rows, for (nodes, sites) values of f."""

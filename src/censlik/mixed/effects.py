@@ -13,7 +13,7 @@ from ..data import RandomTerm
 from ..fitting.inference import critical_value
 from .components import Layout, effect_name, slot_design
 from .factor import Factor
-from .latent import Entries, leading_flags
+from .latent import Entries, leading_flags, places_among
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -132,12 +132,8 @@ class RandomEffects:
         return sum(draws[own].T * weight for own, weight in zip(index, loaded, strict=True))
 
     def _places(self, terms: Sequence[RandomTerm]) -> Indices:
-        places = []
-        for term, levels in zip(terms, self.structure.levels, strict=True):
-            place = np.full(max(levels[-1], term.codes.max(initial=0)) + 2, -1)
-            place[levels] = np.arange(len(levels))
-            places.append(place[term.codes])
-        return np.array(places)
+        pairs = zip(self.structure.levels, terms, strict=True)
+        return np.array([places_among(levels, term.codes) for levels, term in pairs])
 
     def _locate(self, terms: Sequence[RandomTerm], z: Floats) -> tuple[Indices, Floats]:
         """For each slot and row: its place in u, and its z, which is 0 at an unseen level."""
@@ -184,9 +180,5 @@ def draw_effects(
     loose = Factor(rows[free], columns[free], 0, leading_flags(structure.leading, size))
     loose.update(values[free])
     draws = loose.draw(rng, count)
-    from scipy.sparse import csr_array
-
-    sums = ~free & (rows != columns)
-    high, low = np.maximum(rows, columns)[sums], np.minimum(rows, columns)[sums]
-    excess = csr_array((values[sums], (high, low)), (factor.size, size)) @ draws
-    return draws - factor.solve(excess)[:size]
+    excess = structure.precision.matrix()[size:, :size] @ draws
+    return draws - factor.solve(np.pad(excess, ((size, 0), (0, 0))))[:size]

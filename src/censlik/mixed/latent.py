@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, tril
+from scipy.sparse.csgraph import connected_components
 
 from .._arrays import Flags, Floats, Indices
 from ..data import RandomTerm
 from .components import Layout
 from .factor import Factor
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 # A walk or a graph says nothing of its level. Its mean is held at 0 by a multiplier that leaves
 # it this variance, and one effect has this precision, so that pivots in any order are not 0.
@@ -31,6 +30,12 @@ class Entries(NamedTuple):
     def joined(parts: Sequence[Entries]) -> Entries:
         return Entries(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def matrix(self) -> csr_array:
+        size = max(self.rows.max(), self.columns.max()) + 1
+        halved = np.where(self.rows == self.columns, self.values / 2, self.values)
+        side = csr_array((halved, (self.rows, self.columns)), (size, size))
+        return side + side.T
+
 
 class Latent:
     """One problem's effects. Terms on one factor lie together, level by level; multipliers follow.
@@ -47,25 +52,29 @@ class Latent:
         )
         self.first, self.stride = np.zeros((2, len(layout.term)), np.int64)
         self.effects, self.leading = 0, (0, 0)
+        self.intercepts: list[int] = []  # the first slot of each grouping factor
         factors, largest = np.array([terms[t].name for t in layout.term]), 0
         for name in dict.fromkeys(factors):
             slots = np.flatnonzero(factors == name)
             self.first[slots], self.stride[slots] = self.effects + np.arange(len(slots)), len(slots)
             count = len(slots) * len(self.levels[layout.term[slots[0]]])
+            if grouped := terms[layout.term[slots[0]]].kind == "groups":
+                self.intercepts.append(slots[0])
             if count > largest:
-                largest, blocked = count, terms[layout.term[slots[0]]].kind == "groups"
-                self.leading = (self.effects, self.effects + count * blocked)
+                largest, self.leading = count, (self.effects, self.effects + count * grouped)
             self.effects += count
         self.size = self.effects
         self.gain = np.ones(len(layout.term))  # a term's sd for each unit of a slot's loading
+        self.of_slot: list[Indices] = []
         parts, self.log_determinant = [], 0.0
         for slot, t in enumerate(layout.term):
             term, levels = terms[t], self.levels[t]
             own = self.first[slot] + self.stride[slot] * np.arange(len(levels))
+            self.of_slot.append(own)
             if term.kind == "walk":
                 prior, self.gain[slot] = _walk(np.asarray(term.levels, np.float64)[levels])
                 log_determinant = _factored(prior, len(own))[1]
-            elif term.kind == "spatial" and (own[0] - 1) in self.first[layout.term == t]:
+            elif term.kind == "spatial" and slot and layout.term[slot - 1] == t:
                 assert term.neighbours is not None
                 prior, log_determinant = _scaled_graph(term.neighbours)
             else:
@@ -77,6 +86,13 @@ class Latent:
             parts.append(Entries(own[prior.rows], own[prior.columns], prior.values))
             self.size += multipliers
         self.prior = Entries.joined(parts)
+
+
+def places_among(levels: Indices, codes: Indices) -> Indices:
+    """Each code's position in `levels`, or -1."""
+    place = np.full(max(levels[-1], codes.max(initial=0)) + 2, -1)
+    place[levels] = np.arange(len(levels))
+    return place[codes]
 
 
 def leading_flags(leading: tuple[int, int], size: int) -> Flags:
@@ -126,9 +142,6 @@ def _scaled_graph(neighbours: csr_array) -> tuple[Entries, float]:
 
     Each component's variances have a geometric mean of 1 (Riebler et al. 2016).
     """
-    from scipy.sparse import tril
-    from scipy.sparse.csgraph import connected_components
-
     component = connected_components(neighbours, directed=False)[1].astype(np.int64)
     lower = tril(neighbours, -1, "coo")
     rows, columns = lower.row.astype(np.int64), lower.col.astype(np.int64)

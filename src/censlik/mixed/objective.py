@@ -58,8 +58,8 @@ class Marginal(ABC):
     @abstractmethod
     def posterior(self) -> Posterior: ...
 
-    def climb(self, which: Indices, theta: Floats, held: Floats | None = None) -> Ascent:
-        return maximise(self, which, theta, held=held)
+    def climb(self, which: Indices, theta: Floats) -> Ascent:
+        return maximise(self, which, theta)
 
     def unrooted(self, theta: Floats) -> Floats:
         """With log alpha in place of its root."""

@@ -200,10 +200,10 @@ class Sites:
         self.shift: Floats | None = None
         self.spread: Floats | None = None
         self.mode, self.rule = np.zeros((count, k)), np.zeros(count, np.int64)
-        self.moments = np.zeros((count, k * (1 + k + size)))
-        self.mean = self.moments[:, :k]
-        self.cov = self.moments[:, k : k + k * k].reshape(count, k, k)
-        self.slopes = self.moments[:, k + k * k :].reshape(count, k, size)
+        self.moments = np.zeros((count, 1 + k * (1 + k + size)))
+        value, self.mean, cov, slopes = np.split(self.moments, [1, 1 + k, 1 + k + k * k], axis=1)
+        self.value, self.cov = value[:, 0], cov.reshape(count, k, k)
+        self.slopes = slopes.reshape(count, k, size)
 
         self.problem = rows.problem[order[first[:-1]]]
         start = first[np.searchsorted(self.problem, np.arange(len(rows.unit)))][self.problem]

@@ -198,7 +198,7 @@ def _information_slopes(objective: Marginal, ascent: Ascent, posterior: Posterio
     """How the mean's information changes with each later coordinate, if the sites were normal."""
     which, layout, p, fixed = ascent.which, objective.layout, objective.p, objective.fixed
     loadings, (a, b) = objective.last[which, fixed:], layout.entries.T
-    inverse = np.linalg.inv(layout.matrix(loadings + 1e-30))
+    inverse = layout.inverse(loadings)
     half = np.einsum("nca,ncibj->nabij", inverse, posterior.gram[which])[:, a, b]
     slopes = np.zeros((len(which), objective.size - p, p, p))
     slopes[:, fixed - p :] = -half - half.swapaxes(2, 3)

@@ -1,0 +1,55 @@
+"""What expectation propagation misses where a level's effect is far from normal.
+
+Each site sees the others as normal. If they all bend one way, as those of a wholly censored level
+do, the errors add up. Given that level's effect its sites are nearly independent, so one integral
+over the effect puts this right (Cseke and Heskes 2011). The sum of these corrections is small and
+smooth, so a quadratic stands in for it near the optimum.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Floats
+
+_NOTABLE_LEVEL = 5e-3  # a smaller correction, of any one level, moves no estimate
+_STEP = 0.2  # in standard errors
+_NOTABLE_CURVATURE = 5e-3  # as a share of the information
+
+
+class Quadratic(NamedTuple):
+    centre: Floats
+    value: float
+    gradient: Floats
+    information: Floats
+
+    def at(self, theta: Floats) -> tuple[float, Floats]:
+        step = theta - self.centre
+        gradient = self.gradient - self.information @ step
+        return self.value + step @ (self.gradient + gradient) / 2, gradient
+
+
+def quadratic_correction(
+    by_level: Callable[[Floats], Floats], theta: Floats, axes: Floats
+) -> Quadratic | None:
+    """By differences along the rows of `axes`, which are uncorrelated and one standard error long."""
+    here, size = by_level(theta), len(theta)
+    value, gradient, curvature = here.sum(), np.zeros(size), np.zeros((size, size))
+    if np.abs(here).max() > _NOTABLE_LEVEL:
+        steps = _STEP * axes
+        up, down = (
+            np.array([by_level(theta + sign * step).sum() - value for step in steps])
+            for sign in (1, -1)
+        )
+        curvature[np.diag_indices(size)] = up + down
+        for i, j in combinations(np.flatnonzero(abs(up + down) > _NOTABLE_CURVATURE * _STEP**2), 2):
+            both = by_level(theta + steps[i] + steps[j]).sum() - value
+            curvature[i, j] = curvature[j, i] = both - up[i] - up[j]
+        back = np.linalg.inv(steps)
+        gradient, curvature = back @ (up - down) / 2, back @ curvature @ back.T
+    known = np.isfinite(value + curvature.sum())
+    return Quadratic(theta, value, gradient, -curvature) if known else None

@@ -1,0 +1,137 @@
+"""The normal distribution of the effects when a normal curve stands in for each site's rows.
+
+A site is the rows with one random part f of eta, and its stand-in is
+exp(pull f - precision f^2 / 2). Without its own stand-in, f has the site's *cavity* distribution.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .._arrays import Floats, Indices
+from .effects import Structure
+from .factor import Factor
+from .latent import Entries, Latent, leading_flags, places_among
+from .rows import StandardRows, runs_of
+
+_LEAST_VARIANCE = 1e-8  # of a cavity, in standard units, so that its moments keep their digits
+
+
+class Normal(NamedTuple):
+    mean: Floats
+    variance: Floats
+
+
+class StandIns(NamedTuple):
+    precision: Floats
+    pull: Floats
+
+    def towards(self, other: StandIns, share: float) -> StandIns:
+        if share == 1:
+            return other
+        return StandIns(*(old + share * (new - old) for old, new in zip(self, other, strict=True)))
+
+
+class Joined(NamedTuple):
+    """What the prior and the stand-ins give together. Arrays by slot and site are (K, sites)."""
+
+    stand_ins: StandIns
+    loaded: Floats  # by slot and site: f's derivative in the effect
+    precision: Floats  # of u, as `Factor.values`
+    effects: Floats  # the mean of u
+    own_variance: Floats  # by slot and site: of the effect
+    with_f: Floats  # by slot and site: the effect's covariance with f
+    marginal: Normal  # of each site's f
+    cavity: Normal
+    value: float  # the log-likelihood, less the sites' log integrals over their cavities
+    gradient: Floats  # (K, K), in every entry of Lambda
+
+
+class Gaussian:
+    """One problem's sites and effects. `order` and `first` divide the batch's rows among sites."""
+
+    def __init__(self, rows: StandardRows, problem: int) -> None:
+        own, owners = (
+            slice(*np.searchsorted(rows.problem, [problem, problem + 1])),
+            rows.layout.term,
+        )
+        codes, z = [each[own] for each in rows.codes], rows.z[:, own]
+        self.latent = latent = Latent(rows.terms, codes, rows.layout)
+        slopes = [z[slot] for slot, t in enumerate(owners) if rows.terms[t].design is not None]
+        keys = [*codes, *(np.unique(column, return_inverse=True)[1] for column in slopes)]
+        order, self.first = _distinct_rows(keys)
+        self.order, heads = own.start + order, order[self.first[:-1]]
+        self.z = z.take(heads, axis=1)
+        places = [places_among(latent.levels[t], codes[t][heads]) for t in owners]
+        self.index = latent.first[:, None] + latent.stride[:, None] * places  # in u
+        self._pairs = a, b = np.tril_indices(len(z))
+        self._least_variance = _LEAST_VARIANCE * rows.unit[problem] ** 2
+        self.factor = Factor(
+            np.concatenate([self.index[a].ravel(), latent.prior.rows]),
+            np.concatenate([self.index[b].ravel(), latent.prior.columns]),
+            latent.size - latent.effects,
+            leading_flags(latent.leading, latent.size),
+        )
+
+    def prior(self, loaded: Floats) -> Normal:
+        return Normal(np.zeros(loaded.shape[1]), (loaded**2).sum(axis=0) + self._least_variance)
+
+    def join(self, loaded: Floats, stand_ins: StandIns) -> Joined | None:
+        """None if the stand-ins give no distribution."""
+        (precision, pull), (a, b), latent = stand_ins, self._pairs, self.latent
+        products = precision * loaded[a] * loaded[b]
+        log_determinant = self.factor.update(np.append(products, latent.prior.values))
+        if np.isnan(log_determinant):
+            return None
+        pulls = np.bincount(self.index.ravel(), (pull * loaded).ravel(), latent.size)
+        effects = self.factor.solve(pulls[:, None])[:, 0]
+        covariances = self.factor.inverse()[: products.size].reshape(products.shape)
+        own, with_f = effects[self.index], np.zeros(loaded.shape)
+        for i, j, cov in zip(a, b, covariances, strict=True):
+            with_f[i] += cov * loaded[j]
+            if i != j:
+                with_f[j] += cov * loaded[i]
+        marginal = Normal((loaded * own).sum(axis=0), (loaded * with_f).sum(axis=0))
+        if not (precision * marginal.variance).max() < 1:
+            return None
+        cavity, divisors = self.cavity(marginal, stand_ins)
+        force = pull - precision * marginal.mean
+        return Joined(
+            *(stand_ins, loaded, self.factor.values, effects, covariances[a == b], with_f),
+            *(marginal, cavity, (latent.log_determinant - log_determinant) / 2 - divisors.sum()),
+            self.z @ (force * own - precision * with_f).T,
+        )
+
+    def cavity(self, marginal: Normal, stand_ins: StandIns) -> tuple[Normal, Floats]:
+        """With the log integral of each stand-in over it, less pull * mean / 2."""
+        (mean, variance), (precision, pull) = marginal, stand_ins
+        spread = np.maximum(variance / (1 - precision * variance), self._least_variance)
+        force = pull - precision * mean
+        centre = mean - spread * force
+        return Normal(centre, spread), (force * centre - np.log1p(precision * spread)) / 2
+
+    def to_sites(self, loaded: Floats) -> csr_array:
+        """The matrix that takes u to f."""
+        starts = np.arange(0, self.index.size + 1, len(self.index))
+        parts = (loaded.T.ravel(), self.index.T.ravel(), starts)
+        return csr_array(parts, (self.index.shape[1], self.latent.size))
+
+    def structure(self, joined: Joined) -> Structure:
+        latent, factor = self.latent, self.factor
+        entries = Entries(factor.rows, factor.columns, joined.precision)
+        return Structure(
+            latent.levels, latent.first, latent.stride, entries, factor.constraints, latent.leading
+        )
+
+
+def _distinct_rows(columns: list[Indices]) -> tuple[Indices, Indices]:
+    """As `runs_of`, for rows of codes."""
+    keys = columns[0]
+    for column in columns[1:]:
+        if int(keys.max()) >> 31:
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys = keys * (column.max() + 1) + column
+    return runs_of(keys)
