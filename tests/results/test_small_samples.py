@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse, stats
 
 import censlik as cl
+from censlik.fitting.inference import critical_value
 
 
 @pytest.fixture
@@ -136,20 +137,26 @@ def test_a_subpopulation_keeps_the_surveys_units(table):
 
 
 def test_contrasts_take_any_names_and_refuse_others(table):
-    ages = dict(zip("abcd", ["0", "< 1 year", "5-14 years", "5-14 years, est."], strict=True))
+    ages = dict(zip("abcd", ["- all", "< 1 year", "5-14 years", "5-14 years, est."], strict=True))
     fit = cl.fit("y ~ g + x + I(x ** 2)", table.assign(g=table.g.map(ages)), family="normal")
     b = fit.params
     found = fit.contrast({"A": "g[T.< 1 year]-2*g[T.5-14 years]", "B": "`I(x ** 2)` - x"})
     wanted = {"A": b["g[T.< 1 year]"] - 2 * b["g[T.5-14 years]"], "B": b["I(x ** 2)"] - b["x"]}
     assert found.estimate.to_dict() == pytest.approx(wanted)
     assert fit.contrast(pd.Series({"x": 1.0})).estimate[0] == b["x"]
-    for bad in ("g[T.0]", "x * x", "x - x", "", "x, Intercept", "x / 0", [], [1, 0], "3"):
+    for bad in ("g[T.- all]", "x * x", "x - x", "", "x, Intercept", "x / 0", [], [1, 0], "3"):
         with pytest.raises(ValueError, match=r"contrast|coefficients"):
             fit.contrast(bad)
     with pytest.raises(ValueError, match="contradict"):
         fit.test(["x = 0", "x = 1"])
     with pytest.raises(ValueError, match="The terms are"):
         fit.test("h")
+
+
+@pytest.mark.parametrize("level", [0.5, 0.95, 0.9999])
+def test_critical_values_in_bulk(level):
+    df = np.append(np.geomspace(1, 1e9, 3000), [np.inf, np.nan])
+    assert_allclose(critical_value(level, df), stats.t.isf((1 - level) / 2, df), 1e-7)
 
 
 def test_statsmodels_alpha_is_refused(table):
@@ -201,4 +208,5 @@ def test_coverage(family, rows, hidden, clusters):
     fits = cl.fit_many(y, X, family=family, cluster=unit if clusters else None, **options)
     lower, upper = fits.conf_int()[fits.ok, :2].transpose(2, 0, 1)
     coverage = ((lower <= truth) & (truth <= upper)).mean(axis=0)
-    assert (coverage > 0.93).all() and (rows < 30 or (coverage < 0.985).all())
+    most = 0.985 + 0.006 if rows >= 30 else 1  # with two errors of simulation
+    assert ((coverage > 0.93) & (coverage <= most)).all()

@@ -13,10 +13,12 @@ from .objective import Regression
 from .partition import Partition
 from .passes import Problems
 from .sandwich import by_clusters, by_rows
+from .sums import Sums
 
 # A column this many spreads from zero costs x'Vx six of its digits.
 _FAR_CENTRE = 1e3
 _MOST_SLOPES = 1 << 24  # numbers, for one fit
+_MOST_SOLVED = 300  # coefficients, for a correction that costs a factorisation
 _STEP = 1e-3
 
 
@@ -27,45 +29,75 @@ def assess(objective: Regression, theta: Floats, cov: Floats, robust: bool) -> I
     model = inference = Inference.asymptotic(cov, "robust" if robust else "observed")
     if robust:
         find = by_clusters if problems.clusters else by_rows
-        inference = find(problems, coordinates, theta, model)
-    elif problems.modelled_scale and not family.counts and q * (p + q) ** 2 <= _MOST_SLOPES:
+        inference = _robust_corrections(find(problems, coordinates, theta, model), model, problems)
+    elif has_one_sigma(problems):
+        curvature = np.inf
+        if p <= _MOST_SOLVED:
+            level = mean_level(coordinates)
+            curvature = (level * Sums.of(cov, level).solve()[0]).sum(axis=1)
+        inference = with_one_sigma(model, problems.observations(), p, curvature, theta[:, p])
+    elif q and not family.counts and q * (p + q) ** 2 <= _MOST_SLOPES:
         inference = restricted(cov, _information_slopes(objective, theta))
-    if (q or robust) and inference.cov_type != "survey":
-        inference = corrected(inference, model.sampling, problems, p)
+        inference = replace(inference, df=counted(problems)[1])
+    elif q:
+        share, df = counted(problems)
+        inference = replace(model, inflation=1 / share, df=df)
     return _for_users(inference, coordinates)
 
 
-def corrected(
-    inference: Inference,
-    cov: Floats,
-    problems: Problems,
-    rank: Floats | int,
-    rows: Floats | None = None,
-) -> Inference:
-    """With least squares' corrections for `rank` coefficients of the mean, fitted to `rows`.
+def has_one_sigma(problems: Problems) -> bool:
+    return not (problems.family.counts or problems.modelled_scale)
 
-    A share (n - p) / n is left of the information, and of the degrees of freedom. Those are at
-    first the exact rows that would say as much about the scale. `cov` is the model's own.
+
+def mean_level(coordinates: Coordinates) -> Floats:
+    """The step that adds 1 to every row's eta, or zeros if none does."""
+    constant = coordinates.constant.copy()
+    constant[:, coordinates.p :] = 0
+    return coordinates.from_user(np.arange(len(constant)), constant)
+
+
+def with_one_sigma(
+    model: Inference, nobs: Floats, rank: Floats | int, curvature: Floats | float, log_sigma: Floats
+) -> Inference:
+    """Least squares' corrections, with the exact rows that would say as much as the censored.
+
+    For the mean those are its `curvature` along `mean_level`, in sigmas, and for sigma they follow
+    from its variance. The `rank` coefficients of the mean use up the same share of both.
     """
-    p, robust = problems.shape[0], inference.cov_type != "observed"
-    one_sigma = not (problems.family.counts or problems.modelled_scale)
-    if one_sigma and not robust:
-        everyone, worth = problems.observations(), 0.5 / cov[:, p, p]
-    else:
-        everyone, closed, below, above = sum(problems.map(_count_rows))
-        # Open ranges say little of the scale, and nothing unless some face the other way.
-        worth = closed + np.minimum(below, above) / 2
-    rows = everyone if rows is None else rows
-    share = np.maximum(rows - rank, np.minimum(rows, 1)) / rows  # a prior allows p >= n
-    df = inference.df if inference.clusters is not None else np.maximum(worth * share, 1)
-    inflation = 1 / share if inference.adjusted is None else inference.inflation
-    shift = inference.shift
-    if one_sigma:
-        # log sigma is too small, as the log of a chi-square is. Under censoring the mean goes
-        # with it, by its regression on log sigma.
-        variance = np.minimum(inference.t_cov[:, p, p], 0.5) if robust else 0.5 / df
-        shift = cov[:, p] * ((variance - 0.5 * np.log(share)) / cov[:, p, p])[:, None]
-    return replace(inference, inflation=inflation, df=df, shift=shift)
+    cov = model.sampling
+    rows = np.minimum(np.where(curvature > 0, curvature * np.exp(2 * log_sigma), nobs), nobs)
+    share = np.minimum(_residual_share(rows, rank), _residual_share(nobs, rank))
+    worth = 0.5 / cov[:, -1, -1]
+    df = np.maximum(worth * share, 1)
+    shift, measured = _shift(cov, 0.5 / df, share), np.minimum(worth / rows, 1)
+    return replace(model, inflation=1 / share, df=df, shift=shift, measured=measured)
+
+
+def counted(problems: Problems) -> tuple[Floats, Floats]:
+    """The share (n - p) / n, and degrees of freedom from the rows that say much of the scale."""
+    rows, closed, below, above = sum(problems.map(_count_rows))
+    share = _residual_share(rows, problems.shape[0])
+    # Open ranges say little of the scale, and nothing unless some face the other way.
+    return share, np.maximum((closed + np.minimum(below, above) / 2) * share, 1)
+
+
+def _robust_corrections(inference: Inference, model: Inference, problems: Problems) -> Inference:
+    if inference.cov_type == "survey":
+        return inference
+    share, df = counted(problems)
+    if has_one_sigma(problems):
+        variance = np.minimum(inference.t_cov[:, -1, -1], 0.5)
+        inference = replace(inference, shift=_shift(model.sampling, variance, share))
+    return inference if problems.clusters else replace(inference, df=df)
+
+
+def _residual_share(rows: Floats, rank: Floats | int) -> Floats:
+    return np.maximum(rows - rank, np.minimum(rows, 1)) / rows  # a prior allows p >= n
+
+
+def _shift(cov: Floats, variance: Floats, share: Floats) -> Floats:
+    """Log sigma is too small, as the log of a chi-square is, and the mean regresses on it."""
+    return cov[:, -1] * ((variance - 0.5 * np.log(share)) / cov[:, -1, -1])[:, None]
 
 
 def restricted(cov: Floats, derivatives: Floats) -> Inference:

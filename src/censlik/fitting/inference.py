@@ -14,6 +14,7 @@ from .._cached import cached_property
 CovType = Literal["observed", "robust", "cluster", "survey"]
 
 _MATRICES = ("sampling", "adjusted", "blind", "slopes")
+_MANY = 2000
 
 
 def check_level(level: float) -> None:
@@ -35,7 +36,14 @@ def critical_value(level: float, df: Floats | float = np.inf) -> Floats | float:
         return -NormalDist().inv_cdf((1 - level) / 2)
     from scipy.special import stdtrit
 
-    return -stdtrit(df, (1 - level) / 2)
+    tail = (1 - level) / 2
+    if np.size(df) < _MANY or not (least := np.fmin.reduce(df, None)) >= 1:
+        return -stdtrit(df, tail)
+    # Its logarithm is smooth in 1 / df, and a polynomial is ten times as fast.
+    curve = np.polynomial.Chebyshev.interpolate(
+        lambda inverse: np.log(-stdtrit(1 / inverse, tail)), 18, [0, 1 / least]
+    )
+    return np.exp(curve(1 / df))
 
 
 class Spread(NamedTuple):
@@ -77,11 +85,12 @@ class Inference:
     sampling: Floats  # the inverse information, or the sandwich
     estimated: Flags  # False throughout a failed fit, and for the scale at the Poisson limit
     inflation: Floats  # intervals use this multiple of `adjusted`, or else of `sampling`
-    df: Floats  # the most that any function has
+    df: Floats  # of every function, unless `slopes` or `measured` refine it
     shift: Floats  # as in `Spread`, for each of the users' coefficients
     adjusted: Floats | None = None  # the jackknife's covariance, or the restricted likelihood's
     blind: Floats | None = None  # g'Bg > 0 if a gradient g is known from one cluster alone
     slopes: Floats | None = None  # (K, P, P): g'Vg has the variance 2 sum((g'Sg)^2)
+    measured: Floats | None = None  # with one sigma, the exact rows' share of the information
     basis: Floats | None = None
     clusters: Indices | None = None  # 1 if any stratum has only one
 
@@ -180,7 +189,28 @@ class Inference:
             wobble = sum(form(slope) ** 2 for slope in np.moveaxis(self.slopes, -3, 0))
             with np.errstate(divide="ignore", invalid="ignore"):
                 df = np.fmin(df, np.maximum(variance**3 / (wobble * adjusted), 1))
+        elif self.measured is not None:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                df = self._censored_df(form(self._through_sigma) / variance)
         return Spread(np.sqrt(variance), np.sqrt(adjusted), df)
+
+    @cached_property
+    def _through_sigma(self) -> Floats:
+        """The part of the covariance that is a regression on log sigma."""
+        last = self.sampling[..., -1:, :]
+        return last.swapaxes(-1, -2) * last / last[..., -1:]
+
+    def _censored_df(self, through_sigma: Floats) -> Floats:
+        """Which rows are censored gives a probit, whose z statistics do not depend on sigma.
+
+        So sigma's error enters a t only by the exact rows' share, and as far as the function
+        moves with sigma. The factors are from simulation.
+        """
+        assert self.measured is not None
+        df, measured = self.df[..., None], self.measured[..., None]
+        entering = np.fmin(measured + 2.5 * (1 - measured) * through_sigma, 1)
+        # For log sigma itself, this t has about the width of the chi-square's interval.
+        return np.where(through_sigma > 1 - 1e-9, 3 * df, 1 + (df - 1) / entering**2)
 
     def joint_test(self, gradients: Floats, estimates: Floats) -> tuple[Floats, Floats]:
         """F, and its denominator's degrees of freedom, that k independent functions are all 0.
@@ -198,10 +228,10 @@ class Inference:
             scores = (spread.statistic(estimates)[..., None, :] @ vectors)[..., 0, :]
             statistic = (scores**2 / values).mean(axis=-1)
             df = self.df
-            if self.slopes is not None:  # the harmonic mean, over uncorrelated combinations
+            if self.cov_type == "observed":  # the harmonic mean, over uncorrelated combinations
                 axes = vectors.swapaxes(-1, -2) @ (gradients / spread.t_se[..., None])
                 df = 1 / (1 / self.spread(axes).df).mean(axis=-1)
-            if self.cov_type != "observed":  # Hotelling's, since the whole matrix is estimated
+            else:  # Hotelling's, since the whole matrix is estimated
                 statistic, df = statistic * (df - k + 1) / df, df - k + 1
         usable &= df > 0
         return np.where(usable, statistic, np.nan), np.where(usable, df, np.nan)

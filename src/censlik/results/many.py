@@ -287,7 +287,8 @@ class ManyFits:
 
         options = {"limits": limits, "hidden": hidden, "offset": offset, "truncation": truncation}
         sizes = {"trials": trials, "exposure": exposure, "replicates": replicates, "scale": scale}
-        found = [part.predict(new, kind, effects, options | sizes) for part in self._parts]
+        given = {name: value for name, value in (options | sizes).items() if value is not None}
+        found = [part.predict(new, kind, effects, given) for part in self._parts]
         values = np.empty((len(self), found[0][0].shape[1]))
         for part, (own, _) in zip(self._parts, found, strict=True):
             values[part.positions] = own

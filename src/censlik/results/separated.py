@@ -12,12 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from .._arrays import Floats
-from ..fitting.covariance import corrected
+from ..fitting.covariance import counted, has_one_sigma, mean_level, with_one_sigma
 from ..fitting.inference import Inference, critical_value
 from ..fitting.optimum import Optimum
 from ..fitting.passes import LocalProblems
 from ..fitting.status import Status
-from ..fitting.sums import Kind
 from ..fitting.supremum import supremum
 from .hypotheses import Hypotheses
 from .inference import f_tail, spread_table, tested_table
@@ -33,17 +32,22 @@ class Suprema:
             at_boundary=np.zeros_like(optimum.at_boundary),
         )
         self.limit = limit = supremum(problems, others)
-        found, (p, q) = np.flatnonzero(limit.found), problems.shape
+        p, q = problems.shape
         self.rows = problems.observations()
         self.residual = np.maximum(self.rows - p, 1)
-        cov = np.where(limit.found[:, None, None], limit.cov, np.nan)
-        self.inference = Inference.asymptotic(cov, "observed")
-        if q and len(found):
-            left = np.full(len(optimum), np.nan)
-            left[found] = limit.objective.sums(Kind.UNSATURATED, found, limit.theta[found]).weight
+        model = Inference.asymptotic(
+            np.where(limit.found[:, None, None], limit.cov, np.nan), "observed"
+        )
+        if has_one_sigma(problems):
+            level = mean_level(optimum.coordinates)
+            curvature = np.einsum("bi,bij,bj->b", level, limit.sums.information, level)
             rank = p - np.einsum("bjj->b", limit._free[:, :p, :p]).round()
             with np.errstate(all="ignore"):
-                self.inference = corrected(self.inference, cov, problems, rank, left)
+                model = with_one_sigma(model, self.rows, rank, curvature, limit.params[:, p])
+        elif q:
+            share, df = counted(problems)
+            model = replace(model, inflation=1 / share, df=df)
+        self.inference = model
         self.scaled = q > 0
 
     def contrasts(self, wanted: Hypotheses, level: float) -> Floats:
