@@ -13,7 +13,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -50,7 +49,14 @@ class Prior(ABC):
 
 @dataclass(frozen=True, repr=False)
 class Normal(Prior):
-    """A normal density with mean `loc` and standard deviation `scale`."""
+    """A normal density with mean `loc` and standard deviation `scale`.
+
+    Examples
+    --------
+    >>> prior = {"Intercept": cl.priors.Normal(0, 1)}
+    >>> cl.fit([0, 0], family="poisson", prior=prior).params.round(2)
+    array([-0.85])
+    """
 
     loc: float = 0.0
     scale: float = 1.0
@@ -63,7 +69,13 @@ class Normal(Prior):
 
 @dataclass(frozen=True, repr=False)
 class StudentT(Prior):
-    """Student's t with `df` degrees of freedom, shifted by `loc` and stretched by `scale`."""
+    """Student's t with `df` degrees of freedom, shifted by `loc` and stretched by `scale`.
+
+    Examples
+    --------
+    >>> cl.priors.StudentT(1, 0, 2.5)  # a Cauchy
+    StudentT(1, 0, 2.5)
+    """
 
     df: float
     loc: float = 0.0
@@ -79,7 +91,13 @@ class StudentT(Prior):
 
 @dataclass(frozen=True, repr=False)
 class Beta(Prior):
-    """A beta density on the probability that a binomial model's intercept stands for."""
+    """A beta density on the probability that a binomial model's intercept stands for.
+
+    Examples
+    --------
+    >>> cl.fit([0], family="binomial", trials=8, prior=cl.priors.Beta(1, 1)).params.round(2)
+    array([-2.2])
+    """
 
     a: float
     b: float
@@ -103,7 +121,13 @@ def _success_and_failure(link: str) -> Likelihood:
 
 @dataclass(frozen=True, repr=False)
 class Gamma(Prior):
-    """A gamma density, of mean ``shape / rate``, on a count model's rate exp(intercept)."""
+    """A gamma density, of mean ``shape / rate``, on a count model's rate exp(intercept).
+
+    Examples
+    --------
+    >>> np.exp(cl.fit([3, 5], family="poisson", prior=cl.priors.Gamma(2, 2)).params).round(2)
+    array([2.5])
+    """
 
     shape: float
     rate: float
@@ -137,7 +161,7 @@ class JointPrior:
 
 
 def resolve(
-    prior: Any, names: list[str], p: int, family: Family, ones: Sequence[bool] | None = None
+    prior: object, names: list[str], p: int, family: Family, ones: Sequence[bool] | None = None
 ) -> JointPrior | None:
     """The `prior` option, for coefficients whose first p are the mean's.
 
@@ -161,7 +185,7 @@ def resolve(
     return JointPrior(each, family.link) if any(each) else None
 
 
-def _positions(key: Any, names: list[str], p: int, intercept: int | None) -> list[int]:
+def _positions(key: object, names: list[str], p: int, intercept: int | None) -> list[int]:
     if key in names:
         return [j for j, name in enumerate(names) if name == key]
     if key == "Intercept" and intercept is not None:
@@ -179,13 +203,13 @@ def _positions(key: Any, names: list[str], p: int, intercept: int | None) -> lis
     )
 
 
-def _check(prior: Any, name: str, is_intercept: bool, family: Family) -> None:
+def _check(prior: object, name: str, is_intercept: bool, family: Family) -> None:
     if prior is not None and not isinstance(prior, Prior):
         raise TypeError(
             f"The prior for {name} must be one of censlik.priors, such as Normal(0, 2.5), "
             f"not {prior!r}."
         )
-    if isinstance(prior, Beta) and not (is_intercept and family.name == "binomial"):
+    if isinstance(prior, Beta) and not (is_intercept and family.bounded):
         stated = "a probability, so it applies to the intercept of a binomial model"
     elif isinstance(prior, Gamma) and not (is_intercept and family.link == "log"):
         stated = "a rate, so it applies to the intercept of a Poisson or negative binomial model"

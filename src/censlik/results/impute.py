@@ -22,8 +22,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PRINTED_ROWS = 10
-_HALVINGS = 12  # of a mixture's quantile, before it is interpolated
-_NEGLIGIBLE_WIDENING, _NEGLIGIBLE_WEIGHT = 1e-3, 1e-8
+_HALVINGS = 8  # of a mixture's quantile, before it is interpolated
+_NEGLIGIBLE_WIDENING, _NEGLIGIBLE_WEIGHT = 1e-3, 1e-7
 _MOST_COPIES = 160  # so that a block has at least a hundred rows
 _NO_RANDOM_PART = np.zeros((1, 1)), np.ones((1, 1))
 
