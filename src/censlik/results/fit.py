@@ -49,6 +49,9 @@ if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
 
+    from ..areas.standards import OwnStandard, Standard
+    from .rates import Grouping
+
 PlotKind = Literal["data", "naive", "residuals", "profile", "random_effects"]
 
 
@@ -298,6 +301,54 @@ class Fit(Printable):
         3.6
         """
         return self._record.require_random("random_effects()").table(self._record.terms, level)
+
+    def rates(
+        self,
+        by: Grouping | None = None,
+        *,
+        per: float = 1,
+        age: str | ArrayLike | None = None,
+        standard: Standard | OwnStandard | None = None,
+        exceeds: float | None = None,
+        level: float = 0.95,
+        seed: Seed = 0,
+    ) -> pd.DataFrame:
+        """The posterior of each group's rate, for a fit of counts.
+
+        A group's rate is its rows' rates, weighted by exposure or trials. A row's rate includes
+        every random effect and, for the negative binomial, the row's own effect given its count.
+
+        Parameters
+        ----------
+        by : str, array_like or a list of them, optional
+            Names of the table's columns, or labels for the rows. By default, each row.
+        per : float, default 1
+            The unit, such as 100_000 persons.
+        age : str or array_like, optional
+            The age groups, with labels such as ``< 1 year``, ``5-14`` and ``85+``.
+        standard : {"us2000", "europe2013", "who"} or dict, optional
+            The standard population, or a weight for each age group. It goes with `age`.
+        exceeds : float, optional
+            A rate, in the units of `per`.
+        level : float, default 0.95
+        seed : int or numpy.random.Generator, default 0
+
+        Returns
+        -------
+        DataFrame
+            Indexed by `by`, with estimate (the mean), se, lower, upper, reliable (whether the
+            interval is at most 160% of the estimate wide) and, given `exceeds`, p_exceeds.
+
+        Examples
+        --------
+        >>> table = {"deaths": [30, 50, 90], "people": [2e4, 2e4, 3e4], "area": ["a", "a", "b"]}
+        >>> fit = cl.fit("deaths ~ area", table, family="poisson", exposure="people")
+        >>> fit.rates("area", per=100_000)["estimate"].round().to_dict()
+        {'a': 200.0, 'b': 300.0}
+        """
+        from .rates import rates
+
+        return rates(self._record, by, per, age, standard, exceeds, level, seed)
 
     def predict(
         self,
