@@ -36,7 +36,7 @@ class Quadratic(NamedTuple):
 def quadratic_correction(
     by_level: Callable[[Floats], Floats], theta: Floats, axes: Floats
 ) -> Quadratic | None:
-    """By differences along the rows of `axes`, which are uncorrelated and one standard error long."""
+    """By differences along the rows of `axes`: uncorrelated steps of one standard error."""
     here, size = by_level(theta), len(theta)
     value, gradient, curvature = here.sum(), np.zeros(size), np.zeros((size, size))
     if np.abs(here).max() > _NOTABLE_LEVEL:

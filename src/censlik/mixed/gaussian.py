@@ -113,6 +113,22 @@ class Gaussian:
         centre = mean - spread * force
         return Normal(centre, spread), (force * centre - np.log1p(precision * spread)) / 2
 
+    def residual(self, joined: Joined, matched: StandIns) -> Floats:
+        """How far new stand-ins would move each mean, in sds, and each log variance.
+
+        First for each site's f by its own change, then for each effect by those of all its sites.
+        """
+        (mean, variance), old = joined.marginal, joined.stand_ins
+        tighter = matched.precision - old.precision
+        force = matched.pull - old.pull - tighter * mean
+        along, index = joined.with_f / np.sqrt(joined.own_variance), self.index.ravel()
+        by_effect = (
+            np.bincount(index, part.ravel()) for part in (force * along, tighter * along**2)
+        )
+        return (
+            np.concatenate([force * np.sqrt(np.abs(variance)), tighter * variance, *by_effect]) / 2
+        )
+
     def to_sites(self, loaded: Floats) -> csr_array:
         """The matrix that takes u to f."""
         starts = np.arange(0, self.index.size + 1, len(self.index))

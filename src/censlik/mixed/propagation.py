@@ -1,8 +1,8 @@
 """Sites that share effects, joined by expectation propagation (Minka 2001).
 
 A site's cavity distribution times its rows' likelihood is its *tilted* one. A sweep gives each site
-the stand-in that has the tilted mean and variance, and joins them again. The *mismatch* is twice
-the divergence of the two, summed over sites. Once it is 0, the gradient needs no derivative of the
+the stand-in that has the tilted mean and variance, and joins them again. The *mismatch* is about twice
+the divergence that this would move the normal distribution by. Once it is 0, the gradient needs no derivative of the
 stand-ins.
 """
 
@@ -26,6 +26,7 @@ _MISMATCH_SHARE = 0.1  # of the squared distance to the optimum, in standard err
 _FINE_MISMATCH = 2e-9
 _NOISY_MISMATCH = 1e-6  # from here, one that stops falling is the quadrature's own error
 _MOST_SWEEPS = 80
+_MEMORY = 4
 _APPROXIMATE_STEPS = 15
 _DIFFERENCE = 5e-3  # in standard errors
 _SAME_INFORMATION = 0.02  # within so many standard errors
@@ -58,6 +59,48 @@ class Observed(NamedTuple):
     theta: Floats
     information: Floats
     effects: Floats  # as in `Response`
+
+
+class _Mixer:
+    """Chooses the next stand-ins from the last few sweeps, by Anderson's (1965) method.
+
+    The sites of a wholly censored level all move together, and plain sweeps then crawl or swing.
+    """
+
+    def __init__(self, first: StandIns) -> None:
+        self.next, self._best = first, StandIns(np.maximum(first.precision, 0), first.pull)
+        self._history: list[tuple[Floats, Floats]] = []
+        self._least, self._since_least, self._share = np.inf, 0, 1.0
+
+    @property
+    def stalled(self) -> bool:
+        return self._since_least > 2
+
+    def add(self, matched: StandIns, residual: Floats) -> None:
+        """What the last stand-ins led to."""
+        mismatch, self._since_least = residual @ residual, self._since_least + 1
+        if mismatch < self._least:
+            self._least, self._since_least, self._best = mismatch, 0, self.next
+        elif mismatch > 4 * self._least:
+            self._history, self._share = [], max(self._share / 2, 0.2)
+        target = np.array(self.next.towards(matched, self._share))
+        self._history = [*self._history[-_MEMORY:], (target, residual)]
+        if earlier := self._history[:-1]:
+            changes = np.array([residual - old for _, old in earlier])
+            weights = np.linalg.lstsq(changes @ changes.T, changes @ residual, rcond=1e-8)[0]
+            target = target - sum(
+                w * (target - old) for w, (old, _) in zip(weights, earlier, strict=True)
+            )
+        self.next = StandIns(*target)
+
+    def retreat(self) -> bool:
+        """From stand-ins that gave no distribution. False if that has happened too often."""
+        self.next, self._history, self._share = (
+            self._best.towards(self.next, 0.3),
+            [],
+            self._share / 2,
+        )
+        return self._share > 1e-3
 
 
 class Propagation(Marginal):
@@ -129,29 +172,27 @@ class Propagation(Marginal):
             mean, variance = last.at.joined.cavity
             cavity = Normal(mean + last.cavities @ (theta - last.at.theta), variance)
         self._tilt(theta, cavity, False)
-        wanted, damping, before = self._matched(cavity), 1.0, np.inf
-        known = StandIns(np.maximum(wanted.precision, 0), wanted.pull)
+        mixer = _Mixer(self._matched(cavity))
         for _ in range(_MOST_SWEEPS):
-            if (joined := gaussian.join(loaded, wanted)) is None:  # convex rows have overshot
-                wanted, damping = known.towards(wanted, 0.3), damping / 2
-                if damping < 1e-3:
+            if (joined := gaussian.join(loaded, mixer.next)) is None:  # convex rows have overshot
+                if not mixer.retreat():
                     return None
                 continue
-            known, cavity = joined.stand_ins, joined.cavity
+            cavity = joined.cavity
             self.sites.mode[:, 0] = (joined.marginal.mean - cavity.mean) / np.sqrt(cavity.variance)
             tilted = self._tilt(theta, cavity, second)
             at = Settled(
                 theta, joined, tilted, np.append(tilted.gradient, joined.gradient[entries])
             )
-            if not np.isfinite(left := self._mismatch(joined)):
+            matched = self._matched(cavity)
+            residual = gaussian.residual(joined, matched)
+            if not np.isfinite(left := residual @ residual):
                 return None
             if left <= (self._enough(at.gradient) if mismatch is None else mismatch):
                 return at
-            if left > 0.7 * before:
-                if left < _NOISY_MISMATCH:
-                    return at
-                damping = max(0.7 * damping, 0.2)
-            wanted, before = known.towards(self._matched(cavity), damping), left
+            mixer.add(matched, residual)
+            if mixer.stalled and left < _NOISY_MISMATCH:
+                return at
         return None
 
     def _tilt(self, theta: Floats, cavity: Normal, second: bool) -> Sums:
@@ -165,12 +206,6 @@ class Propagation(Marginal):
         variance = shrink * cavity.variance
         precision, shift = (1 - shrink) / variance, self.sites.mean[:, 0] * self.sites.spread
         return StandIns(precision, shift / variance + precision * cavity.mean)
-
-    def _mismatch(self, joined: Joined) -> float:
-        cavity, sites, shrink = joined.cavity, self.sites, self.sites.cov[:, 0, 0]
-        apart = sites.mean[:, 0] + (cavity.mean - joined.marginal.mean) / sites.spread
-        wider = shrink * (1 + joined.stand_ins.precision * cavity.variance) - 1
-        return float(apart @ (apart / shrink) + wider @ wider / 2)
 
     def respond(self, at: Settled) -> Response:
         """For a point just settled, from which later ones then start.
