@@ -13,9 +13,12 @@ from argparse import (
 )
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from ..families import FAMILIES, FAMILY_NAMES, find_family
+
+if TYPE_CHECKING:
+    from ..tables.markers import Meaning
 
 _END = r"[-+]?(?:inf|(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
 # Plain text is no file of these kinds, and a browser would take the table's labels for markup.
@@ -40,7 +43,7 @@ class _Parser(ArgumentParser):
 
 
 class _Version(Action):
-    def __call__(self, parser: ArgumentParser, *_: Any, **__: Any) -> None:
+    def __call__(self, parser: ArgumentParser, *_: object, **__: object) -> None:
         from .. import __version__
 
         print(f"censlik {__version__}")
@@ -68,7 +71,7 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         description="Show what each column of a table holds, and suggest a command to fit it.",
     )
     for command in (fit, inspect):
-        command.add_argument("file", metavar="FILE", help="a CSV, TSV, xlsx or Parquet file")
+        command.add_argument("file", metavar="FILE", help="CSV, TSV, xlsx, xls, ods or Parquet")
     _add_model_flags(fit)
     _add_output_flags(fit)
     for command in (fit, inspect):
@@ -98,10 +101,10 @@ def _check_model_flags(arguments: Namespace) -> None:
 
 
 def _check_output_flags(arguments: Namespace) -> None:
-    if arguments.by and (arguments.plot or arguments.ratios):
-        raise ValueError("--plot and --ratios show one fit. Pick a group with --only, not --by.")
-    if arguments.ratios and arguments.json:
-        raise ValueError("--ratios changes the summary, which --json replaces. Give one of them.")
+    if arguments.by and arguments.plot:
+        raise ValueError("--plot shows one fit. Pick a group with --only, not --by.")
+    if arguments.ratios and (arguments.json or (arguments.output or "").lower().endswith(".json")):
+        raise ValueError("--ratios changes the table, which JSON replaces. Give one of them.")
     if arguments.plot and Path(arguments.plot).suffix.lower() not in (".png", ".pdf", ".svg"):
         raise ValueError(f"--plot writes .png, .pdf or .svg, not {arguments.plot}.")
     if arguments.output and Path(arguments.output).suffix.lower() in _UNWRITTEN:
@@ -124,15 +127,22 @@ def _joined(argv: Sequence[str]) -> list[str]:
     return words
 
 
-def _add_model_flags(parser: ArgumentParser) -> None:
+def _add_model_flags(parser: ArgumentParser, family: str | None = None) -> None:
     parser.add_argument(
         "formula",
         metavar="FORMULA",
-        help="such as 'Deaths ~ x + C(Year)'; on the left a column, left(z, flag), right(z, flag) "
-        "or interval(lo, hi); names with spaces go in `backticks`",
+        help="such as 'Deaths ~ x + C(Year) + (1 | County)'; on the left a column, left(z, flag), "
+        "right(z, flag) or interval(lo, hi); names with spaces go in `backticks`",
     )
     add = parser.add_argument_group("the model").add_argument
-    add("--family", required=True, choices=FAMILY_NAMES, metavar="FAMILY", help="%(choices)s")
+    add(
+        "--family",
+        required=not family,
+        default=family,
+        choices=FAMILY_NAMES,
+        metavar="FAMILY",
+        help="%(choices)s",
+    )
     links = list(dict.fromkeys(family.link for family in FAMILIES))
     add("--link", choices=links, metavar="LINK", help="binomial: logit (default), probit, cloglog")
     for flag, meaning in (
@@ -149,7 +159,12 @@ def _add_model_flags(parser: ArgumentParser) -> None:
         metavar="LOW-HIGH",
         help="rows outside this range never entered the table, such as 10-inf",
     )
-    add("--by", action="append", metavar="COLUMN", help="one fit for each group; repeatable")
+    add("--graph", metavar="FILE", help="the areas' neighbours, for a term spatial(area)")
+    add(
+        "--unmatched",
+        choices=("raise", "island"),
+        help="areas that the graph lacks (default: raise)",
+    )
     add(
         "--prior",
         action="append",
@@ -164,9 +179,10 @@ def _add_model_flags(parser: ArgumentParser) -> None:
         action="append",
         type=_marker,
         metavar="TEXT=LOW-HIGH",
-        help="what a marker hides: Suppressed=1-9, '*=10-inf', =1-9 for a blank, or NA=missing; "
-        "repeatable",
+        help="what a marker hides: Suppressed=1-9, '*=10-inf', =1-9 for a blank, ND=0-Limit for a "
+        "column of limits, NA=missing, or e=exact for a flag that changes nothing; repeatable",
     )
+    add("--marker-column", metavar="COLUMN", help="holds each row's marker, if it has one")
     add("--rounded-to", type=float, metavar="UNIT", help="the published values are rounded to this")
     add(
         "--missing",
@@ -182,29 +198,31 @@ def _add_model_flags(parser: ArgumentParser) -> None:
     add("--sampling-weights", metavar="COLUMN", help="survey weights; imply robust errors")
     add("--cov", choices=("observed", "robust"), help="the covariance (default: observed)")
     add("--cluster", metavar="COLUMN", help="cluster-robust errors")
+    add("--strata", metavar="COLUMN", help="a survey's strata, within which clusters are numbered")
     add("--threads", type=int, metavar="N", help="default: every CPU that the process may use")
 
 
 def _add_output_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
-    add("--json", action="store_true", help="print names, params, se, loglik and nobs as JSON")
+    add("--by", action="append", metavar="COLUMN", help="one fit for each group; repeatable")
+    add("--json", action="store_true", help="print the estimates, errors and p-values as JSON")
     add(
         "--output",
         metavar="FILE",
         help="also write the estimates: .csv, .tsv, .xlsx, .json, or else what is printed",
     )
-    add("--ratios", action="store_true", help="print rate, odds or hazard ratios in the summary")
+    add("--ratios", action="store_true", help="print and write rate, odds or hazard ratios")
     add("--plot", metavar="FILE", help="draw the data and the fit: .png, .pdf or .svg")
 
 
 def _add_file_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading the file (seldom needed)").add_argument
-    add("--sheet", metavar="NAME", help="which sheet of a workbook")
-    add("--header", type=int, metavar="LINE", help="the line with the column names, from 1")
+    add("--sheet", metavar="NAME", help="which sheet of a workbook, or file of a zip archive")
+    add("--header", type=int, metavar="LINE", help="the line where the column names end, from 1")
     add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells, or 'tab'")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or ,")
     add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
-    add("--totals", choices=("drop", "keep"), help="Total rows (default: drop those WONDER flags)")
+    add("--totals", choices=("drop", "keep"), help="rows that sum others (default: stop)")
 
 
 def _range(text: str) -> tuple[float, float] | None:
@@ -214,17 +232,29 @@ def _range(text: str) -> tuple[float, float] | None:
     return float(match[1] or match[3] or -math.inf), float(match[2] or math.inf)
 
 
-def _marker(argument: str) -> tuple[str, tuple[float, float] | None]:
+def _marker(argument: str) -> tuple[str, Meaning]:
     text, equals, meaning = argument.rpartition("=")
-    meaning = meaning.strip().lower()
-    if equals and meaning == "missing":
-        return text, None
-    ends = (float(meaning),) * 2 if re.fullmatch(_END, meaning) else _range(meaning)
-    if not equals or not ends or ends[0] > ends[1]:
+    meaning = meaning.strip()
+    if equals and meaning.lower() in ("missing", "exact"):
+        return text, "exact" if meaning.lower() == "exact" else None
+    ends = (float(meaning),) * 2 if re.fullmatch(_END, meaning.lower()) else _range(meaning)
+    if equals and ends and ends[0] <= ends[1]:
+        return text, (ends[0], ends[1])
+    # An end may name a column, and the name may hold a dash.
+    splits = (
+        re.fullmatch(form, meaning)
+        for form in (rf"({_END}|)-(.+)", rf"(.+)-({_END})", "(.+?)-(.+)")
+    )
+    named = next(filter(None, splits), None)
+    if not equals or ends or not named or {"LOW", "HIGH"} & set(named.groups()):
         raise ArgumentTypeError(
-            f"{argument!r} is not TEXT=LOW-HIGH or TEXT=missing, as in Suppressed=1-9"
+            f"{argument!r} is not TEXT=LOW-HIGH, TEXT=missing or TEXT=exact, as in Suppressed=1-9"
         )
-    return text, (ends[0], ends[1])
+    low, high = (end.strip(" `") or "-inf" for end in named.groups())
+    return text, (
+        float(low) if re.fullmatch(_END, low) else low,
+        float(high) if re.fullmatch(_END, high) else high,
+    )
 
 
 def _window(argument: str) -> tuple[float, float]:

@@ -3,63 +3,80 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from functools import partial
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import pandas as pd
 
 from ..api import fit, fit_many
+from ..results.fit import Fit
+from ..results.many import ManyFits
 from ..tables.frames import MissingColumnError
-from ..wording import truncation_option
 from .report import as_json, as_text, check_destination, save, write_whole
 from .source import adopt_spelling, filtered, given, read_source
 
 _NUMBER_OR_COLUMN = ("trials", "exposure", "replicates", "offset")
 _AS_GIVEN = (
-    *("link", "scale", "truncation", "by", "rounded_to", "missing"),
-    *("freq_weights", "sampling_weights", "cov", "cluster", "threads"),
+    *("family", "link", "scale", "truncation", "unmatched", "marker_column", "rounded_to"),
+    *(
+        "totals",
+        "missing",
+        "freq_weights",
+        "sampling_weights",
+        "cov",
+        "cluster",
+        "strata",
+        "threads",
+    ),
 )
+R = TypeVar("R")
 
 
 def run(arguments: Namespace) -> None:
     for path in filter(None, (arguments.output, arguments.plot)):
-        check_destination(path, arguments.file)
-    table = read_source(arguments, truncated=arguments.truncation is not None)
-    if (least := table.attrs.get("least_shown")) and arguments.truncation[0] < least:
-        raise ValueError(f"The file hides rows below {least}. Give {truncation_option(least)}.")
-    table = filtered(table, arguments.only or [], arguments.exclude or [])
-    fitter: Any = partial(fit_many if arguments.by else fit, family=arguments.family)
-    while True:
-        try:
-            result = fitter(arguments.formula, table, **_options(arguments, table))
-            break
-        except MissingColumnError as error:
-            if not adopt_spelling(table, error.column):
-                raise
-    if arguments.by and not result.ok.any():
-        key, reason = next(iter(result.failures().items()))
-        raise ValueError(f"No group could be fitted. For {key}: {reason}")
-    if arguments.ratios:
-        text = result.summary(ratios=True)
+        check_destination(path, arguments.file, arguments.graph)
+    result: Fit | ManyFits
+    if by := arguments.by:
+        result, _ = fit_table(arguments, fit_many, by=by[0] if len(by) == 1 else by)
+        if not result.ok.any():
+            key, reason = next(iter(result.failures().items()))
+            raise ValueError(f"No group could be fitted. For {key}: {reason}")
     else:
-        text = as_json(result) if arguments.json else as_text(result)
-    if arguments.plot:
-        from ..results.plots.canvas import figure_bytes
+        result, _ = fit_table(arguments, fit)
+        if arguments.plot:
+            from ..results.plots.canvas import figure_bytes
 
-        write_whole(arguments.plot, figure_bytes(result.plot, Path(arguments.plot).suffix))
+            write_whole(arguments.plot, figure_bytes(result.plot, Path(arguments.plot).suffix))
+    text = as_json(result) if arguments.json else as_text(result, arguments.ratios)
     if arguments.output:
-        save(result, text, arguments.output)
+        save(result, arguments.ratios, text, arguments.output)
     print(text)
 
 
-def _options(arguments: Namespace, table: pd.DataFrame) -> dict[str, Any]:
+def fit_table(
+    arguments: Namespace, fitter: Callable[..., R], **more: object
+) -> tuple[R, pd.DataFrame]:
+    """Read and filter the file, and fit the model that the flags describe."""
+    table = read_source(arguments, truncated=arguments.truncation is not None)
+    table = filtered(table, arguments.only or [], arguments.exclude or [])
+    if arguments.graph:
+        from .. import read_graph
+
+        more["graph"] = read_graph(arguments.graph)
+    while True:
+        try:
+            return fitter(arguments.formula, table, **_options(arguments, table), **more), table
+        except MissingColumnError as error:
+            if not adopt_spelling(table, str(error.column)):
+                raise
+
+
+def _options(arguments: Namespace, table: pd.DataFrame) -> dict[str, object]:
     options = given(arguments, _AS_GIVEN)
     for flag, value in given(arguments, _NUMBER_OR_COLUMN).items():
         number = pd.to_numeric(value, errors="coerce")
         options[flag] = value if value in table or pd.isna(number) else float(number)
-    if len(options.get("by", ())) == 1:
-        options["by"] = options["by"][0]
     if arguments.marker:
         options["markers"] = dict(arguments.marker)
     if arguments.prior:

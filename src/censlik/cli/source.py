@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from argparse import Namespace
 from collections.abc import Iterable
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from ..wording import plural, quoted
 FILE_FLAGS = ("sheet", "header", "delimiter", "decimal", "encoding", "totals")
 
 
-def given(arguments: Namespace, flags: Iterable[str]) -> dict[str, Any]:
+def given(arguments: Namespace, flags: Iterable[str]) -> dict[str, object]:
     return {flag: value for flag in flags if (value := getattr(arguments, flag)) is not None}
 
 
@@ -26,6 +26,8 @@ def read_source(arguments: Namespace, *, truncated: bool) -> pd.DataFrame:
     hidden_rows = "truncated" if truncated else "raise"
     options = {flag: getattr(arguments, flag) for flag in FILE_FLAGS}
     options["totals"] = options["totals"] or "flagged"
+    if Path(arguments.file).is_dir():
+        raise ValueError(f"{arguments.file} is a directory. Name a file in it.")
     try:
         return read_lines(arguments.file, hidden_rows=hidden_rows, **options)
     except ValueError as error:
@@ -36,10 +38,10 @@ def add_note(table: pd.DataFrame, note: str) -> None:
     table.attrs["reading_notes"] = (*dict.fromkeys([*table.attrs.get("reading_notes", ()), note]),)
 
 
-def _alike(table: pd.DataFrame, name: str) -> list[Any]:
+def _alike(table: pd.DataFrame, name: str) -> list[str]:
     """The columns that differ from `name` at most in case, spaces or underscores."""
 
-    def loose(text: Any) -> str:
+    def loose(text: object) -> str:
         return re.sub(r"[\s_]", "", str(text)).casefold()
 
     return [column for column in table if loose(column) == loose(name)]
@@ -71,7 +73,11 @@ def filtered(
         kept &= found
     for name, value in exclude:
         kept &= ~_holds(_column(table, name), value)
-    table = table[kept]
+    # Messages then give a row the number that it has in the whole file.
+    codes = [np.flatnonzero(kept)] * 2
+    levels = [pd.RangeIndex(len(table)), table.index]
+    index = pd.MultiIndex(levels, codes, names=["row", "line"], verify_integrity=False)
+    table = table[kept].set_axis(index) if table.index.name == "line" else table[kept]
     add_note(table, f"Kept {len(table):,} of {plural(len(kept), 'row')} by --only and --exclude")
     return table
 
@@ -91,7 +97,10 @@ def _holds(column: pd.Series, value: str) -> np.ndarray:
         number = pd.to_numeric(value, errors="coerce")
         found = column == (float_type(column.dtype)(number) if column.dtype.kind == "f" else number)
     else:
-        found = column.astype(str).str.strip().str.casefold() == value.strip().casefold()
+        wanted = value.casefold().split()  # a label may be wrapped over lines
+        found = column.isin(
+            [c for c in column.dropna().unique() if str(c).casefold().split() == wanted]
+        )
     if not found.any():
         raise ValueError(f"No row has {quoted(value)} in the column {quoted(column.name)}.")
     return found.to_numpy(bool, na_value=False)

@@ -5,112 +5,80 @@ from __future__ import annotations
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter
-from itertools import accumulate, compress, islice
-from typing import NamedTuple
+from itertools import compress, islice
 
 import numpy as np
 import pandas as pd
 
-from ..wording import option, plural, quoted
+from ..wording import option
+from . import wonder
 from .cells import is_numeric
-from .layout import Record, column_names, filled, find_footer, find_header, is_number, is_value
-from .notation import Form, Relation, count_forms
-from .pieces import KEPT_ZERO, Column, Pieces
+from .layout import HEAD_ROWS, Record, filled, find_footer, find_header, is_value, skipped, table_of
+from .notation import Form, count_forms
+from .numbers import KEPT_ZERO, RawTable
 
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also stands in numbers and names
 _NUL_PADDING = re.compile(rb'(?<!\0)\0++([\t;|,"\r\n]|$)')  # as fixed-width exports leave
-_HEAD_LINES = 200
-_TAIL_BYTES = 1 << 15
-
-
-class Body(NamedTuple):
-    """The rows between header and footer."""
-
-    data: bytes
-    span: range
-    names: list[str]
-    first_line: int
-    sample: list[Record]
-    notes: list[str]
-
-
-class TextTable(NamedTuple):
-    """A table whose columns of text have yet to be judged by `typed_columns`."""
-
-    frame: pd.DataFrame  # indexed by line
-    texts: dict[str, list[str]]  # what each column of text holds, short of some bare digits
-    marks: set[str]  # the decimal marks that the columns of numbers prove
-    delimiter: str
-    notes: list[str]
+_TAIL_BYTES = 1 << 13  # searched first for the footer
+_CACHED_BYTES = 1 << 18
 
 
 def read_delimited(
-    data: bytes, delimiter: str | None, header: int | None, decimal: str | None
-) -> TextTable:
-    """The table in UTF-8 `data`."""
+    data: bytes, delimiter: str | None, line: int | None, decimal: str | None
+) -> RawTable:
+    """The table in UTF-8 `data`. `line` is that of its header, if the user gave it."""
     if b"\0" in data and b"\0" in (data := _NUL_PADDING.sub(rb"\1", data)):
         raise ValueError(
             "The file holds NUL bytes, so it is damaged, not text, or UTF-16 without a byte-order "
             f"mark. For the last, give {option('encoding', 'utf-16-le')}."
         )
     data = data.replace(KEPT_ZERO.encode(), b"")
-    if data.count(b"\r", 0, _TAIL_BYTES) > data.count(b"\r\n", 0, _TAIL_BYTES + 1):
+    if b"\r" in data and re.search(rb"\r(?!\n)", data[: 1 << 20]):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    head = list(islice(io.BytesIO(data), _HEAD_LINES + (header or 0)))
-    delimiter = delimiter or _find_delimiter(head)
-    body = _find_body(data, head, delimiter, header)
-    columns, marks = _parse(body, delimiter, decimal)
-    named = {
-        name or f"column_{k + 1}": column
-        for k, (name, column) in enumerate(zip(body.names, columns, strict=True))
-        if name or column.values.notna().any()
-    }
-    lines = pd.RangeIndex(body.first_line, body.first_line + len(columns[0].values), name="line")
-    frame = pd.DataFrame({name: c.values.array for name, c in named.items()}, lines, copy=False)
-    if len(columns) > 1 and (blank := _blank_rows([c.values for c in named.values()])).size:
-        frame = frame.take(np.delete(np.arange(len(frame)), blank))
-    texts = {name: column.texts for name, column in named.items() if not is_numeric(column.values)}
-    return TextTable(frame, texts, marks, delimiter, body.notes)
-
-
-def _blank_rows(columns: list[pd.Series]) -> np.ndarray:
-    first, *others = sorted(columns, key=is_numeric, reverse=True)  # numbers are the quickest
-    rows = np.flatnonzero(pd.isna(first.array))
-    for column in others if rows.size else ():
-        rows = rows[pd.isna(column.array[rows])]
-    return rows
-
-
-def _records(lines: list[bytes], delimiter: str) -> tuple[list[Record], list[int]]:
-    """The records in some lines, and the offset at which each starts and the last one ends."""
-    ends = [0, *accumulate(map(len, lines))]
-    reader = csv.reader(
-        (line.decode() for line in lines), delimiter=delimiter, skipinitialspace=True
-    )
-    records, offsets = [], [0]
+    data, wonder_footer = wonder.split_footer(data)
+    delimiter = delimiter or _find_delimiter(data)
+    head, offsets = _records(data, delimiter, HEAD_ROWS + (line or 0))
+    header = find_header(head, line)
+    first, width = header.rows.stop, len(header.names)
+    stop, footer = _find_footer(data, offsets[first], delimiter, width * (filled(header.names) > 1))
+    sample = [r for r, end in zip(head[first:], offsets[first + 1 :], strict=True) if end <= stop]
+    body = bytearray(b"\n") + memoryview(data)[offsets[first] : stop]
     try:
-        for record in reader:
-            spaced = " ".join("\0".join(record).split())
-            records.append([*map(str.strip, spaced.split("\0"))] if record else [])
-            offsets.append(ends[reader.line_num])
+        if any(any(record[width:]) for record in sample):
+            raise pd.errors.ParserError
+        frame, marks = _parse(body, sample, max([width, *map(len, sample)]), delimiter, decimal)
+    except pd.errors.ParserError:
+        raise _fault(data[offsets[first] : stop], delimiter, width, first) from None
+    notes = skipped(head, header, footer)
+    return RawTable(table_of(frame, header, head), notes, wonder_footer, marks, delimiter)
+
+
+def _records(
+    data: bytes, delimiter: str, most: int | None = None
+) -> tuple[list[Record], list[int]]:
+    """The first records, and the offset at which each starts and the last one ends."""
+    file, records, offsets = io.BytesIO(data), [], [0]
+    reader = csv.reader(map(bytes.decode, file), delimiter=delimiter, skipinitialspace=True)
+    usual = csv.field_size_limit(2**31 - 1)
+    try:
+        for record in islice(reader, most):
+            records.append([" ".join(cell.split()) for cell in record])
+            offsets.append(file.tell())
     except csv.Error as error:
-        raise ValueError(
-            f"This is no table, or a quotation mark is not closed ({error})."
-        ) from None
+        raise ValueError(f"The file holds no table ({error}).") from None
+    finally:
+        csv.field_size_limit(usual)
     return records, offsets
 
 
-def _find_delimiter(head: list[bytes]) -> str:
+def _find_delimiter(data: bytes) -> str:
     """The one that makes the most rows of values, of one width and under a header."""
-    opening = b"".join(head[:100])
+    head = list(islice(io.BytesIO(data), 100))
+    opening = b"".join(head)
 
     def agreement(delimiter: str) -> tuple[int, int]:
-        try:
-            records, _ = _records(head[:100] if delimiter.encode() in opening else [], delimiter)
-        except ValueError:
-            return 0, 0
+        records, _ = _records(opening if delimiter.encode() in opening else b"", delimiter)
         widths = Counter(len(r) for r in records if len(r) > 1)
         valued = [len(r) > 1 and any(map(is_value, r)) for r in records]
         rows = Counter(len(r) for r in compress(records, valued))
@@ -129,100 +97,87 @@ def _find_delimiter(head: list[bytes]) -> str:
     return "\t" if is_one_column else best
 
 
-def _find_body(data: bytes, head: list[bytes], delimiter: str, header: int | None) -> Body:
-    records, offsets = _records(head, delimiter)
-    at = find_header(records) if header is None else header - 1
-    if at is None or at >= len(records) or not any(records[at]):
-        if not any(map(any, records)):
-            raise ValueError("The file is empty.")
-        raise ValueError(f"Found no column names. Give their line, as in {option('header', 3)}.")
-    below_groups = at > 0 and filled(records[at - 1]) > 1
-    if header is None and not below_groups and all(map(is_number, filter(None, records[at]))):
-        raise ValueError(
-            f"Line {at + 1} holds numbers where the column names should be. Add a line of names, "
-            f"or give the line that has them, as in {option('header', at + 1)}."
-        )
-    start = offsets[at + 1]
-    blank = f"\r\n{delimiter}".encode()
-    if not data[-_TAIL_BYTES // 8 :].strip(blank):  # a sheet's empty rows would hide its footer
-        data = data[: data.find(b"\n", len(data.rstrip(blank))) + 1 or None]
-    tail = _find_tail(data, start)
-    last, last_offsets = _records(data[tail:].splitlines(keepends=True), delimiter)
-    width = len(records[at])
-    footer = find_footer(last, width if filled(records[at]) > 1 else 1)
-    if (
-        last
-        and data.count(b'"', tail + last_offsets[-2]) % 2
-        and b"\n" in data[tail + last_offsets[-2] : -1]
-    ):
-        footer = len(last)  # an open quote has swallowed rows, which pandas will report
-    stop = tail + last_offsets[footer]
-
-    sample = [r for r, end in zip(records, offsets[1:], strict=True) if start < end <= stop]
-    for line, record in enumerate(sample, at + 2):
-        if any(record[len(records[at]) :]):
-            raise _too_many_fields(line, len(records[at]), len(record), delimiter)
-        width = max(width, len(record))
-    notes = []
-    if above := sum(map(any, records[:at])):
-        notes.append(f"Skipped {plural(above, 'line')} above the header in line {at + 1}")
-    if below := [record for record in last[footer:] if any(record)]:
-        opening = quoted(next(filter(None, below[0])), 40)
-        notes.append(f"Skipped a footer of {plural(len(below), 'line')}, from {opening}")
-    names = [unicodedata.normalize("NFC", name) for name in column_names(records, at, width)]
-    return Body(data, range(start, stop), names, at + 2, sample, notes)
+def _find_footer(data: bytes, start: int, delimiter: str, width: int) -> tuple[int, list[Record]]:
+    """Where the rows of data stop, and the records after them."""
+    size = _TAIL_BYTES
+    while True:
+        tail = max(start, data.rfind(b"\n", start, max(start, len(data) - size)) + 1)
+        if data.count(b'"', start, tail) % 2:  # inside a quoted cell, unless the mark is a stray
+            tail = max(start, data.rfind(b"\n", start, data.rfind(b'"', start, tail)) + 1)
+        records, offsets = _records(data[tail:], delimiter)
+        at = find_footer(records, width or 1)
+        rows = sum(filled(r) >= min(2, width) and any(map(is_value, r)) for r in records[:at][-99:])
+        if tail == start or rows > 2 or (at > 100 and size > 1 << 20):
+            break
+        size *= 8
+    last = data[tail + offsets[-2] : -1] if records else b""
+    if last.count(b'"') % 2 and b"\n" in last:
+        at = len(records)  # an open quote has swallowed rows, which pandas will report
+    return tail + offsets[at], records[at:]
 
 
-def _find_tail(data: bytes, start: int) -> int:
-    """Where a row begins that is far enough from the end to precede any footer."""
-    tail = max(start, data.find(b"\n", max(0, len(data) - _TAIL_BYTES)) + 1)
-    if tail > start and data.count(b'"', tail) % 2:  # it began inside a quoted cell
-        # Further on, an odd quotation mark is a stray, such as one for inches in a footnote.
-        early = data[tail : data.rfind(b"\n", tail, tail + _TAIL_BYTES // 2) + 1]
-        lines = early.splitlines(keepends=True)
-        ends = compress(accumulate(map(len, lines)), (line.count(b'"') % 2 for line in lines))
-        return tail + next(ends, 0)
-    return tail
-
-
-def _too_many_fields(line: int, expected: int, found: int, delimiter: str) -> ValueError:
-    return ValueError(
-        f"Line {line} has {found} fields, but the header has {expected}. Put quotation marks "
-        f"around a cell that holds {delimiter!r}, or name the missing column."
-    )
-
-
-def _parse(body: Body, delimiter: str, decimal: str | None) -> tuple[list[Column], set[str]]:
+def _parse(
+    body: bytearray, sample: list[Record], width: int, delimiter: str, decimal: str | None
+) -> tuple[pd.DataFrame, set[str]]:
     """Columns of plain numbers as numbers, with the marks that they prove, and others as text."""
-    samples = [
-        [form for form, _ in count_forms([row[k] for row in body.sample if k < len(row)])]
-        for k in range(len(body.names))
-    ]
-    proven = [{f.marks for f in forms if f and len(f.marks) == 1} for forms in samples]
+    columns = ([row[k] for row in sample if k < len(row)] for k in range(width))
+    forms = [[form for form, _ in count_forms(cells)] for cells in columns]
+    proven = [{form.marks for form in found if form and len(form.marks) == 1} for found in forms]
     mark = decimal or ("," if proven.count({","}) > proven.count({"."}) else ".")
     mark = "." if mark == delimiter else mark
+    padded = _disguise_codes(np.frombuffer(body, np.uint8), delimiter)
+    # pandas takes the table's width from the first row, so that row is ours.
+    text = b"".join([delimiter.join("0" * width).encode(), body])
 
     def is_bare(form: Form | None) -> bool:
-        is_number = form and form.relation == Relation.EQUAL and not form.padded
-        return bool(form and is_number and form.signs in ("", mark))
+        return bool(form and form.is_number and not form.padded and form.signs in ("", mark))
 
-    def wants_text(k: int, values: np.ndarray) -> bool:
-        if _may_have_lost_digits(values):
-            return True
-        return decimal is None and not proven[k] and _may_hide_thousands(values, mark, body.data)
+    def read(texts: set[int]) -> pd.DataFrame:
+        return pd.read_csv(
+            io.BytesIO(text),
+            sep=delimiter,
+            header=None,
+            dtype=dict.fromkeys(texts, object),
+            decimal=mark,
+            keep_default_na=False,
+            na_values=[""],
+            skipinitialspace=padded,  # since it slows pandas by half
+            skip_blank_lines=False,
+            low_memory=False,
+        ).iloc[1:]
 
-    texts = {k for k, forms in enumerate(samples) if not all(map(is_bare, forms))}
-    pieces = Pieces(body.data, body.span, len(samples), delimiter, mark)
-    try:
-        columns = pieces.columns(texts, wants_text)
-    except pd.errors.ParserError as error:
-        raise _parser_error(str(error), body, delimiter) from None
-    return columns, set().union(*compress(proven, (is_numeric(c.values) for c in columns)))
+    def is_misread(k: int, values: np.ndarray) -> bool:
+        if values.dtype == object:  # beside integers past int64, pandas leaves blanks as text
+            return pd.api.types.infer_dtype(values) != "string" or bool((values == "").any())
+        in_doubt = decimal is None and not proven[k] and _may_hide_thousands(values, mark, text)
+        return in_doubt or _may_have_lost_digits(values)
+
+    texts = {k for k in range(width) if not all(map(is_bare, forms[k]))}
+    frame = read(texts)
+    if misread := {k for k in frame if k not in texts and is_misread(k, frame[k].to_numpy())}:
+        frame = read(texts | misread)
+    return frame, set().union(*(proven[k] for k in frame if is_numeric(frame[k])))
+
+
+def _disguise_codes(chars: np.ndarray, delimiter: str) -> bool:
+    """Disguise each 0 that begins a code like 01001, and say whether spaces pad any cell.
+
+    pandas then leaves that column as text. A sample could not tell which columns hold codes,
+    since the first such 0 may stand anywhere.
+    """
+    padded = delimiter == " "
+    for start in range(0, len(chars), _CACHED_BYTES):
+        block = chars[start : start + _CACHED_BYTES + 2]
+        edges = (block <= ord('"')) | (block == ord(delimiter))  # also spaces and line ends
+        padded = padded or bool((edges[1:] & (block[:-1] == ord(" "))).any())
+        opens = edges[:-2] & (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)
+        block[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
+    return padded
 
 
 def _may_have_lost_digits(values: np.ndarray) -> bool:
     """Whether pandas may have rounded long codes, as it does when a cell among them is blank."""
-    return values.dtype.kind == "f" and bool(np.isfinite(values[values >= 2**53]).any())
+    return values.dtype.kind in "fu" and bool(np.isfinite(values[values >= 2**53]).any())
 
 
 def _may_hide_thousands(values: np.ndarray, mark: str, text: bytes) -> bool:
@@ -238,12 +193,13 @@ def _may_hide_thousands(values: np.ndarray, mark: str, text: bytes) -> bool:
     return bool((sizes > np.floor(sizes)).any()) or f"{mark}000".encode() in text
 
 
-def _parser_error(message: str, body: Body, delimiter: str) -> ValueError:
-    if counts := re.search(r"Expected (\d+) fields in line (\d+), saw (\d+)", message):
-        expected, line, found = map(int, counts.groups())
-        return _too_many_fields(body.first_line + line - 2, expected, found, delimiter)
-    if opened := re.search(r"EOF inside string starting at row (\d+)", message):
-        return ValueError(
-            f"A quotation mark in line {body.first_line + int(opened[1]) - 1} is not closed."
-        )
-    return ValueError(f"The table cannot be read: {message.strip()}")
+def _fault(body: bytes, delimiter: str, width: int, lines_above: int) -> ValueError:
+    """Why pandas could not read the rows."""
+    records, _ = _records(body, delimiter)
+    for line, record in enumerate(records, lines_above + 1):
+        if any(record[width:]) or len(record) > max([width, *map(len, records[:1])]):
+            return ValueError(
+                f"Line {line} has {len(record)} fields, but the header has {width}. Put quotation "
+                f"marks around a cell that holds {delimiter!r}, or name the missing column."
+            )
+    return ValueError(f"A quotation mark in line {lines_above + len(records)} is not closed.")

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..errors import DataError
 from ..wording import listing, quoted
 
 
-class MissingColumnError(ValueError):
-    def __init__(self, message: str, column: str = "") -> None:
-        super().__init__(message)
-        self.column = column
+class MissingColumnError(DataError):
+    """The data lack the `column`."""
 
 
 def is_dask(data: Any) -> bool:
@@ -116,7 +115,7 @@ def require_columns(names: Iterable[str], available: list[Any]) -> None:
             message += f"The columns are {listing(map(quoted, available), 20)}."
             if not all(str(column).isidentifier() for column in available):
                 message += " In a formula, a name with spaces or signs goes in `backticks`."
-            raise MissingColumnError(message, name)
+            raise MissingColumnError(message, column=name)
 
 
 def select(data: Any, names: Iterable[str]) -> pd.DataFrame:

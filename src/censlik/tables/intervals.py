@@ -421,8 +421,3 @@ def _reading(cells: Cells, text: str, meaning: Meaning) -> str:
         else:
             words = f"{'up' if low == '-inf' else low} to {high}"
     return f"{_prefix(cells)}{_marker_name(text)} read as {words}"
-
-
-def read_intervals(cells, markers, *, counts, rounded_to=None, conventions=None):  # type: ignore[no-untyped-def]
-    read = _read_cells(cells, checked_markers(markers), counts, rounded_to, None, conventions)
-    return read._replace(repeats=cells._repeats)

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections import Counter
 from functools import lru_cache
+from itertools import zip_longest
+from typing import Literal, NamedTuple
 
-from .notation import Relation, relation_of
+import numpy as np
+import pandas as pd
+
+from ..wording import option, plural, quoted
+from .cells import is_numeric
+from .notation import Relation, flag_of, relation_of
 
 Record = list[str]
+Kind = Literal["blank", "number", "marker", "year", "band", "unit", "word"]
 
-_LONGEST_PREAMBLE = 50
+HEAD_ROWS = 200  # that show where the header is, and what each column holds
 _LABELLED = re.compile(
     r"#+ |(sources?|notes?|footnotes?|key|legend|quellen?|fuente|fonte|bron)\b[^:]{0,12}:", re.I
 )
@@ -27,28 +36,58 @@ _NOTE_HEADING = re.compile(
 )
 _RULE = re.compile(r"[-_=`]{3,}")
 _MARKER = re.compile(
-    r"suppress\w*|not \w+|missing|withheld|masked|confidential|secret|redacted|censored|trace"
-    r"|unreliable|non-?detect\w*|n\W?[adps]\W?|<? ?(b[dq]l|b?lo[dq]|[dr]l)"
-    r"|\[\w\]|[-\u2013—.:*…]{1,3}",
+    r"suppress\w*|not? \w+|too (few|small).*|missing|withheld|masked|confidential|secret|redacted"
+    r"|censored|trace|unreliable|non-?detect\w*|n\W?[adps]\W?|<? ?(b[dq]l|b?lo[dq]|[dr]l)"
+    r"|\[\w+\]|[-\u2013—.:*…/]{1,3}",
     re.I,
 )
-_YEAR = re.compile(r"(19|20)\d\d")
+_YEAR = re.compile(r"(19|20)\d\d([-\u2013/]\d{2,4})?( ?\(?[a-z*]\)?)?")
+_UNIT = re.compile(
+    r"\((?![a-z]\)).+\)|[$£€']*000s?|\D{0,3}[%‰]|[µμa-z]{1,4}/\d* ?\w{1,3}|pp[mbt]|(in|per) .+",
+    re.I,
+)
+_MEASURE = re.compile(r"no\.|number|count|rate|persons|per ?cent|thousands?|anzahl|nombre", re.I)
+_PERIOD = re.compile(r"years?|period|time|jahr|année|año|anno", re.I)
+
+
+class Header(NamedTuple):
+    rows: range  # among the file's records
+    names: list[str]  # "" for a column without one
+    first: Record  # its top row
+    valued: list[int]  # the columns that hold numbers
 
 
 def filled(record: Record) -> int:
     return len(record) - record.count("")
 
 
+def _first(record: Record) -> str:
+    return next(filter(None, record), "")
+
+
 def is_number(cell: str) -> bool:
     return len(cell) < 40 and any(map(str.isdigit, cell)) and relation_of(cell) == Relation.EQUAL
 
 
-@lru_cache(maxsize=1024)
 def is_value(cell: str) -> bool:
     """Whether a cell is a number, a range or a common marker."""
-    if any(map(str.isdigit, cell)):
-        return len(cell) < 40 and relation_of(cell) != Relation.NOTHING
-    return bool(_MARKER.fullmatch(cell))
+    return _kind(cell) in ("number", "marker", "year", "band")
+
+
+def _kind(cell: str) -> Kind:
+    return "word" if len(cell) > 40 else _short_kind(cell) if cell else "blank"
+
+
+@lru_cache(maxsize=4096)
+def _short_kind(cell: str) -> Kind:
+    if _YEAR.fullmatch(cell):
+        return "year"
+    relation = relation_of(cell)
+    if relation == Relation.EQUAL or re.fullmatch(r"\S{1,2}|\(.+\)", flag_of(cell) or ""):
+        return "unit" if cell == "000" else "number" if any(map(str.isdigit, cell)) else "word"
+    if relation:
+        return "band" if relation == Relation.BETWEEN else "marker"
+    return "marker" if _MARKER.fullmatch(cell) else "unit" if _UNIT.fullmatch(cell) else "word"
 
 
 def is_keyed_note(record: Record) -> bool:
@@ -60,103 +99,241 @@ def is_keyed_note(record: Record) -> bool:
     return len(key) < 10 and note.count(" ") > 1 and note.endswith(".")
 
 
-def _holds_values(record: Record) -> bool:
-    """Whether a row has values, other than the years or age bands that may name columns."""
-    values = list(filter(is_value, record))
-    if len(values) > 1 and all(map(_YEAR.fullmatch, values)):
-        return False
-    is_bands = any(relation_of(cell) == Relation.BETWEEN for cell in values)
-    return any(map(is_number, values)) or (bool(values) and not (is_bands and len(values) > 1))
+class _Columns:
+    """What the columns of a table hold, learnt from its first rows of data."""
 
+    def __init__(self, records: list[Record]) -> None:
+        rows = [r for r in records if {"number", "marker"} & set(map(_kind, r))]
+        self.rows = rows or [r for r in records if any(map(is_value, r))][1:]
+        sizes = sorted(map(filled, self.rows or filter(any, records)))
+        self.typical = sizes[len(sizes) // 2] if sizes else 0  # cells in a row
+        self.cells = [Counter(filter(None, cells)) for cells in zip_longest(*self.rows)]
+        self.valued = [
+            k
+            for k, cells in enumerate(self.cells)
+            if 2 * sum(n for cell, n in cells.items() if is_value(cell)) >= cells.total() > 0
+        ]
+        self.stub = next((k for k, cells in enumerate(self.cells) if cells), 0)  # names the rows
 
-def find_header(records: list[Record]) -> int | None:
-    """The position of the column names among a file's first records."""
-    sizes = sorted(filled(r) for r in records if any(r) and not _LABELLED.match(_first(r)))
-    if not sizes:
-        return None
-    typical = sizes[len(sizes) * 3 // 4]
-    least = max(min(2, sizes[-1]), typical - 2, (typical + 1) // 2)
-    for at, record in enumerate(records[:_LONGEST_PREAMBLE]):
-        if filled(record) >= least and not _is_preamble(records, at):
-            above = records[at - 1] if at else []
-            lacks_corner = len(above) == len(record) == filled(above) + 1 and not above[0]
-            return at - (lacks_corner and _holds_values(record))  # an index has no name
-    return None
+    def lacks_stub(self, record: Record) -> bool:
+        return not any(record[self.stub : self.stub + 1])
 
+    def values(self, record: Record) -> dict[int, str]:
+        return {k: record[k] for k in self.valued if k < len(record) and record[k]}
 
-def _first(record: Record) -> str:
-    return next(filter(None, record), "")
+    def may_name(self, record: Record) -> bool:
+        """Whether a row could be part of a header: where the data have values, it has none."""
+        values, own = self.values(record), record in self.rows
+        if filled(record) < min(2, self.typical) and not (values and self.lacks_stub(record)):
+            return False
+        if numbers := [cell for k, cell in values.items() if self._is_datum(k, cell)]:
+            # But for ages, the columns' own numbers, or a unit of 1000.
+            is_scale = _count_up(numbers) or {*numbers} <= {"1000", "1 000"}
+            return is_scale and self.lacks_stub(record)
+        kinds = Counter(map(_kind, values.values()))
+        recurs = sum(cells[cell] > own for cells, cell in zip(self.cells, record, strict=False))
+        if kinds["band"] and len(set(values.values())) > 1:
+            return not recurs
+        is_hidden = kinds["marker"] + kinds["band"] == len(values) and self.valued
+        return not is_hidden and 2 * recurs < filled(record)
 
+    def _is_datum(self, k: int, cell: str) -> bool:
+        """Whether a cell is a number, or a year in a column of years."""
+        if _kind(cell) != "year":
+            return _kind(cell) == "number"
+        years = sum(n for other, n in self.cells[k].items() if _kind(other) == "year")
+        return 2 * years > self.cells[k].total() and years > 1
 
-def _is_preamble(records: list[Record], at: int) -> bool:
-    """Whether a row that is wide enough for a header has a better one below it."""
-    record = records[at]
-    if _is_labelled(record):  # unless its rows follow at once, as below "# cases,Place"
-        row = records[at + 1] if at + 1 < len(records) else []
-        follows = len(row) == len(record) == filled(record) and not _is_labelled(row)
-        return not (follows and _holds_values(row)) or any(map(is_number, record))
-    names = list(filter(None, record))
-    repeats_names = len(set(names)) < len(names)
-    is_prose = len(names[0].split()) > 2  # a title with a comma in it
-    rows_of_numbers, after_blank = 0, False
-    for below in range(at + 1, min(len(records), at + 15)):
-        other = records[below]
-        wider = filled(other) > filled(record)
-        overhangs = is_prose and len(other) > len(record) and not rows_of_numbers
-        if overhangs and _is_heading(records, below):
+    def continues(self, above: Record, record: Record) -> bool:
+        """Whether a row that may name columns belongs to a header, joined, that is above it."""
+        names, values = self.values(above), list(self.values(record).values())
+        kinds = set(map(_kind, values))
+        is_measure = len(values) > 1 and all(map(_MEASURE.fullmatch, values))
+        if self.lacks_stub(record) or kinds == {"unit"} or (is_measure and len({*values}) == 1):
+            return bool(values)
+        if len(set(names.values())) < len(self.valued):  # some columns still lack a name
             return True
-        fills_gaps = any(b and not a for a, b in zip(record, other, strict=False))
-        in_doubt = repeats_names or fills_gaps or (is_prose and _has_only_names(other))
-        rival = wider or after_blank or (below == at + 1 and in_doubt)
-        if rival and filled(other) >= filled(record) and _is_heading(records, below):
-            return wider or not rows_of_numbers
-        rows_of_numbers += any(map(is_number, other))
-        if wider or rows_of_numbers > 2:
-            break
-        after_blank = not any(other)
-    return False
+        if kinds == {"year"}:
+            like_years = any(len(cell) == 4 for k in self.valued for cell in self.cells[k])
+            several = len(values) > 1 and (self.lacks_stub(above) or not like_years)
+            return several or bool(_PERIOD.fullmatch(_first(record)))
+        return self.lacks_stub(above) and min(map(len, values), default=0) > 2
 
 
-def _is_labelled(record: Record) -> bool:
-    return _first(record).endswith(":") or bool(_LABELLED.match(_first(record)))
+def _count_up(numbers: list[str]) -> bool:
+    steps = np.diff([int(n) for n in numbers]) if all(map(str.isdecimal, numbers)) else [0]
+    return len(numbers) > 2 and len(set(steps)) == 1 and steps[0] > 0
 
 
-def _has_only_names(record: Record) -> bool:
-    return all(cell[:1].isalpha() and len(cell) > 1 for cell in record)
+def _joined(rows: list[Record]) -> Record:
+    return [" ".join(filter(None, cells)) for cells in zip_longest(*rows, fillvalue="")]
 
 
-def _is_heading(records: list[Record], at: int) -> bool:
-    """Whether a row holds names or years, none of which recurs in the rows of numbers below."""
-    record, below = records[at], records[at + 1 : at + 30]
-    if _holds_values(record):
+def find_header(records: list[Record], line: int | None) -> Header:
+    """The header among a file's first records. `line` is that of its last row, if it is known."""
+    if not any(map(any, records)):
+        raise ValueError("The file is empty.")
+    if line is None:
+        columns = _Columns(records)
+        rows = _header_rows(records, columns)
+    elif any(map(any, records[line - 1 : line])):
+        columns, top = _Columns(records[line:]), line - 1
+        while top and any(records[top - 1]) and columns.may_name(records[top - 1]):
+            top -= 1
+        rows = range(top, line)
+    else:
+        raise ValueError(f"Found no column names. Give their line, as in {option('header', 3)}.")
+    block = list(filter(any, records[rows.start : rows.stop]))
+    return Header(rows, _names(block, columns), block[0], columns.valued)
+
+
+def _header_rows(records: list[Record], columns: _Columns) -> range:
+    """Of the runs of rows that may name columns, the widest above the first full row of data."""
+    runs: list[range] = []
+    for at, record in enumerate(records):
+        if not any(record) or _is_remark(records, at):
+            continue
+        if not columns.may_name(record):
+            if filled(record) >= columns.typical:
+                break
+        elif runs and _extends(runs[-1], at, records, columns):
+            runs[-1] = range(runs[-1].start, at + 1)
+        else:
+            runs.append(range(at, at + 1))
+    best, widest = range(0), 0
+    for run in runs:
+        names = _joined(records[run.start : run.stop])
+        width = min(filled(names) + columns.lacks_stub(names), columns.typical)
+        # Rows of data whose markers are words are as wide, but they follow the header at once.
+        replaces = not any(records[run.start - 1]) or _is_title(records[best.start])
+        if width > widest or (width == widest and replaces and columns.valued):
+            best, widest = run, width
+    if 2 * widest > columns.typical:
+        return best
+    # Names may look like data, as in "id,censored" or "Age,0,1,2".
+    values = list(columns.values(record).values())
+    numbers = list(filter(is_number, values))
+    are_ages = _count_up(numbers) and not is_number(_first(record))
+    if numbers and all(map(is_value, values)) and not are_ages:
+        raise ValueError(
+            f"Line {at + 1} holds numbers where the column names should be. Add a line of names, "
+            f"or give the line that has them, as in {option('header', at + 1)}."
+        )
+    at = at if any(record) else next(k for k, row in enumerate(records) if any(row))
+    return range(at, at + 1)
+
+
+def _extends(run: range, at: int, records: list[Record], columns: _Columns) -> bool:
+    between = records[run.stop : at]
+    if any(map(any, between)) or (between and not columns.lacks_stub(records[at])):
         return False
-    around = records[max(0, at - 2) : at] * (not any(records[at - 1])) + below
-    recurs = any(a and a == b for other in around for a, b in zip(record, other, strict=False))
-    return not recurs and any(is_value(cell) for other in below for cell in other)
+    return columns.continues(_joined(records[run.start : run.stop]), records[at])
 
 
-def column_names(records: list[Record], at: int, width: int) -> list[str]:
-    """The names in a header. A row of groups above it fills its gaps and tells repeats apart."""
+def _is_title(record: Record) -> bool:
+    """Whether a row reads as a sentence that its commas cut up: Deaths by county, 2020."""
+    last = _first(record[::-1])
+    is_phrase = _kind(last) == "year" or (" " in last and last.islower())
+    return len(_first(record).split()) > 2 and is_phrase
 
-    def padded(record: Record) -> Record:
-        return (record + [""] * width)[:width]
 
-    names = padded(records[at])
-    if at and filled(records[at - 1]) > 1:
-        repeats, group = Counter(names), ""
-        for k, above in enumerate(padded(records[at - 1])):
-            group = above or group
-            if not names[k]:
-                names[k] = above
-            elif repeats[names[k]] > 1:
-                names[k] = f"{group} {names[k]}".strip()
-    repeats = Counter(names)
-    seen: Counter[str] = Counter()
+def _is_remark(records: list[Record], at: int) -> bool:
+    """Whether a row is a comment or 'Source: ...', and no header such as '# of cases,Place'."""
+    record, below = records[at], (records[at + 1 : at + 2] or [[]])[0]
+    labelled = [_first(r).endswith(":") or _LABELLED.match(_first(r)) for r in (record, below)]
+    heads_data = len(below) == len(record) == filled(record) and any(map(is_value, below))
+    return bool(labelled[0]) and (bool(labelled[1]) or not heads_data)
+
+
+def _names(block: list[Record], columns: _Columns) -> list[str]:
+    """Each column's cells in the header, joined. A cell spans the blanks to its right."""
+    width = max(map(len, block))
+    *upper, last = (row + [""] * (width - len(row)) for row in block)
+    spanning = [row.copy() for row in upper]
+    for depth, row in enumerate(spanning):
+        for k in range(1, width):
+            opens = any(above[k] for above in upper[:depth])
+            if not (row[k] or opens) and any(below[k] for below in [*upper[depth + 1 :], last]):
+                row[k] = row[k - 1]
+    names, repeats = _joined([*spanning, last]), Counter(last)
+    shared = Counter(spanning[-1] if upper else ())
+    for k, cell in enumerate(last if upper else ()):
+        # A name that tells its column from the others needs no group before it.
+        suffices = not columns.lacks_stub(last) or shared[spanning[-1][k]] > 1
+        if cell and repeats[cell] == 1 and _kind(cell) != "unit" and suffices:
+            names[k] = cell
+    repeats, seen = Counter(names), Counter[str]()
     for k, name in enumerate(names):
         if name and repeats[name] > 1:  # neither keeps the bare name, which would be a guess
             seen[name] += 1
             names[k] = f"{name}_{seen[name]}"
-    return names
+    return [unicodedata.normalize("NFC", name) for name in names]
+
+
+def table_of(frame: pd.DataFrame, header: Header, head: list[Record]) -> pd.DataFrame:
+    """The rows between header and footer, named and indexed by line, without empty ones."""
+    start = header.rows.stop + 1
+    frame.index = pd.RangeIndex(start, start + len(frame), name="line")
+    valued = [k for k in header.valued if k < frame.shape[1]]
+    gaps = _blank_rows(frame, valued) if frame.shape[1] > 1 else np.empty(0, int)
+    _refuse_second_table(frame, header, head, gaps)
+    if (blank := gaps[_blank_rows(frame.iloc[gaps], list(frame))]).size:
+        frame = frame.take(np.delete(np.arange(len(frame)), blank))
+    names = header.names + [""] * (frame.shape[1] - len(header.names))
+    kept = [k for k in frame if names[k] or frame[k].notna().any()]
+    return frame[kept].set_axis([names[k] or f"column_{k + 1}" for k in kept], axis=1)
+
+
+def _blank_rows(frame: pd.DataFrame, columns: list[int]) -> np.ndarray:
+    rows = np.arange(len(frame))
+    for k in sorted(columns, key=lambda k: not is_numeric(frame[k])):  # numbers are the quickest
+        rows = rows[pd.isna(frame[k].array[rows])]
+    return rows
+
+
+def _refuse_second_table(
+    frame: pd.DataFrame, header: Header, head: list[Record], gaps: np.ndarray
+) -> None:
+    """Look for another header wherever the first is repeated, or rows without values end."""
+    gaps = gaps if header.valued else gaps[:0]
+    suspects = np.setdiff1d(gaps + 1, np.append(gaps, len(frame)))[:HEAD_ROWS]
+    k = max(range(len(header.first)), key=lambda k: (bool(header.first[k]), k in header.valued))
+    if k in frame and not is_numeric(frame[k]):
+        repeated = np.flatnonzero(frame[k].to_numpy() == header.first[k])[:1]
+        suspects = np.union1d(suspects, repeated)
+    if not suspects.size:
+        return
+    columns = _Columns(head[header.rows.stop :])
+    for at, cells in zip(suspects, frame.take(suspects).to_numpy(object), strict=True):
+        record = ["" if pd.isna(cell) else as_text(cell) for cell in cells]
+        values = set(columns.values(record).values())
+        again = sum(bool(a) and a == b for a, b in zip(record, header.first, strict=False))
+        # One word may be a marker, unless a title or a blank row sets it apart and names match.
+        is_header = len(values) > 1 or again or (at - 1 in gaps and at - 2 in gaps)
+        if again == filled(header.first) > 1 or (is_header and columns.may_name(record)):
+            raise ValueError(
+                f"A second table begins in line {frame.index[at]}. Save each table on its own, or "
+                f"read the last with {option('header', int(frame.index[at]))}, or whichever line ends its column names."
+            )
+
+
+def as_text(cell: object) -> str:
+    """A cell as it stands in a record."""
+    return f"{cell:.15g}" if isinstance(cell, float) else " ".join(str(cell).split())
+
+
+def skipped(head: list[Record], header: Header, footer: list[Record]) -> list[str]:
+    """Notes on what stands around the table."""
+    notes = []
+    if above := sum(map(any, head[: header.rows.start])):
+        line = header.rows.start + 1
+        notes.append(f"Skipped {plural(above, 'line')} above the header in line {line}")
+    if len(header.rows) > 1:
+        notes.append(f"Took lines {header.rows.start + 1} to {header.rows.stop} for the header")
+    if below := list(filter(any, footer)):
+        opening = quoted(_first(below[0]), 40)
+        notes.append(f"Skipped a footer of {plural(len(below), 'line')}, from {opening}")
+    return notes
 
 
 def find_footer(records: list[Record], width: int) -> int:
@@ -172,7 +349,10 @@ def find_footer(records: list[Record], width: int) -> int:
             if start == at + 1 and (width > 1 or not record):
                 start = at
             continue
-        if _opens_footer(record, width, above=records[max(0, at - 30) : at]):
+        above = records[max(0, at - 30) : at]
+        set_apart = text.endswith(":") or (bool(above) and not any(above[-1]))
+        heads_notes = start == at + 1 and any(map(any, records[start : start + 3])) and set_apart
+        if (heads_notes and filled(record) == 1 < width) or _opens_footer(record, width, above):
             start = at
         elif _is_data(record, width):
             break

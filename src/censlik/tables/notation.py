@@ -37,6 +37,10 @@ class Form(NamedTuple):
     padded: bool  # a code with leading zeros
     percent: bool
 
+    @property
+    def is_number(self) -> bool:
+        return self.relation == Relation.EQUAL and not self.percent
+
 
 def _number_pattern(mark: str, group: str) -> re.Pattern[str]:
     whole = (

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import gzip
+import io
 import os
 import re
+import zipfile
+import zlib
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Literal
 
 import numpy as np
 import pandas as pd
 
-from ..wording import option
+from ..wording import listing, option, plural, quoted
 from . import wonder
-from .column_types import typed_columns
 from .delimited import read_delimited
-from .distinct import distinct_values
+from .frames import from_arrow
 from .notation import check_decimal
-from .totals import file_totals, row_label
+from .numbers import RawTable, typed_columns
+from .totals import find_totals
+from .workbook import read_workbook
 
+Source = str | os.PathLike[str] | IO[bytes] | IO[str]
+MOST_UNPACKED_BYTES = 1_000_000_000
 _OTHER_FORMATS = {
-    rb"\xd0\xcf\x11\xe0": "an old-style or encrypted workbook. Save it as xlsx or CSV",
-    rb"\x1f\x8b|\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY": "compressed. Unpack it first",
+    rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|7z\xbc\xaf": "compressed, but not by zip or gzip. Unpack it",
     rb"%PDF": "a PDF. Look for the table as CSV or xlsx",
     rb"\s*<(?i:!doctype|html|\?xml|table)": "a web page or XML. Save the table as CSV or xlsx",
     rb'\s*(\{\s*"|\[\s*[\[{])': "JSON. Save the table as CSV",
@@ -28,25 +34,51 @@ _OTHER_FORMATS = {
 
 
 def read_table(
-    path: str | os.PathLike[str] | IO[Any],
+    path: Source,
     *,
     sheet: str | int | None = None,
     header: int | None = None,
     delimiter: str | None = None,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
-    hidden_rows: str = "raise",
-    totals: str = "flagged",
+    hidden_rows: Literal["raise", "truncated"] = "raise",
+    totals: Literal["flagged", "drop", "keep"] = "flagged",
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, xlsx or Parquet file as agencies and spreadsheets save them.
+    """Read a table as agencies, laboratories and spreadsheets save them.
 
-    Markers stay text, codes keep their leading zeros, and only an empty cell is NaN.
-    What was left out is listed in ``attrs["reading_notes"]`` and in the summary of a fit.
+    Parameters
+    ----------
+    path : path or open file
+        CSV or other delimited text, xlsx, xls, ods or Parquet, perhaps zipped or gzipped.
+        The content decides, not the name.
+    sheet : str or int, optional
+        A workbook's sheet, by name or position, or a file in a zip archive, by name. Needed only
+        where several hold tables.
+    header : int, optional
+        The line, from 1, on which the column names end.
+    delimiter, decimal, encoding : str, optional
+        These replace what the file suggests.
+    hidden_rows : {"raise", "truncated"}
+        "truncated" accepts a CDC WONDER export that leaves out its small counts. A fit then
+        needs the `truncation` that the footer implies.
+    totals : {"flagged", "drop", "keep"}
+        "flagged" drops the rows that WONDER flags as totals; others that sum rows are kept, and
+        stop a fit. "drop" drops those too. "keep" keeps every row, and lets a fit use it.
 
-    `sheet` is a workbook's sheet by name or position. `header` is the line, from 1, that holds
-    the column names. `delimiter`, `decimal` and `encoding` replace what the file suggests.
-    ``hidden_rows="truncated"`` accepts a CDC WONDER export that omits its small counts.
-    `totals` drops the rows that WONDER has "flagged", or can "drop" every Total row or "keep" all.
+    Returns
+    -------
+    pandas.DataFrame
+        Markers stay text, codes keep their leading zeros, and only an empty cell is NaN.
+        ``attrs["reading_notes"]`` lists what was left out, as does the summary of a fit.
+
+    Examples
+    --------
+    >>> import io
+    >>> text = "Table 1\\nArea;Code;Cases\\nAlder;01;12\\nBirch;02;<5\\nSource: made up\\n"
+    >>> cl.read_table(io.StringIO(text))
+        Area Code Cases
+    0  Alder   01    12
+    1  Birch   02    <5
     """
     frame = read_lines(path, sheet, header, delimiter, decimal, encoding, hidden_rows, totals)
     frame.index = pd.RangeIndex(len(frame))
@@ -54,7 +86,7 @@ def read_table(
 
 
 def read_lines(
-    path: Any,
+    path: Source,
     sheet: str | int | None,
     header: int | None,
     delimiter: str | None,
@@ -65,52 +97,51 @@ def read_lines(
 ) -> pd.DataFrame:
     """`read_table`, with each row's line in the file as its index."""
     _check_options(header, delimiter, decimal, hidden_rows, totals)
-    data = path.read() if hasattr(path, "read") else Path(path).expanduser().read_bytes()
-    notes: list[str] = []
-    if isinstance(data, str):
-        data = data.encode()
-    elif data.startswith(b"PAR1") and data.endswith(b"PAR1"):
-        frame = _read_parquet(data)
-        if "Notes" not in frame or not frame["Notes"].isin(["---"]).any():
-            return _with_notes(*file_totals(frame, totals, {}))
-        data, delimiter = frame.to_csv(index=False).encode(), ","  # WONDER's, footer and all
-    elif data.startswith(b"PK\x03\x04"):
-        from .workbook import sheet_as_csv  # loads openpyxl
-
-        data, notes = sheet_as_csv(data, sheet)
-        delimiter = ","
+    data, kind = _content(path, sheet)
+    if kind == "parquet":
+        table = _read_parquet(data)
+    elif kind in ("xlsx", "xls", "ods"):
+        table = read_workbook(data, kind, sheet, header)
     else:
-        data, notes = _as_utf8(data, encoding)
+        data, notes = (data, []) if kind == "utf-8" else _as_utf8(data, encoding)
+        table = read_delimited(data.removeprefix("\ufeff".encode()), delimiter, header, decimal)
+        table.notes[:0] = notes
+    as_stored = kind == "parquet" and not table.wonder_footer
+    frame = table.frame if as_stored else typed_columns(table, decimal)
 
-    text = data.decode().removeprefix("\ufeff")
-    rule = wonder.RULE.search(text, max(0, len(text) - 100_000))
-    data = text[: rule.start() + 1 if rule else None].encode()
-    table = read_delimited(data, delimiter, header, decimal)
-    hidden = rule and wonder.hidden_rows(text[rule.start() :], table.frame)
-    least = hidden and (hidden["least"] or 10)
-    if hidden and hidden_rows == "raise":
-        raise ValueError(wonder.advice(hidden, reading=True))
-    frame, dropped, grand_total = file_totals(table.frame, totals, table.texts)
-    if len(frame) < len(table.frame):  # Total may have been all that made its column text
-        texts = {name: distinct_values(frame[name])[1].tolist() for name in table.texts}
-        table = table._replace(frame=frame, texts=texts)
-    frame = typed_columns(table, decimal)
-    if least:
-        frame.attrs["least_shown"] = least
-        frame.attrs["hidden_rows"] = hidden
-    return _with_notes(frame, notes + table.notes + dropped, grand_total)
-
-
-def _with_notes(frame: pd.DataFrame, notes: list[str], grand_total: int | None) -> pd.DataFrame:
-    if notes:
-        frame.attrs["reading_notes"] = tuple(notes)
-    if grand_total is not None and (label := row_label(frame, grand_total)):
-        frame.attrs["grand_total"] = label
+    attrs: dict[str, object] = {}
+    if table.wonder_footer and (hidden := wonder.hidden_rows(table.wonder_footer, frame)):
+        if hidden_rows == "raise":
+            raise ValueError(wonder.advice(hidden, reading=True))
+        attrs["hidden_rows"] = hidden
+    dropped = wonder.flagged_totals(frame) & (totals != "keep")
+    rest = frame[~dropped] if dropped.any() else frame
+    found = [] if totals == "keep" else list(find_totals(rest, list(rest)))
+    if totals == "drop" and found:
+        dropped[np.flatnonzero(~dropped)[np.concatenate([rows for rows, _ in found])]] = True
+    elif labels := [label for _, label in found if label]:
+        attrs["totals"] = labels  # which a fit knows even among a few of the rows
+    elif totals == "keep":
+        attrs["totals"] = "keep"
+    if dropped.any():
+        lines = frame.index[dropped]
+        where = f"{lines.name or 'row'}{'s' * (len(lines) > 1)} {listing(map(str, lines), 5)}"
+        table.notes.append(f"Dropped {plural(len(lines), 'Total row')}: {where}")
+        frame = frame.take(np.flatnonzero(~dropped))
+        if not as_stored:  # Total may have been all that made a column text
+            frame = typed_columns(table._replace(frame=table.frame[~dropped]), decimal)
+    frame.attrs.update(attrs, **({"reading_notes": tuple(table.notes)} if table.notes else {}))
     return frame
 
 
+def read_text(path: Source) -> str:
+    """The text in a file that may be compressed."""
+    data, kind = _content(path, None)
+    return (data if kind == "utf-8" else _as_utf8(data, None)[0]).decode("utf-8-sig")
+
+
 def _check_options(
-    header: Any, delimiter: Any, decimal: Any, hidden_rows: Any, totals: Any
+    header: object, delimiter: str | None, decimal: str | None, hidden_rows: str, totals: str
 ) -> None:
     check_decimal(decimal)
     if header is not None and not (isinstance(header, int) and header >= 1):
@@ -123,41 +154,88 @@ def _check_options(
         raise ValueError(f"totals must be 'flagged', 'drop' or 'keep', not {totals!r}.")
 
 
+def _content(path: Source, member: str | int | None) -> tuple[bytes, str]:
+    """A file's bytes, out of any archive, and their kind."""
+    data = (
+        Path(path).expanduser().read_bytes() if isinstance(path, str | os.PathLike) else path.read()
+    )
+    if isinstance(data, str):
+        return data.encode(), "utf-8"
+    try:
+        if data.startswith(b"\x1f\x8b"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_UNPACKED_BYTES + 1)
+            _check_unpacked(len(data))
+        if data.startswith(b"PK\x03\x04") and not _workbook_kind(data):
+            archive = zipfile.ZipFile(io.BytesIO(data))
+            data = archive.read(_choose_member(archive.namelist(), member))
+        if data.startswith(b"PK\x03\x04"):
+            return data, _workbook_kind(data) or "text"
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"The archive or workbook is damaged or encrypted ({error}).") from None
+    if data.startswith(b"\xd0\xcf\x11\xe0"):
+        return data, "xls"
+    return data, "parquet" if data.startswith(b"PAR1") and data.endswith(b"PAR1") else "text"
+
+
+def _workbook_kind(data: bytes) -> str | None:
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    _check_unpacked(sum(member.file_size for member in archive.infolist()))
+    names = archive.namelist()
+    return "xlsx" if "[Content_Types].xml" in names else "ods" if "content.xml" in names else None
+
+
+def _check_unpacked(size: int) -> None:
+    if size > MOST_UNPACKED_BYTES:
+        raise ValueError(
+            f"The file unpacks past the limit of {MOST_UNPACKED_BYTES / 1e6:,.0f} MB. Unpack it, "
+            "or save the sheet as CSV."
+        )
+
+
+def _choose_member(names: list[str], wanted: str | int | None) -> str:
+    files = [name for name in names if not re.search(r"(^|/)(\.|__MACOSX)|/$", name)]
+    tables = [name for name in files if re.search(r"\.([ct]sv|xlsx?|ods|parquet)$", name, re.I)]
+    chosen = [name for name in files if wanted in (name, Path(name).name)] or tables or files
+    if len(chosen) != 1:
+        raise ValueError(
+            f"The archive holds {listing(map(quoted, chosen), 30) or 'no file'}. Choose a table, "
+            f"as in {option('sheet', chosen[0] if chosen else 'NAME')}."
+        )
+    return chosen[0]
+
+
 def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     """The text, and a note if nothing in the file proves its encoding."""
+    from charset_normalizer import from_bytes
+
     for signature, advice in _OTHER_FORMATS.items():
         if re.match(signature, data):
             raise ValueError(f"The file is {advice}.")
-    if encoding is None and data.isascii():
-        return data, []
-    from charset_normalizer import from_bytes
-
-    # A few place names cannot tell code pages apart, so only one is tried, and it comes last.
-    candidates = [encoding] if encoding else ["utf_32", "utf_16", "utf_8", "cp1252"]
-    matches = from_bytes(data, cp_isolation=candidates, threshold=np.inf)
-    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
-    if match is None:
+    # A few place names cannot tell code pages apart, so only one is tried.
+    candidates = [encoding] if encoding else ["ascii", "utf_32", "utf_16", "utf_8", "cp1252"]
+    if (match := from_bytes(data, cp_isolation=candidates, threshold=np.inf).best()) is None:
         raise ValueError(
             f"The file is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. If it is a "
             f"table, name its encoding, as in {option('encoding', 'cp1251')}."
         )
-    notes = []
-    if match.encoding == "cp1252" and not encoding:
-        notes.append(
-            "Read the text as Windows-1252. If labels look garbled, name the encoding, as in "
-            + option("encoding", "cp1250")
-        )
-    return data if match.encoding == "utf_8" else str(match).encode(), notes
+    note = (
+        "Read the text as Windows-1252. If labels look garbled, name the encoding, as in "
+        + option("encoding", "cp1250")
+    )
+    return str(match).encode(), [note] * (match.encoding == "cp1252" and not encoding)
 
 
-def _read_parquet(data: bytes) -> pd.DataFrame:
+def _read_parquet(data: bytes) -> RawTable:
     try:
         import pyarrow
         import pyarrow.parquet
     except ImportError:
         raise ImportError("Parquet files need pyarrow: pip install 'censlik[parquet]'") from None
     try:
-        frame = pyarrow.parquet.read_table(pyarrow.BufferReader(data)).to_pandas()
+        frame = from_arrow(pyarrow.parquet.read_table(pyarrow.BufferReader(data)))
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"The Parquet file cannot be read: {error}") from None
-    return frame.reset_index(drop=not any(frame.index.names))
+    frame = frame.reset_index(drop=not any(frame.index.names))
+    if "Notes" in frame and frame["Notes"].isin(["---"]).any():  # WONDER's, footer and all
+        return read_delimited(frame.to_csv(index=False).encode(), ",", None, None)
+    return RawTable(frame, [], None, set(), ",")

@@ -1,108 +1,324 @@
-"""Rows of totals, which would count every other row twice."""
+"""Rows that sum other rows, and so would count them twice.
+
+Three searches propose which rows are totals, and of which others. A proposal is accepted if the
+sums hold so closely, so often or in so many columns that chance is no explanation.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from numbers import Real
-from typing import Any
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from itertools import chain, compress
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..wording import listing, option, plural, quoted
-from .cells import is_numeric
+from .._arrays import Floats
+from ..errors import ROWS, DataError, RowLabels
+from ..wording import option, plural, quoted
+from .cells import Cells, is_numeric, located
+from .notation import Relation, relation_of
 
-Label = tuple[str, Any]  # a column, and a cell that tells one row from the others
+Label = tuple[str, list[str | float | None]]  # a column, and the cells that only totals have there
 
-_WORDS = ("total", "totals", "grand total", "gesamt", "insgesamt", "totaal", "totale")
-_LABELS = {
-    case(word) + colon
-    for word in _WORDS
-    for case in (str.lower, str.upper, str.title, str.capitalize)
-    for colon in ("", ":")
-}
-_FEW_ROWS = 10  # among so few, one may well be the sum of the rest by chance
-_HINT = re.compile(rf"\b({'|'.join(_WORDS)}|all|sum|summe|overall|ensemble)\b", re.I)
-
-
-def judge_totals(frame, columns, *, totals="raise", by=(), labels=None):  # type: ignore[no-untyped-def]
-    if totals == "raise":
-        refuse_grand_total(frame)
-    return None, ()
+_CHANCE = 2e-3  # a proposal is accepted below this; random tables then pass under 1 in 2,000 times
+_MOST_COLUMNS = 30  # of amounts, and of labels
+_SPREAD = np.arange(1, 201) * 0.6180339887498949 % 1  # even over (0, 1), and in step with no table
+# A label proves nothing, but it lets looser arithmetic convince.
+_TOTAL_WORD = re.compile(
+    r"\b((sub)?tota+l\w*|totaux|all|both|sum|summ[ae]|suma|overall|national|\w*gesamt\w*|zusammen"
+    r"|ensemble|tou[st]e?s?|tod[ao]s|alle|samtliga|i alt|yhteensä|razem|ogółem|celkem|spolu"
+    r"|összesen|toplam|ukupno|kokku|jumlah|всего|итого|σύνολο)\b|[合総总總小][計计数數]|합계",
+    re.I,
+)
 
 
-def file_totals(
-    frame: pd.DataFrame, totals: str, texts: Mapping[str, list[str]]
-) -> tuple[pd.DataFrame, list[str], int | None]:
-    """The rows to keep, notes on them, and the position of a grand total that is still among them.
+class Amounts(NamedTuple):
+    """A column that may add up."""
 
-    Unasked, only the rows that WONDER flags go: elsewhere Total may be a firm or an analyte.
-    `texts` are those in some of the columns, which spare a search of their rows.
+    name: Hashable
+    values: Floats  # 0 where hidden
+    hidden: np.ndarray
+    before: Floats  # the sum of the rows before each, and of all
+    unit: float  # what the values are rounded to
+
+
+class Totals(NamedTuple):
+    rows: np.ndarray
+    owner: np.ndarray  # for each row, which of `rows` sums it, or -1
+    freedom: float  # how many such proposals chance had to choose from
+
+
+def judge_totals(
+    frame: pd.DataFrame,
+    columns: Sequence[str],
+    *,
+    totals: Literal["raise", "drop", "keep"] = "raise",
+    by: Collection[str] = (),
+    labels: RowLabels | None = None,
+) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    """Refuse or leave out the totals of `columns`, and those that `read_table` saw in the file.
+
+    Gives the rows to keep, unless they are all, and a note. A total is no harm in a fit of its own.
     """
-    if totals == "keep":
-        return frame, [], None
-    suspects = [name for name in frame if not _LABELS.isdisjoint(texts.get(name, _LABELS))]
-    flags = [name for name in suspects if str(name).casefold() == "notes"]
-    is_total = _labelled(frame, flags, everywhere=True)
-    drop = is_total.any() or totals == "drop"
-    if not is_total.any():
-        is_total = _labelled(frame, suspects, everywhere=False)
-    if not is_total.any() and (row := _summing_row(frame)) is not None:
-        hinted = any(isinstance(cell, str) and _HINT.search(cell) for cell in frame.iloc[row])
-        is_total[row] = hinted or len(frame) > _FEW_ROWS
-    lines = frame.index[is_total]
-    if len(lines) == 0:
-        return frame, [], None
-    where = (lines.name or "row") + "s" * (len(lines) > 1)
-    where += f" {listing(map(str, lines[:5]), 5, len(lines))}"
-    if drop:
-        note = f"Dropped {plural(len(lines), 'Total row')}: {where}"
-        return frame.take(np.flatnonzero(~is_total)), [note], None
-    if len(lines) == 1 and (is_total[0] or is_total[-1]):
-        return frame, [], int(is_total.argmax())
-    return frame, [f"The file has what look like totals, which were not dropped: {where}"], None
+    if totals not in ("raise", "drop", "keep"):
+        raise ValueError(f"totals must be 'raise', 'drop' or 'keep', not {totals!r}.")
+    remembered = frame.attrs.get("totals", ())
+    if totals == "keep" or remembered == "keep":
+        return None, ()
+    found = [*find_totals(frame, columns)]
+    for name, cells in remembered:
+        if list(frame).count(name) == 1 and 0 < (mask := _holds(frame[name], cells)).sum() < len(
+            mask
+        ):
+            found.append((np.flatnonzero(mask), (name, cells)))
+    found = [(rows, label) for rows, label in found if not _label(frame[list(by)], rows)]
+    if not found:
+        return None, ()
+    rows = np.unique(np.concatenate([rows for rows, _ in found]))
+    labels = labels or RowLabels(frame.index)
+    if totals == "drop":
+        note = f"Dropped {plural(len(rows), 'Total row')}: {labels.describe(rows)}"
+        return np.isin(np.arange(len(frame)), rows, invert=True), (note,)
+    named = dict(label for _, label in found if label)
+    cited = "; ".join(
+        f"{quoted(cells[0] or '')} in {quoted(name)}" for name, cells in named.items()
+    )
+    message = (
+        f"The table holds totals{f' ({cited})' * bool(cited)} in {ROWS}. They sum other rows, "
+        f"which a fit would count twice. Leave them out with {option('totals', 'drop')}, or give "
+        f"{option('totals', 'keep')} if they are rows like any other."
+    )
+    raise located(DataError(message, rows, column=next(iter(named), None), option="totals"), labels)
 
 
-def refuse_grand_total(frame: pd.DataFrame) -> None:
-    """Stop a fit whose rows still include what `read_table` took for their total."""
-    name, cell = frame.attrs.get("grand_total", (None, None))
-    if name in frame and 0 < frame[name].isin([cell]).sum() < len(frame):
-        raise ValueError(
-            f"The row with {quoted(cell)} in column {quoted(name)} looks like the total of the "
-            f"others, which it would count twice. Read the file with {option('totals', 'drop')} "
-            f"to leave it out, or with {option('totals', 'keep')} if it is a row like any other."
-        )
-
-
-def row_label(frame: pd.DataFrame, row: int) -> Label | None:
-    """A text that this row alone holds, or else its largest number."""
-    cells = [
-        (name, cell if isinstance(cell, str) else float(cell))
-        for name, cell in frame.iloc[row].dropna().items()
-        if isinstance(cell, str | Real)
-    ]
-    cells.sort(key=lambda item: -np.inf if isinstance(item[1], str) else -item[1])
-    return next(((name, c) for name, c in cells if (frame[name] == c).sum() == 1), None)
-
-
-def _labelled(frame: pd.DataFrame, names: list[str], everywhere: bool) -> np.ndarray:
-    """Rows labelled as totals, though not by a column that says so in every row."""
-    found = np.zeros(len(frame), bool)
-    for name in names:
-        if not is_numeric(frame[name]):
-            labelled = frame[name].isin(_LABELS).to_numpy()
-            if everywhere or not labelled.all():
-                found |= labelled
-    return found
-
-
-def _summing_row(frame: pd.DataFrame) -> int | None:
-    """The first or last row, if in some column it is the sum of the others beyond coincidence."""
-    for _, column in frame.items():
-        if len(column) > 3 and is_numeric(column):
-            ends = column.array[[-1, 0]].to_numpy(np.float64, na_value=np.nan)
-            for row, value in zip((len(column) - 1, 0), ends, strict=True):
-                if 100 <= value < 2**53 and 2 * value == column.sum():
-                    return row
+def _label(frame: pd.DataFrame, rows: np.ndarray) -> Label | None:
+    """A column, of text if possible, and the cells that only these rows have in it."""
+    for name, column in sorted(_label_columns(frame), key=lambda item: is_numeric(item[1])):
+        cells = [None if pd.isna(c) else c for c in column.iloc[rows].drop_duplicates().tolist()]
+        plain = all(isinstance(cell, str | int | float | None) for cell in cells)
+        if plain and len(cells) <= 1000 and _holds(column, cells).sum() == len(rows):
+            return name, cells
     return None
+
+
+def _holds(column: pd.Series, cells: Sequence[object]) -> np.ndarray:
+    found = column.isin([cell for cell in cells if cell is not None])
+    return (found | column.isna() if None in cells else found).to_numpy(bool)
+
+
+def find_totals(
+    frame: pd.DataFrame, columns: Sequence[Hashable]
+) -> Iterator[tuple[np.ndarray, Label | None]]:
+    """The positions and label of each set of totals, until the rest of the table has none."""
+    rest, left = frame, np.arange(len(frame))
+    while len(left) > 2 and (rows := _first_totals(rest, columns)) is not None:
+        label = _label(rest, rows)
+        yield np.flatnonzero(_holds(frame[label[0]], label[1])) if label else left[rows], label
+        left = np.delete(left, rows)
+        rest = frame.take(left)
+
+
+def _first_totals(frame: pd.DataFrame, columns: Sequence[Hashable]) -> np.ndarray | None:
+    labels = _label_columns(frame)
+    read = filter(None, (_amounts(frame[name]) for name in columns[:_MOST_COLUMNS]))
+    # Copies of a column, such as Year and Year Code, are one piece of evidence.
+    amounts = list({column.before[-1]: column for column in read}.values())
+    searches = (_levels(amounts, labels), *map(_blocks, amounts), *map(_grand_total, amounts))
+    for proposal in chain(*searches):
+        found = [
+            (c, k) for k, a in enumerate(amounts) if (c := _coincidence(a, proposal)) is not None
+        ]
+        if not found:
+            continue
+        chances, best = len(amounts) * np.sort([c for c, _ in found]), amounts[min(found)[1]]
+        chance = chances[0] * np.prod(np.minimum(chances[1:], 1)) * proposal.freedom
+        texts = [label for name, label in labels if not is_numeric(label) and name != best.name]
+        if chance * _rarity(best, proposal) * _label_odds(texts, proposal.rows) < _CHANCE:
+            return proposal.rows
+    return None
+
+
+def _label_columns(frame: pd.DataFrame) -> list[tuple[str, pd.Series]]:
+    columns = [column for _, column in frame.iloc[:, :_MOST_COLUMNS].items()]
+    return [
+        (column.name, column)
+        for column in columns
+        if column.dtype != object or all(isinstance(cell, Hashable) for cell in column.array[:100])
+    ]
+
+
+def _amounts(column: pd.Series) -> Amounts | None:
+    if not is_numeric(column):
+        glance = column.array[(_SPREAD[:20] * len(column)).astype(int)]
+        if not any(isinstance(c, int | float | str) and relation_of(str(c)) for c in glance):
+            return None
+    cells = Cells(column)
+    relation, values, _ = cells.read("," if cells.proven_marks() == {","} else ".")
+    # Negative numbers among counts are codes for hidden cells.
+    shown = (relation == Relation.EQUAL) & (values >= 0) & (values < 2**53)
+    values = cells.spread(np.where(shown, values, 0))
+    before = np.zeros(len(values) + 1)
+    np.cumsum(values, out=before[1:])
+    if not before[-1] or cells.where("padded").any():
+        return None
+    return Amounts(column.name, values, cells.spread(~shown), before, _unit(values[:1000]))
+
+
+def _grand_total(column: Amounts) -> Iterator[Totals]:
+    """The largest row, as the total of all others."""
+    n, row = len(column.values), column.values.argmax()
+    if 2 * column.values[row] >= 0.8 * column.before[-1]:
+        owner = np.where(np.arange(n) == row, -1, 0)
+        yield Totals(np.array([row]), owner, 1 if row in (0, n - 1) else 10 * n)
+
+
+def _blocks(column: Amounts) -> Iterator[Totals]:
+    """Blocks of rows that fill the table, each under or each over its total."""
+    n = len(column.values)
+    for upward in (False, True):
+        before = column.before[-1] - column.before[::-1] if upward else column.before
+        for first in (0, 1):  # past a grand total
+            starts, doubtful = [first], 0
+            while starts[-1] < n and doubtful <= 2 + len(starts) / 2:
+                at = starts[-1] + 1
+                total = before[at] - before[at - 1]
+                end = before.searchsorted(before[at] + total * (1 + 1e-9), "right") - 1
+                if before[end] - before[at] < total:  # rounded parts may sum to more
+                    end = before.searchsorted(before[at] + total * 1.01 + 1, "right") - 1
+                if end == at:
+                    break
+                doubtful += end == at + 1 or total < 10 or before[end] - before[at] < 0.9 * total
+                starts.append(end)
+            if starts[-1] == n and len(starts) > 2:
+                rows, sizes = np.array(starts[:-1]), np.diff(starts)
+                owner = np.append([-1] * first, np.repeat(np.arange(len(rows)), sizes)).astype(int)
+                owner[rows] = -1
+                freedom = 4 * np.prod(sizes[:3] - 1.0)
+                yield Totals(*((n - 1 - rows, owner[::-1]) if upward else (rows, owner)), freedom)
+
+
+def _levels(amounts: list[Amounts], labels: list[tuple[str, pd.Series]]) -> Iterator[Totals]:
+    """A level of one column, as the total of the other levels in the groups that others make."""
+    if not amounts:
+        return
+    # Rows drawn in proportion to their amounts show at a glance which level holds half the sum.
+    heavy = (a.before.searchsorted(_SPREAD * a.before[-1], "right") - 1 for a in amounts)
+    drawn = np.stack([(_SPREAD * len(amounts[0].values)).astype(int), *heavy])
+    for name, label in labels:
+        codes, cells = label.array.take(drawn.ravel()).factorize(use_na_sentinel=False)
+        by_row, *by_amount = (np.bincount(c, None, len(cells)) for c in codes.reshape(drawn.shape))
+        is_heavy = np.greater(by_amount, np.maximum(0.38 * len(_SPREAD), 1.15 * by_row))
+        is_worded = (by_row < 0.6 * len(_SPREAD)) & (np.max(by_amount, axis=0) > 1.15 * by_row)
+        for code in np.flatnonzero(is_worded):
+            is_worded[code] = not is_numeric(label) and bool(_TOTAL_WORD.search(str(cells[code])))
+        for code in np.flatnonzero(is_heavy.any(axis=0) | is_worded)[:5]:
+            is_total = _holds(label, [None if pd.isna(cells[code]) else cells[code]])
+            halves = (
+                a.name != name and _is_half(a, is_total)
+                for a in compress(amounts, is_heavy[:, code])
+            )
+            if is_total.sum() > 1 and (is_worded[code] or any(halves)):
+                yield from _groups(is_total, [key for other, key in labels if other != name])
+
+
+def _is_half(column: Amounts, rows: np.ndarray) -> bool:
+    """Whether some rows hold as much as the rest, or twice that with totals of their own."""
+    held = column.values.sum(where=rows)
+    rest, slack = column.before[-1] - held, 20 * column.hidden.sum()
+    return any(0.9 * rest <= held / times <= 1.1 * rest + slack for times in (1, 2))
+
+
+def _groups(is_total: np.ndarray, keys: list[pd.Series]) -> Iterator[Totals]:
+    """Match parts to totals by more and more of the columns that they have in common."""
+    rows, group = np.flatnonzero(is_total), np.zeros(len(is_total), np.int64)
+    matched = None
+    for key in keys:
+        codes, levels = pd.factorize(key)
+        finer, groups = pd.factorize(group * (len(levels) + 1) + codes + 1)
+        owner = np.full(len(groups), -1)
+        owner[finer[rows]] = np.arange(len(rows))
+        has_parts = np.bincount(finer[~is_total], minlength=len(groups))[finer[rows]] > 0
+        owners = np.where(is_total, -1, owner[finer])
+        count = (owners >= 0).sum()
+        if count >= 0.9 * (len(group) - len(rows)) or has_parts.mean() >= 0.9:
+            group = finer
+            if (owner >= 0).sum() == len(rows) and count != matched:
+                matched = count
+                yield Totals(rows, owners, 2)
+
+
+def _coincidence(column: Amounts, proposal: Totals) -> float | None:
+    """The chance that unrelated rows of these sizes agree so well, or None if they do not agree."""
+    values, hidden, owner = column.values, column.hidden, proposal.owner + 1
+
+    def of_parts(weights: np.ndarray | None) -> Floats:
+        return np.bincount(owner, weights, len(proposal.rows) + 1)[1:]
+
+    total, parts, count, unseen = values[proposal.rows], *map(of_parts, (values, None, hidden))
+    tested = ~hidden[proposal.rows] & (count > 0) & (total + parts > 0)
+    if not (tested & (count > 1) & (parts > 0)).any():
+        return None
+    excess, unit = total - parts, column.unit
+    rounding = unit * np.sqrt(count + 1) * 0.75 * (unit != 1 or total >= 30)  # 2.6 deviations
+    small = unseen * max(10 * min(unit, 1), 1.25 * values[values > 0].min())  # what is hidden
+
+    def within(below: Floats, above: Floats) -> np.ndarray:
+        return tested & (excess > -below - unit / 2) & (excess < above + unit / 2)
+
+    def usual(agrees: np.ndarray) -> bool:
+        return bool(agrees.sum() >= 0.9 * tested.sum())
+
+    # A total may come from another source, take in cases of no part, or sum large hidden cells.
+    # A share that stays near a half from year to year is one coincidence, however many the years.
+    near = within(rounding, rounding + small)
+    large = 2 * unseen * parts / np.maximum(1, count - unseen)
+    if not usual(within(rounding + total / 100, rounding + total / 20 + small + large)):
+        return None
+    rough = 0.1 if usual(within(rounding + total / 100, rounding + total / 100)) else 1
+    if not usual(near) and (tested.sum() == 1 or not unseen.any()):
+        return rough if rough < 1 else 30
+    spread = np.maximum(np.sqrt(4 * np.pi * unit * total), 0.3 * total) + unit
+    exact = (np.abs(excess) < unit / 2) & (unseen == 0)
+    chances = np.where(exact, unit, 2 * rounding + small + unit) / spread
+    # Equal parts, as in a trial's 2:1:1, and sums that repeat come from a design, not from adding.
+    varied = of_parts(values**2) * of_parts(values > 0) > parts**2 * (1 + 1e-9)
+    telling = np.flatnonzero(near & (varied | (unseen > 0)))
+    chances = np.sort(chances[telling[np.unique(total[telling], return_index=True)[1]]])[:10]
+    return float(min(1, np.prod(chances[chances < (0.25 if tested.sum() > 1 else 1)])))
+
+
+def _unit(sample: Floats) -> float:
+    for scale in 10.0 ** np.arange(7):
+        steps = np.rint(sample * scale)
+        if np.allclose(steps, sample * scale, 1e-12, 1e-6) and steps.max() < 2**53:
+            common = np.gcd.reduce(steps.astype(np.int64)) if len(np.unique(steps)) > 3 else 1
+            return float(np.gcd(common, 3000) / scale)
+    return 1e-7
+
+
+def _rarity(column: Amounts, proposal: Totals) -> float:
+    """The chance that a row like the parts is as large as a typical total, on a log-t model."""
+    from scipy.special import stdtr
+
+    parts = np.log(column.values[(proposal.owner >= 0) & (column.values > 0)])
+    size = len(parts) / len(proposal.rows)
+    totals = column.values[proposal.rows]
+    if size < 2 or not totals.any():
+        return 0.5
+    poisson = np.sqrt(min(column.unit, 1) / np.exp(parts.mean()))
+    spread = max(parts.std(ddof=1), poisson, 0.1) * np.sqrt(1 + 1 / size)
+    return float(stdtr(size - 1, (parts.mean() - np.log(totals[totals > 0]).mean()) / spread))
+
+
+def _label_odds(texts: list[pd.Series], rows: np.ndarray) -> float:
+    """How much the labels of some rows count for or against their being totals."""
+    for column in texts:
+        own = column.iloc[rows[:20]]
+        others = column.iloc[np.setdiff1d(np.arange(min(len(column), 100)), rows)]
+        said = own.isna().all() and not others.isna().any()
+        worded = [bool(_TOTAL_WORD.search(str(cell))) for cell in (*own, *others)]
+        if said or (all(worded[: len(own)]) and not all(worded[len(own) :])):
+            return 1e-3
+    return 1 if texts else 100  # totals come with names

@@ -15,9 +15,9 @@ from ..errors import DataError
 from ..wording import on_command_line, option, truncation_option
 
 # A spreadsheet may take the rule for a formula, and pandas puts a row's number before it.
-RULE = re.compile(
-    r"""[\r\n][\d,;\t"']*(---|#NAME\?|Err:\d+)[,;\t" ]*[\r\n]+"""
-    r"""[\d,;\t"]*(Dataset:|Query|Help:|Messages:|Caveats:)"""
+_RULE = re.compile(
+    rb"""[\r\n][\d,;\t"']*(---|#NAME\?|Err:\d+)[,;\t" ]*[\r\n]+"""
+    rb"""[\d,;\t"]*(Dataset:|Query|Help:|Messages:|Caveats:)"""
 )
 _ZEROS = r"Show Zero Values: (False|Disabled)|Rows with zero [\w ]+ are hidden"
 _SUPPRESSED = r"Show Suppressed: (False|Disabled)|Rows with suppressed [\w ]+ are hidden"
@@ -39,6 +39,20 @@ class HiddenRows(TypedDict):
     least: int | None  # the least count that is shown, if the footer tells
     smallest: int | None  # the smallest positive count in the file
     zeros: bool
+
+
+def split_footer(data: bytes) -> tuple[bytes, str | None]:
+    """The table, and the footer if it is WONDER's."""
+    signs = [
+        at for sign in (b"---", b"#NAME?", b"Err:") if (at := data.find(sign, -(1 << 22))) >= 0
+    ]
+    rule = _RULE.search(data, max(0, min(signs) - 1000)) if signs else None
+    return (data[: rule.start() + 1], data[rule.start() :].decode()) if rule else (data, None)
+
+
+def flagged_totals(table: pd.DataFrame) -> np.ndarray:
+    flags = [name for name in table if str(name).casefold() == "notes"]
+    return table[flags].isin(["Total"]).to_numpy(bool).any(axis=1)
 
 
 def hidden_rows(footer: str, table: pd.DataFrame) -> HiddenRows | None:

@@ -1,96 +1,127 @@
-"""A sheet of an xlsx workbook as CSV, so that one reader finds the table in either."""
+"""The cells of a sheet in an xlsx, xls or ods workbook."""
 
 from __future__ import annotations
 
-import csv
-import datetime
 import io
 import re
-import warnings
 import zipfile
-from collections.abc import Collection, Iterator
-from functools import lru_cache
-from itertools import islice
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice, repeat
+from typing import TYPE_CHECKING, NamedTuple
 
-import openpyxl
-from openpyxl.utils import column_index_from_string
+import pandas as pd
 
 from ..wording import listing, option, quoted
-from .layout import Record, filled, is_keyed_note, is_value
-from .notation import count_forms
+from . import layout, wonder
+from .formats import Cell, Percent, as_displayed, as_formatted
+from .notation import relation_of
+from .numbers import RawTable
 
-MOST_UNPACKED_BYTES = 500_000_000
+if TYPE_CHECKING:
+    from odfdo import Element
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
+
 MOST_CELLS = 50_000_000
-_MOST_ROWS = 1 << 20  # the format's own limit
-# openpyxl shows a formula that was never calculated as a blank, which may pass for a hidden count.
+_UNSAVED = "(formula without a saved value)"  # as a blank, it might pass for a hidden count
 _UNSAVED_FORMULA = re.compile(
     rb'<c r="(\w+)"(?![^<>]*t="str")[^<>]*><f[^<>]*>(?:[^<]*</f>)?(?:<v ?/>|<v></v>)?</c>'
 )
 _MERGED_DOWN = re.compile(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"')
-_FORMAT_PADDING = re.compile(r"[_*].|\[[^\]<>=]*\]")  # spacing, colours and locales
-_FORMAT_PREFIX = re.compile(r'((?:"[^"]*"|\\.|[ <>=≤≥])*)[0#?G]')
+_CONDITIONAL_LIMIT = re.compile(r'<dxf>(?:(?!</dxf>).)*formatCode="[^"\[]*(&[lg]t;|[≤≥])', re.S)
 
 
-class _Fraction(str):
-    """The text of a stored number, whose point is ours and not the author's."""
+class Sheet(NamedTuple):
+    title: str
+    visible: bool
+    rows: Callable[[], Iterator[list[Cell]]]
+    merges: list[tuple[int, int, int]]  # column, top row and the row after; whole once rows are
 
 
-def sheet_as_csv(data: bytes, sheet: str | int | None) -> tuple[bytes, list[str]]:
-    """The sheet's cells, and a note on which sheet was read."""
+class _Refusal(ValueError):
+    """A message of ours, on its way past the handler of the libraries' errors."""
+
+
+def read_workbook(data: bytes, kind: str, sheet: str | int | None, line: int | None) -> RawTable:
     try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive, warnings.catch_warnings():
-            size = sum(member.file_size for member in archive.infolist())
-            if size > MOST_UNPACKED_BYTES:
-                raise _Refusal(
-                    f"The workbook unpacks to {size / 1e6:,.0f} MB, past the limit of "
-                    f"{MOST_UNPACKED_BYTES / 1e6:,.0f} MB. Save the sheet as CSV."
-                )
-            warnings.filterwarnings("ignore", module="openpyxl")  # of styles that we skip
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            chosen = _choose(book.worksheets, sheet)
-            markup = archive.read(chosen._worksheet_path)
-            unsaved = _UNSAVED_FORMULA.findall(markup) if b"</f>" in markup else []
-            rows = list(_rows(chosen, {place.decode() for place in unsaved}))
-    except _Refusal as refusal:
-        raise ValueError(*refusal.args) from None
-    except Exception as error:  # openpyxl passes on whatever its parsers raise
+        sheets = list({"xlsx": _xlsx_sheets, "xls": _xls_sheets, "ods": _ods_sheets}[kind](data))
+        chosen = _choose(sheets, sheet)
+        rows = list(_limited(chosen.rows()))
+    except (_Refusal, ImportError):
+        raise
+    except Exception as error:  # the libraries pass on whatever their parsers raise
         raise ValueError(
-            f"This is a damaged workbook, or an archive of another kind ({error}). "
-            "Save the table as xlsx or CSV."
+            f"This workbook is damaged or encrypted ({error}). Save it as xlsx or CSV."
         ) from error
+    table = read_rows(rows, line, chosen.merges)
+    table.notes[:0] = [f"Read the sheet {quoted(chosen.title)}"] * (len(sheets) > 1)
+    return table
+
+
+def read_rows(
+    rows: list[list[Cell]], line: int | None, merges: Iterable[tuple[int, int, int]] = ()
+) -> RawTable:
+    """The table among rows of numbers and text."""
     width = max(map(len, rows), default=0)
-    if width * len(rows) > MOST_CELLS:
-        raise ValueError(_TOO_MANY_CELLS)
-    _fill_merged(rows, markup)
-    _follow_decimal_commas(rows)
-    text = io.StringIO()
-    csv.writer(text).writerows(row + [""] * (width - len(row)) if row else () for row in rows)
-    notes = [f"Read the sheet {quoted(chosen.title)}"] if len(book.worksheets) > 1 else []
-    return text.getvalue().encode(errors="replace"), notes
+    rows = [row + [""] * (width - len(row)) if row else row for row in rows]
+    records = [list(map(layout.as_text, row)) for row in rows]
+    text, wonder_footer = wonder.split_footer("\n".join("\t".join(r[:2]) for r in records).encode())
+    records = records[: text.count(b"\n")] if wonder_footer else records
+    head = records[: layout.HEAD_ROWS + (line or 0)]
+    header = layout.find_header(head, line)
+    first = header.rows.stop
+    stop = first + layout.find_footer(
+        records[first:], width if layout.filled(header.names) > 1 else 1
+    )
+    # From the right, while the cells to the left are bare. Rows may share one count.
+    for k, top, bottom in sorted(merges, reverse=True):
+        label = rows[top][k] if first <= top < stop and k < len(rows[top]) else ""
+        for at in range(top + 1, min(bottom, stop)):
+            shared = layout.is_value(layout.as_text(label)) and any(records[at][:k])
+            if label != "" and rows[at] and not shared:
+                rows[at][k] = label
+    frame = pd.DataFrame(
+        [row or [""] * width for row in rows[first:stop]], columns=range(width), dtype=object
+    )
+    for k, column in frame.items():
+        if Percent in map(type, column) and any(
+            isinstance(c, str) and relation_of(c) for c in column
+        ):
+            column = column.map(lambda c: f"{100 * c:.15g}%" if isinstance(c, Percent) else c)
+        frame[k] = column.where(column != "")
+    notes = layout.skipped(head, header, records[stop:])
+    return RawTable(layout.table_of(frame, header, head), notes, wonder_footer, set(), ",")
 
 
-class _Refusal(Exception):
-    """A message of ours, on its way past the handler of openpyxl's errors."""
+def _limited(rows: Iterator[list[Cell]]) -> Iterator[list[Cell]]:
+    width = 1
+    for count, row in enumerate(rows, 1):
+        while row and row[-1] == "":
+            row.pop()
+        _check_size(count * (width := max(width, len(row))))
+        yield row
 
 
-_TOO_MANY_CELLS = f"The sheet spans more than the limit of {MOST_CELLS:,} cells. Save it as CSV."
+def _check_size(cells: int) -> None:
+    if cells > MOST_CELLS:
+        raise _Refusal(
+            f"The sheet spans more than the limit of {MOST_CELLS:,} cells. Save it as CSV."
+        )
 
 
-def _choose(sheets: list[Any], wanted: str | int | None) -> Any:
+def _choose(sheets: list[Sheet], wanted: str | int | None) -> Sheet:
     if wanted is not None:
         for position, sheet in enumerate(sheets):
             if wanted in (sheet.title, position):
                 return sheet
         titles = listing((quoted(sheet.title) for sheet in sheets), 30)
         raise _Refusal(f"The workbook has no sheet {wanted!r}. Its sheets are {titles}.")
-    visible = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
+    visible = [sheet for sheet in sheets if sheet.visible] or sheets
     if len(visible) == 1:
         return visible[0]
-    heads = {sheet: list(islice(_rows(sheet), 100)) for sheet in visible}
-    candidates = [sheet for sheet, rows in heads.items() if sum(map(_is_table_row, rows)) > 1] or [
-        sheet for sheet, rows in heads.items() if any(rows)
-    ]
+    heads = [(sheet, list(islice(_limited(sheet.rows()), 100))) for sheet in visible]
+    candidates = [sheet for sheet, rows in heads if sum(map(_is_table_row, rows)) > 1]
+    candidates = candidates or [sheet for sheet, rows in heads if any(rows)]
     if len(candidates) > 1:
         raise _Refusal(
             f"Several sheets hold a table: {listing((quoted(s.title) for s in candidates), 30)}. "
@@ -99,84 +130,111 @@ def _choose(sheets: list[Any], wanted: str | int | None) -> Any:
     return (candidates or visible)[0]
 
 
-def _is_table_row(row: Record) -> bool:
-    return filled(row) > 1 and any(map(is_value, row)) and not is_keyed_note(row)
-
-
-def _rows(sheet: Any, unsaved: Collection[str] = ()) -> Iterator[Record]:
-    sheet.reset_dimensions()  # some writers state them wrongly
-    cells = 0
-    for number, row in enumerate(sheet.iter_rows()):
-        cells += len(row)
-        if cells > MOST_CELLS or number >= _MOST_ROWS:
-            raise _Refusal(_TOO_MANY_CELLS)
-        texts = ["" if cell.value is None else _text(cell) for cell in row]
-        for k, cell in enumerate(row if unsaved else ()):
-            if getattr(cell, "coordinate", None) in unsaved:
-                texts[k] = "(formula without a saved value)"
-        while texts and not texts[-1]:
-            texts.pop()
-        yield texts
-
-
-def _fill_merged(rows: list[Record], markup: bytes) -> None:
-    """Repeat a label in each row that it is merged over, but not a count that the rows share."""
-    merges = sorted(
-        (column_index_from_string(letters.decode()) - 1, int(top), int(bottom))
-        for letters, top, bottom in _MERGED_DOWN.findall(markup)
+def _is_table_row(cells: list[Cell]) -> bool:
+    row = list(map(layout.as_text, cells))
+    return (
+        layout.filled(row) > 1 and any(map(layout.is_value, row)) and not layout.is_keyed_note(row)
     )
-    heading = next((at for at, row in enumerate(rows) if any(map(is_value, row))), 0)
-    for k, top, bottom in reversed(merges):  # from the right, while the cells to the left are bare
-        if top > len(rows) or k >= len(rows[top - 1]):
-            continue
-        label = rows[top - 1][k]
-        # A column's name belongs in the last row of a header, and repeats would pass for data.
-        for row in filter(any, rows[bottom - 1 if bottom <= heading else top : bottom]):
-            if not (is_value(label) and any(row[:k])):
-                row += [""] * (k + 1 - len(row))
-                row[k] = label
 
 
-def _follow_decimal_commas(rows: list[Record]) -> None:
-    """Write the stored numbers with commas in a column whose text has them, as in <0,5."""
-    texts: dict[int, set[str]] = {}
-    for row in rows:
-        if "," in "".join(row):
-            for k, cell in enumerate(row):
-                if "," in cell:
-                    texts.setdefault(k, set()).add(cell)
-    for k, cells in texts.items():
-        if any(form and form.marks == "," for form, _ in count_forms(list(cells))):
-            for row in rows:
-                if k < len(row) and isinstance(row[k], _Fraction):
-                    row[k] = row[k].replace(".", ",")
+def _xlsx_sheets(data: bytes) -> Iterator[Sheet]:
+    import warnings
+
+    import openpyxl
+
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    styles = archive.read("xl/styles.xml") if "xl/styles.xml" in archive.namelist() else b""
+    if _CONDITIONAL_LIMIT.search(styles.decode()):
+        raise _Refusal(
+            "Conditional formatting shows some numbers as limits. Save the sheet as CSV."
+        )
+
+    def rows(sheet: ReadOnlyWorksheet, merges: list[tuple[int, int, int]]) -> Iterator[list[Cell]]:
+        markup = archive.read(sheet._worksheet_path)
+        unsaved = {place.decode() for place in _UNSAVED_FORMULA.findall(markup)}
+        merges[:] = [
+            (
+                openpyxl.utils.column_index_from_string(letters.decode()) - 1,
+                int(top) - 1,
+                int(bottom),
+            )
+            for letters, top, bottom in _MERGED_DOWN.findall(markup)
+        ]
+        sheet.reset_dimensions()  # some writers state them wrongly
+        for row in sheet.iter_rows():
+            yield [
+                _UNSAVED
+                if unsaved and getattr(cell, "coordinate", None) in unsaved
+                else as_formatted(cell.value, cell.number_format or "")
+                for cell in row
+            ]
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="openpyxl")  # of styles that we skip
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+    for sheet in book.worksheets:
+        merges: list[tuple[int, int, int]] = []
+        yield Sheet(
+            sheet.title, sheet.sheet_state == "visible", partial(rows, sheet, merges), merges
+        )
 
 
-def _text(cell: Any) -> str:
-    value = cell.value
-    if type(value) in (int, float):
-        return _number(value, cell.number_format or "")
-    if isinstance(value, datetime.datetime):
-        return str(value).removesuffix(" 00:00:00")
-    return str(value)
+def _xls_sheets(data: bytes) -> Iterator[Sheet]:
+    import xlrd
+
+    book = xlrd.open_workbook(file_contents=data, formatting_info=True, logfile=io.StringIO())
+
+    def read(cell: xlrd.sheet.Cell) -> Cell:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return as_formatted(xlrd.xldate_as_datetime(cell.value, book.datemode), "")
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            return xlrd.error_text_from_code[cell.value]
+        value = bool(cell.value) if cell.ctype == xlrd.XL_CELL_BOOLEAN else cell.value
+        style = book.format_map.get(book.xf_list[cell.xf_index].format_key)
+        return as_formatted(value, getattr(style, "format_str", None) or "")
+
+    def rows(sheet: xlrd.sheet.Sheet) -> Iterator[list[Cell]]:
+        return (list(map(read, row)) for row in sheet.get_rows())
+
+    for sheet in book.sheets():
+        merges = [(k, top, end) for top, end, k, after in sheet.merged_cells if after == k + 1]
+        yield Sheet(sheet.name, not sheet.visibility, partial(rows, sheet), merges)
 
 
-def _number(value: float, style: str) -> str:
-    """A number in full, with the leading zeros or the < that its format shows."""
-    sign, unsigned = _limit_sign(style, value < 0)
-    value = abs(value) if unsigned else value
-    if isinstance(value, float) and not value.is_integer():
-        text = repr(value)
-        like_thousands = text[-4:-3] == "." and "e" not in text
-        return _Fraction(sign + text + "0" * like_thousands)
-    return f"{sign}{value:0{len(style) if set(style) == {'0'} else 1}.0f}"
+def _ods_sheets(data: bytes) -> Iterator[Sheet]:
+    import odfdo
 
+    def count(element: Element, attribute: str) -> int:
+        return int(element.get_attribute_string(f"table:number-{attribute}") or 1)
 
-@lru_cache(maxsize=256)
-def _limit_sign(style: str, negative: bool) -> tuple[str, bool]:
-    """The < or > that a format puts before a number, and whether that replaces its minus."""
-    sections = _FORMAT_PADDING.sub("", style).split(";")
-    own_section = negative and len(sections) > 1
-    prefix = _FORMAT_PREFIX.match(sections[own_section])
-    sign = re.sub(r'["\\ ]', "", prefix[1]) if prefix else ""
-    return (sign, own_section) if re.fullmatch("[<>]=?|[≤≥]", sign) else ("", False)
+    def read(cell: odfdo.Cell) -> Cell:
+        shown = " ".join(p.inner_text for p in cell.children if p.tag == "text:p")
+        if (number := cell.get_attribute_string("office:value")) is not None:
+            return as_displayed(float(number), shown.strip() or number)
+        if cell.get_attribute_string("office:value-type") in ("date", "boolean"):
+            return as_formatted(cell.value, "")
+        unsaved = cell.get_attribute_string("table:formula") and not cell.children
+        return _UNSAVED if unsaved else as_formatted(shown, "")
+
+    def rows(table: Element, merges: list[tuple[int, int, int]]) -> Iterator[list[Cell]]:
+        at = done = 0  # empty rows and cells are repeated to the sheet's edge, so they wait
+        for element in table.get_elements(".//table:table-row"):
+            row: list[Cell] = []
+            k = 0
+            for cell in element.children:
+                after = k + count(cell, "columns-repeated")
+                if (value := read(cell)) != "":
+                    _check_size(after * (at + count(element, "rows-repeated")))
+                    row += [""] * (k - len(row)) + [value] * (after - k)
+                    if count(cell, "columns-spanned") == 1 < count(cell, "rows-spanned"):
+                        merges.append((k, at, at + count(cell, "rows-spanned")))
+                k = after
+            after = at + count(element, "rows-repeated")
+            if row:
+                yield from map(list, [*repeat([], at - done), *repeat(row, after - at)])
+                done = after
+            at = after
+
+    for table in odfdo.Document(io.BytesIO(data)).body.tables:
+        merges: list[tuple[int, int, int]] = []
+        yield Sheet(table.name or "", True, partial(rows, table, merges), merges)
