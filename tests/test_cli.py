@@ -145,7 +145,8 @@ def test_the_column_types_of_parquet(run):
 
 
 def test_files_that_output_must_not_replace(run, monkeypatch):
-    monkeypatch.setenv("HOME", os.getcwd())
+    for home in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(home, os.getcwd())
     command = MARKED.replace("counties.csv", "~/counties.csv")
     assert "being read" in run(f"{command} --output counties.csv", fails=True)
     monkeypatch.setenv("PYTHONPATH", str(Path(cl.__file__).parents[1]))

@@ -1,3 +1,4 @@
+import gzip
 import io
 import zipfile
 
@@ -175,10 +176,9 @@ def test_a_row_that_sums_many_others_stops_a_fit(label):
     assert len(read(text, totals="drop")) == 20
 
 
-def test_doubtful_totals_are_kept_and_noted():
-    table = read("Fraction,Result\nDissolved,<1\nTotal,12\nDissolved,3\n")
-    assert len(table) == 3
-    assert "not dropped: line 3" in table.attrs["reading_notes"][0]
+def test_a_label_of_total_on_rows_that_sum_nothing_is_data():
+    table = read("Fraction,Result\nDissolved,<1\nTotal,12\nDissolved,3\n", totals="drop")
+    assert len(table) == 3 and not table.attrs
 
 
 @pytest.mark.parametrize("cell", ["", "*", "<5", "Suppressed"])
@@ -225,7 +225,24 @@ def test_cells_of_a_workbook_that_are_not_what_they_store():
         ('0.0;"<"0.0', 0.5, 0.5),
         ('"<"General', -2, "<-2"),
         ("0.0;(0.0)", -0.5, -0.5),
-        ('[<5]"<5";0', 3, 3),
+        ('[<5]"<5";0', 3, "<5"),
+        ('[<5]"<5";0', 5, 5),
+        ('[=0]0;[<5]"*";#,##0', 3, "*"),
+        ('[=0]0;[<5]"*";#,##0', 1200, 1200),
+        ('0;-0;"<5"', 0, "<5"),
+        ('0;-0;"<5"', 8, 8),
+        ('"<".00', 0.5, "<0.5"),
+        ('0"+"', 10, "10+"),
+        ("0+", 10, "10+"),
+        ("+0;-0", 10, 10),
+        ("<0.0", 0.125, "<0.125"),
+        ('0" or fewer"', 3, "3 or fewer"),
+        ('"ND<"0.0', 0.5, "ND<0.5"),
+        ('0.0" U"', 0.5, "0.5 U"),
+        ('"1-4"', 2, "1-4"),
+        ('0.0" mg/L"', 0.5, 0.5),
+        ('_($* #,##0_);_($* (#,##0);_($* "-"??_);_(@_)', 0, 0),
+        ("0%", 0.5, 0.5),
     ],
 )
 def test_a_number_format_gives_a_limit_its_sign(style, stored, expected):
@@ -315,8 +332,7 @@ def test_infinity_among_text_with_decimal_commas():
     assert read("x;y\n<1,5;0,5\ninf;2\n")["x"].tolist() == ["<1.5", "inf"]
 
 
-def test_cells_with_line_breaks_survive_the_cuts_between_pieces(monkeypatch):
-    monkeypatch.setattr("censlik.tables.pieces._LARGEST_PIECE_BYTES", 1)
+def test_cells_with_line_breaks():
     assert read('a,b\n"x\ny",1\n"z\n3,4\nw",2\n')["a"].tolist() == ["x\ny", "z\n3,4\nw"]
     with pytest.raises(ValueError, match="Line 302 has 3 fields"):
         read("a,b\n" + "1,2\n" * 300 + "3,1,200\n")
@@ -429,16 +445,37 @@ def test_workbooks_past_the_limits_are_refused(monkeypatch):
     book["Data"]["XFD100000"] = 1
     with pytest.raises(ValueError, match="limit of 50,000,000 cells"):
         read(saved(book))
-    monkeypatch.setattr("censlik.tables.workbook.MOST_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr("censlik.tables.read.MOST_UNPACKED_BYTES", 1000)
     with pytest.raises(ValueError, match="past the limit"):
         read(saved(book))
 
 
-def test_an_archive_that_is_no_workbook():
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("table.csv", CLEAN)
-    with pytest.raises(ValueError, match="archive of another kind"):
-        read(content.getvalue())
+def zipped(**files):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in files.items():
+            archive.writestr(name.replace("_", "."), text)
+    return content.getvalue()
+
+
+def test_archives(monkeypatch):
+    book = saved(workbook(Data=[list(EXPECTED), *EXPECTED.to_numpy().tolist()]))
+    packed = (
+        zipped(t_csv=CLEAN, readme_txt="About"),
+        gzip.compress(CLEAN.encode()),
+        zipped(t_xlsx=book),
+    )
+    for content in packed:
+        assert_frame_equal(read(content), EXPECTED)
+        with pytest.raises(ValueError, match="damaged"):
+            read(content[:-30])
+    two = zipped(t_csv=CLEAN, notes_csv="a,b\n1,2\n")
+    assert_frame_equal(read(two, sheet="t.csv"), EXPECTED)
+    with pytest.raises(ValueError, match=r"'t\.csv', 'notes\.csv'.*sheet="):
+        read(two)
+    monkeypatch.setattr("censlik.tables.read.MOST_UNPACKED_BYTES", 100)
+    for content in packed:
+        with pytest.raises(ValueError, match="past the limit"):
+            read(content)
 
 
 def test_parquet(tmp_path):

@@ -128,7 +128,7 @@ def _flagging(
     ):
         for flag in flags:
             flagged = table[flag.name].notna()
-            if empty.any() and flagged[empty].all() and 2 * empty.sum() >= flagged.sum():
+            if empty.any() and flagged[empty].all() and 5 * empty.sum() >= flagged.sum():
                 return flag, kind
     return None
 

@@ -312,8 +312,9 @@ def _refuse_second_table(
         is_header = len(values) > 1 or again or (at - 1 in gaps and at - 2 in gaps)
         if again == filled(header.first) > 1 or (is_header and columns.may_name(record)):
             raise ValueError(
-                f"A second table begins in line {frame.index[at]}. Save each table on its own, or "
-                f"read the last with {option('header', int(frame.index[at]))}, or whichever line ends its column names."
+                f"A second table begins in line {frame.index[at]}. Save each table on its own, "
+                f"or read the last with {option('header', int(frame.index[at]))}, or with the "
+                "line on which its column names end."
             )
 
 

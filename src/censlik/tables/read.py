@@ -26,7 +26,7 @@ from .workbook import read_workbook
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 MOST_UNPACKED_BYTES = 1_000_000_000
 _OTHER_FORMATS = {
-    rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|7z\xbc\xaf": "compressed, but not by zip or gzip. Unpack it",
+    rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|7z\xbc\xaf": "compressed. Unpack it, or use zip or gzip",
     rb"%PDF": "a PDF. Look for the table as CSV or xlsx",
     rb"\s*<(?i:!doctype|html|\?xml|table)": "a web page or XML. Save the table as CSV or xlsx",
     rb'\s*(\{\s*"|\[\s*[\[{])': "JSON. Save the table as CSV",
@@ -211,9 +211,10 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     for signature, advice in _OTHER_FORMATS.items():
         if re.match(signature, data):
             raise ValueError(f"The file is {advice}.")
-    # A few place names cannot tell code pages apart, so only one is tried.
+    # A few place names cannot tell code pages apart, so one is tried, and only if Unicode fails.
     candidates = [encoding] if encoding else ["ascii", "utf_32", "utf_16", "utf_8", "cp1252"]
-    if (match := from_bytes(data, cp_isolation=candidates, threshold=np.inf).best()) is None:
+    matches = from_bytes(data, cp_isolation=candidates, threshold=np.inf)
+    if (match := min(matches, key=lambda m: m.encoding == "cp1252", default=None)) is None:
         raise ValueError(
             f"The file is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. If it is a "
             f"table, name its encoding, as in {option('encoding', 'cp1251')}."
