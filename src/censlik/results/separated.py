@@ -33,8 +33,6 @@ class Suprema:
         )
         self.limit = limit = supremum(problems, others)
         p, q = problems.shape
-        self.rows = problems.observations()
-        self.residual = np.maximum(self.rows - p, 1)
         model = Inference.asymptotic(
             np.where(limit.found[:, None, None], limit.cov, np.nan), "observed"
         )
@@ -43,12 +41,15 @@ class Suprema:
             curvature = np.einsum("bi,bij,bj->b", level, limit.sums.information, level)
             rank = p - np.einsum("bjj->b", limit._free[:, :p, :p]).round()
             with np.errstate(all="ignore"):
-                model = with_one_sigma(model, self.rows, rank, curvature, limit.params[:, p])
+                model = with_one_sigma(
+                    model, problems.observations(), rank, curvature, limit.params[:, p]
+                )
         elif q:
             share, df = counted(problems)
             model = replace(model, inflation=1 / share, df=df)
         self.inference = model
         self.scaled = q > 0
+        self.rows = model.df * model.inflation  # the exact rows that would say as much of the scale
 
     def contrasts(self, wanted: Hypotheses, level: float) -> Floats:
         """As `spread_table`. An infinite contrast has one finite end; an unknown one has none."""
@@ -61,7 +62,7 @@ class Suprema:
             which, one = np.flatnonzero(loose[:, j]), slice(j, j + 1)
             deviance = np.square(critical_value(level, df[which]))
             if self.scaled:
-                deviance = self.rows[which] * np.log1p(deviance / self.residual[which])
+                deviance = self.rows[which] * np.log1p(deviance / df[which])
             ends = limit.bounds(wanted.matrix[j], deviance / 2, which) - wanted.values[j]
             table[2:4, which, j] = ends.T
             which = which[np.isfinite(ends).sum(axis=1) == 1]
@@ -88,7 +89,7 @@ class Suprema:
         deviance = np.maximum(2 * (self.limit.value[which] - held.value), 0)
         if self.scaled:
             with np.errstate(over="ignore"):
-                deviance = self.residual[which] * np.expm1(deviance / self.rows[which])
+                deviance = self.inference.df[which] * np.expm1(deviance / self.rows[which])
         return deviance / len(matrix)
 
 
