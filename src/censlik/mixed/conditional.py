@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,15 +31,18 @@ class Slice:
     by ``c @ site_slopes``. The scale is at its maximum.
     """
 
+    components: Floats
     loglik: float  # with the coefficients maximised
     log_marginal: float  # with them integrated out, up to a constant
-    theta: Floats
+    params: Floats  # the user's coefficients
+    params_root: Floats  # (p, P): they move by c @ params_root
     fixed: Floats  # (n,), with the offset
     log_scale: Floats | float | None
     root: Floats  # (p, p)
     marginal: Normal  # of each site's f, given the coefficients
     cavity: Normal  # likewise, without the site's own rows
     site_slopes: Floats  # (p, sites)
+    precision: Floats  # of the normal that stands in for each site's rows
 
 
 class Conditional:
@@ -70,7 +74,10 @@ class Conditional:
         `mismatch` is about the error allowed in twice the log-likelihood.
         """
         objective, fixed = self._objective, self._objective.fixed
-        loadings = self._loadings(self._estimate if components is None else components)
+        components = self._estimate if components is None else components
+        loadings = self._loadings(components)
+        if np.isnan(loadings).any():
+            return None
         theta = np.append(self._fitted, loadings)
         with np.errstate(all="ignore"), one_blas_thread():
             if objective.response is None:  # the first sweeps understate what is left to do
@@ -81,34 +88,55 @@ class Conditional:
                 if (at := objective.settle(theta, mismatch)) is None:
                     return None
                 response, gradient = objective.respond(at), at.gradient[:fixed]
-                step = Sums.of(response.information[None, :fixed, :fixed], gradient[None]).solve()[
-                    0
-                ][0]
+                sums = Sums.of(response.information[None, :fixed, :fixed], gradient[None])
+                step = sums.solve()[0][0]
                 if step @ gradient < _NEAR:
-                    return self._slice(response, step)
+                    return self._slice(components, response, step)
                 theta = theta + np.pad(step / max(1, np.abs(step).max() / 2), (0, len(loadings)))
         return None
+
+    def approximation(self) -> Callable[[Floats], float]:
+        """`loglik` of any components, up to a constant, as a quadratic about the estimate."""
+        self.at()
+        assert self._objective.response is not None
+        information, fixed = self._objective.response.information, self._objective.fixed
+        across = information[:fixed, fixed:]
+        curvature = (
+            information[fixed:, fixed:]
+            - across.T @ np.linalg.lstsq(information[:fixed, :fixed], across, rcond=None)[0]
+        )
+        sizes, axes = np.linalg.eigh(curvature)
+        root, peak = axes * np.sqrt(np.abs(sizes)), self._loadings(self._estimate)
+        return lambda components: -np.square((self._loadings(components) - peak) @ root).sum() / 2
 
     def _loadings(self, components: Floats) -> Floats:
         objective, layout = self._objective, self._objective.layout
         back = np.linalg.inv(objective.gaussian.latent.gain[:, None] * self._rows.basis[0])
         cov = back @ layout.covariance(np.asarray(components)) @ back.T
-        root = np.linalg.cholesky(cov + np.diag(1e-12 * cov.diagonal() + 1e-16))
+        try:
+            root = np.linalg.cholesky(cov + np.diag(1e-12 * cov.diagonal() + 1e-16))
+        except np.linalg.LinAlgError:  # three correlations that no effects could have
+            root = np.full(cov.shape, np.nan)
         return root[tuple(layout.entries.T)]
 
-    def _slice(self, response: Response, step: Floats) -> Slice:
+    def _slice(self, components: Floats, response: Response, step: Floats) -> Slice:
         at, p, fixed = response.at, self._objective.p, len(step)
         theta, loglik = at.theta.copy(), at.value + step @ at.gradient[:fixed] / 2
         theta[:fixed] += step
         lower = np.linalg.cholesky(response.information[:p, :p])
         root, marginal, cavity = np.linalg.inv(lower), at.joined.marginal, at.joined.cavity
+        unrooted = self._objective.unrooted(theta[None])
+        points = np.vstack([unrooted[:, :fixed], np.pad(root, ((0, 0), (0, fixed - p)))])
+        points[:, :p] *= self._rows.unit[0]
+        users = self._rows.pooled.coordinates.to_user(self._objective.which, points[None])[0]
         return Slice(
-            *(loglik, loglik - np.log(lower.diagonal()).sum(), theta),
-            *self._rows.predictors(self._objective.unrooted(theta[None])),
+            *(components, loglik, loglik - np.log(lower.diagonal()).sum(), users[0], users[1:]),
+            *self._rows.predictors(unrooted),
             root,
             Normal(marginal.mean + response.marginals[:, :fixed] @ step, marginal.variance),
             Normal(cavity.mean + response.cavities[:, :fixed] @ step, cavity.variance),
             root @ response.marginals[:, :p].T,
+            at.joined.stand_ins.precision,
         )
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:

@@ -13,8 +13,10 @@ from .distribution import Distribution, open_uniforms
 from .predictor import Predictor
 from .record import Record
 
-_FEWEST_DRAWS, _MOST_DRAWS = 400, 8000
+_MOST_DRAWS = 8000
 _AFFORDABLE_VALUES = 1 << 20
+_TAIL_DRAWS = 10  # beyond each end of an interval
+_MOST_LEVEL = 0.999
 _STEP = 1e-4  # in eta, for a third derivative
 
 
@@ -22,18 +24,34 @@ class RateDraws:
     """A row's rate holds every random effect and, for the negative binomial, its own."""
 
     def __init__(
-        self, record: Record, rows: ModelData, level: float, rng: np.random.Generator
+        self,
+        record: Record,
+        rows: ModelData,
+        groups: Indices,
+        level: float,
+        rng: np.random.Generator,
     ) -> None:
+        """Only draws for rows of one group need be joint."""
+        if level > _MOST_LEVEL:
+            raise ValueError(
+                f"The level of a rate's interval is at most {_MOST_LEVEL}, not {level}."
+            )
         self.rows, self.predictor = rows, Predictor(record, "zero")
-        self.count = int(np.clip(_AFFORDABLE_VALUES // len(rows), _FEWEST_DRAWS, _MOST_DRAWS))
-        self.sites = None
+        # The other draws are stratified, but a row's own effect is drawn at random.
+        affordable = (
+            _AFFORDABLE_VALUES * (8 if self.predictor.family.scale_name else 1) // len(rows)
+        )
+        self.count = max(
+            min(affordable, _MOST_DRAWS), round(2 * _TAIL_DRAWS / min(1 - level, 0.05))
+        )
+        self.effects = None
         if record.mixed is None:
             self.params = _coefficient_draws(self.predictor, rows, level, self.count, rng)
         else:
             from ..mixed.posterior import posterior_draws
 
-            self.params, self.sites = posterior_draws(
-                rows, record.params, record.mixed, self.count, rng, record.threads
+            self.params, self.site, self.effects = posterior_draws(
+                rows, record.params, record.mixed, groups, self.count, rng, record.threads
             )
         self.entropy = int(rng.integers(2**63))
 
@@ -43,8 +61,8 @@ class RateDraws:
         eta = take_rows(rows.X, some) @ self.params[:, predictor.mean].T
         if rows.offset is not None:
             eta += rows.offset[some, None]
-        if self.sites is not None:
-            eta += self.sites.of(some)
+        if self.effects is not None:
+            eta += self.effects[self.site[some]]
         if rows.family.bounded:
             return Distribution(rows.family, eta.ravel()).unit_mean.reshape(eta.shape)
         if predictor.family.scale_name is None:

@@ -60,7 +60,7 @@ def rates(
     used = np.flatnonzero(shares)
     weights = sparse.csr_array((shares[used], (groups[used], used)), (len(index), len(rows)))
 
-    draws = RateDraws(record, rows, level, np.random.default_rng(seed))
+    draws = RateDraws(record, rows, groups, level, np.random.default_rng(seed))
     threshold = np.inf if exceeds is None else exceeds / per
     columns = _summaries(draws, weights, level, threshold, record.threads)
     frame = pd.DataFrame(columns[:, :4] * per, index, ["estimate", "se", "lower", "upper"])
