@@ -22,6 +22,7 @@ from ..wording import listing, quoted
 from . import ids
 
 Standard = Literal["us2000", "europe2013", "who"]
+OwnStandard = Mapping[str, float] | Mapping[int, float] | pd.Series
 
 _FILLER = re.compile(r"\b(?:aged?s?|old|of)\b|(?<![a-z])(?:years?|yrs?|y)(?![a-z])|\s+")
 _N = r"(\d{1,3})"
@@ -40,7 +41,7 @@ _FORMS = (
 )
 
 
-def age_weights(ages: pd.Index, standard: Standard | Mapping[object, float]) -> Floats:
+def age_weights(ages: pd.Index, standard: Standard | OwnStandard) -> Floats:
     """The share of the standard population in each of these distinct age groups."""
     if isinstance(standard, (Mapping, pd.Series)):
         weights = _given_weights(ages, dict(standard.items()))

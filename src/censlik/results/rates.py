@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -15,11 +15,12 @@ from .._blas import one_blas_thread
 from .._labels import label_codes
 from .._threads import run_tasks, thread_count
 from ..areas import ids
-from ..areas.standards import Standard, age_weights
+from ..areas.standards import OwnStandard, Standard, age_weights
 from ..data import ModelData
 from ..errors import DataError
 from ..fitting.inference import check_level
 from ..wording import listing, option, quoted
+from .distribution import Seed
 from .rate_draws import RateDraws
 from .record import Record
 
@@ -34,10 +35,10 @@ def rates(
     by: Grouping | None,
     per: float,
     age: str | ArrayLike | None,
-    standard: Standard | Mapping[object, float] | None,
+    standard: Standard | OwnStandard | None,
     exceeds: float | None,
     level: float,
-    seed: int | np.random.Generator | None,
+    seed: Seed,
 ) -> pd.DataFrame:
     _check(record, by, per, age, standard, exceeds)
     check_level(level)
@@ -160,7 +161,7 @@ def _standardised_shares(
     index: pd.Index,
     cohorts: Indices,
     ages: pd.Index,
-    standard: Standard | Mapping[object, float],
+    standard: Standard | OwnStandard,
 ) -> Floats:
     present, cohorts = np.unique(cohorts, return_inverse=True)
     ages = ages[present]
