@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ._arrays import Design, Floats, as_floats
+from ._arrays import Design, Flags, Floats, as_floats
 from ._labels import FILL_OR_DROP, common_labels
 from .errors import ROWS, DataError, error_at
 from .response import Censored
@@ -35,6 +35,12 @@ def as_response(y: object) -> Censored | Floats:
 def response_shape(y: Censored | Floats) -> tuple[int, ...]:
     """(n,) or (fits, n)."""
     return y.shape if isinstance(y, Censored) or y.ndim == 1 else y.shape[:-1]
+
+
+def hidden_rows(y: Censored | Floats) -> Flags:
+    if isinstance(y, Censored):
+        return y.lower < y.upper
+    return np.zeros(len(y), bool) if y.ndim == 1 else y[:, 2] != 0
 
 
 def _stacked(responses: Sequence[Censored]) -> Censored:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Literal, ParamSpec, Protocol, TypeAlias, TypeV
 
 from numpy.typing import ArrayLike
 
-from ._calls import fit_batch, fit_one
+from ._call import Call
+from ._stages import fit_batch, fit_one
 from .families import FamilyName, Link
 from .response import Censored, Markers
 from .results.fit import Fit
@@ -168,7 +169,7 @@ def fit(
     >>> fit.params.round(2).to_dict()
     {'Intercept': 1.42, 'x': 1.18}
     """
-    return fit_one(locals())
+    return fit_one(Call.read(locals()))
 
 
 @_explaining_keywords
@@ -229,4 +230,4 @@ def fit_many(
     >>> dict(zip(fits.keys, fits.status))
     {'a': 'separation', 'b': 'converged'}
     """
-    return fit_batch(locals())
+    return fit_batch(Call.read(locals()))

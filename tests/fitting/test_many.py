@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import censlik as cl
-from censlik import _calls
+from censlik import _stages
 from censlik.fitting import batch
 
 
@@ -179,7 +179,7 @@ def test_the_bar_shows_only_when_wanted(capsys, progress):
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_stops_the_run(monkeypatch, threads):
-    chunks, solve = [], _calls.solve
+    chunks, solve = [], _stages.solve
 
     def interrupted(*arguments):
         chunks.append(None)
@@ -187,7 +187,7 @@ def test_ctrl_c_stops_the_run(monkeypatch, threads):
             signal.raise_signal(signal.SIGINT)
         return solve(*arguments)
 
-    monkeypatch.setattr(_calls, "solve", interrupted)
+    monkeypatch.setattr(_stages, "solve", interrupted)
     with pytest.raises(KeyboardInterrupt):
         cl.fit_many(np.ones(10**5), family="poisson", by=np.arange(10**5) // 20, threads=threads)
     assert len(chunks) < 50
@@ -238,3 +238,75 @@ def test_failures_are_found_by_keys_that_are_times(dtype):
     by = np.array([1, 2] * 3).astype("timedelta64[D]" if "delta" in dtype else "datetime64[D]")
     fits = cl.fit_many([0, 3, 0, 4, 0, 5], family="poisson", by=by.astype(dtype))
     assert "no maximum" in fits.failures()[fits.keys[0]]
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_each_group_has_the_design_of_its_own_levels(lazy):
+    rng = np.random.default_rng(24)
+    site = rng.permutation(np.arange(360) % 12)
+    region = pd.Categorical.from_codes(site // 3, ["west", "north", "east", "south"])
+    table = pd.DataFrame(
+        {"site": [f"s{i}" for i in site], "region": region, "x": rng.normal(size=360)}
+    )
+    table["y"] = rng.poisson(np.exp(2 + 0.3 * table.x + site / 9))
+    given = host("dask.dataframe").from_pandas(table, 3) if lazy else table
+    prior = {"site[T.s1]": cl.priors.Normal(0, 0.01)}
+    fits = cl.fit_many("y ~ x + site", given, family="poisson", by="region", prior=prior)
+    assert list(fits.keys) == list(region.categories) and fits.ok.all()
+    for i, key in enumerate(fits.keys):
+        rows = table[table.region == key]
+        alone = cl.fit("y ~ x + site", rows, family="poisson", prior=prior if i == 0 else None)
+        pd.testing.assert_series_equal(fits[key].params, alone.params)
+        pd.testing.assert_series_equal(fits[key].residuals(), alone.residuals())
+        found = pd.Series(fits.se[i], fits.names).dropna()
+        pd.testing.assert_series_equal(found, alone.se, check_like=True)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_dropping_just_the_hidden_rows_is_refused(lazy):
+    z = np.random.default_rng(25).poisson(9, 200)
+    matrix, offset = (
+        np.column_stack([np.maximum(z, 7), np.ones(200), z <= 7]),
+        np.where(z <= 7, np.nan, 0),
+    )
+    y = host("dask.array").from_array(matrix, (70, 3)) if lazy else matrix
+    with pytest.raises(cl.DataError, match="truncation"):
+        cl.fit(y, family="poisson", offset=offset, missing="drop")
+
+
+def wide_table():
+    rng = np.random.default_rng(26)
+    sheet = pd.DataFrame(
+        {"cond": list("abc") * 6, "dose": rng.normal(size=18)}, [f"s{i}" for i in range(18)]
+    )
+    wide = pd.DataFrame(np.exp(rng.normal(size=(4, 18))), list("pqrs"), sheet.index)
+    return cl.Censored.below(wide, 0.4), sheet
+
+
+def test_a_wide_table_is_matched_to_its_sheet_by_label():
+    Y, sheet = wide_table()
+    sheet.loc["s4", "dose"] = np.nan
+    shuffled = pd.concat([sheet[::-1], sheet[:1].set_axis(["spare"])])
+    options = {"family": "lognormal", "missing": "drop"}
+    fits = cl.fit_many(Y, "~ cond + dose", data=shuffled, **options)
+    assert list(fits.keys) == list("pqrs")
+    alone = cl.fit(
+        "interval(lo, hi) ~ cond + dose", sheet.assign(lo=Y.lower[2], hi=Y.upper[2]), **options
+    )
+    pd.testing.assert_series_equal(fits["r"].params, alone.params)
+    pd.testing.assert_series_equal(
+        cl.fit(Y[2], "~ cond + dose", data=shuffled, **options).se, alone.se
+    )
+
+
+def test_a_sheet_that_does_not_match_is_refused():
+    Y, sheet = wide_table()
+    for data, options, message in [
+        (sheet.reset_index(drop=True), {}, "lacks the samples 's0'"),
+        (sheet.drop("s7"), {}, "lacks the samples 's7'"),
+        (pd.concat([sheet, sheet[:1]]), {}, "'s0' is in the data twice"),
+        (sheet[::-1], {"offset": np.arange(18.0)}, "ambiguous which offset"),
+        ({"cond": list("ab")}, {}, "18 samples, but data has 2"),
+    ]:
+        with pytest.raises(cl.DataError, match=message):
+            cl.fit_many(Y, "~ cond", data=data, family="lognormal", **options)

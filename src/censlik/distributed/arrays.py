@@ -16,14 +16,15 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
-from .._arguments import column_names
-from .._arrays import is_lazy, is_masked
+from .._arguments import as_response, column_names, hidden_rows
+from .._arrays import Flags, is_lazy, is_masked
 from .._censoring_codes import check_ranges, code_ranges
 from .._labels import check_alignment, label_codes
 from .._rows import SIZE_KEYWORDS, ends_of
 from ..data import ModelData, RandomTerm
 from ..errors import DataError, RowLabels
 from ..families import Family
+from ..formula.missing import refuse_biased_drop
 from ..response import Censored
 
 T = TypeVar("T")
@@ -59,9 +60,20 @@ def by_rows(family: Family, arguments: Mapping[str, object]) -> tuple[list[Delay
     given = arguments.get("labels")
     whole = given if isinstance(given, RowLabels) else RowLabels()
     places = (whole.take(slice(*ends), starts[-1]) for ends in pairwise(starts))
-    return _persisted(family, blocks, [settings | {"labels": at} for at in places], labels), starts[
-        -1
-    ]
+    parts = _persisted(family, blocks, [settings | {"labels": at} for at in places], labels)
+    if settings["missing"] == "drop" and given is None and arguments.get("truncation") is None:
+        masks = dask.compute(*map(dask.delayed(_hidden_and_dropped), blocks, parts, starts))
+        refuse_biased_drop(*np.concatenate(masks, axis=1))
+    return parts, starts[-1]
+
+
+def _hidden_and_dropped(arrays: dict[str, np.ndarray], kept: ModelData, start: int) -> Flags:
+    hidden = hidden_rows(as_response(_response(arrays)))
+    return np.stack([hidden, ~np.isin(start + np.arange(len(hidden)), kept.labels.positions)])
+
+
+def _response(arrays: dict[str, np.ndarray]) -> object:
+    return arrays["y"] if "y" in arrays else Censored(arrays["lower"], arrays["upper"])
 
 
 def by_responses(family: Family, arguments: Mapping[str, object]) -> list[Delayed]:
@@ -121,9 +133,8 @@ def _read(
     labels: dict[str, pd.CategoricalDtype],
 ) -> ModelData:
     arguments: dict[str, object] = {**arrays, **settings}
-    if "y" not in arrays:
-        with settings["labels"].locating():  # type: ignore[attr-defined]
-            arguments["y"] = Censored(arrays["lower"], arrays["upper"])
+    with cast(RowLabels, settings["labels"]).locating():
+        arguments["y"] = _response(arrays)
     arguments["truncation"] = arrays.get("least"), arrays.get("most")
     arguments["random"] = tuple(
         replace(term, codes=arrays[f"codes {i}"], design=arrays.get(f"design {i}"))

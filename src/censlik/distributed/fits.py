@@ -99,7 +99,9 @@ class DaskBatch:
         self.keys = np.arange(self.starts[-1]) if by is None else keys[0].append(list(keys[1:]))
 
     def map_chunks(
-        self, function: Callable[[LocalProblems, slice], T], progress: bool | None = False
+        self,
+        function: Callable[[LocalProblems, slice], T],
+        done: Callable[[int], None] | None = None,
     ) -> list[T]:
         def run(batch: LocalBatch, first: int) -> list[T]:
             return batch.map_chunks(
@@ -109,7 +111,10 @@ class DaskBatch:
             )
 
         tasks = map(dask.delayed(run), self.parts, self.starts.tolist())
-        return [result for results in dask.compute(*tasks) for result in results]
+        found = [result for results in dask.compute(*tasks) for result in results]
+        if done:  # Dask has a display of its own meanwhile
+            done(len(self.keys))
+        return found
 
     def rows_of(self, fit: int) -> ModelData:
         i = int(np.searchsorted(self.starts, fit, "right")) - 1

@@ -10,11 +10,9 @@ import numpy as np
 
 from .._arguments import in_range
 from .._arrays import Indices
-from .._progress import Progress
 from .._threads import run_tasks, thread_count
 from ..data import ModelData
 from ..errors import DataError
-from .optimum import Optimum as Estimates  # noqa: F401
 from .passes import LocalProblems
 from .sums import Sums
 
@@ -36,9 +34,14 @@ class Batch(Protocol):
     ones: list[bool]  # for each coefficient, whether its column is an intercept
 
     def map_chunks(
-        self, function: Callable[[LocalProblems, slice], T], progress: bool | None = False
+        self,
+        function: Callable[[LocalProblems, slice], T],
+        done: Callable[[int], None] | None = None,
     ) -> list[T]:
-        """``function(problems, their place among the keys)`` for each chunk of fits, in order."""
+        """``function(problems, their place among the keys)`` for each chunk of fits, in order.
+
+        `done` hears how many more fits are finished.
+        """
 
     def rows_of(self, fit: int) -> ModelData:
         """The prepared rows of the fit at this position."""
@@ -73,7 +76,9 @@ class LocalBatch:
         self._mapped = False
 
     def map_chunks(
-        self, function: Callable[[LocalProblems, slice], T], progress: bool | None = False
+        self,
+        function: Callable[[LocalProblems, slice], T],
+        done: Callable[[int], None] | None = None,
     ) -> list[T]:
         if self._mapped:
             self.data.require_unchanged(threads=self.threads)
@@ -84,11 +89,11 @@ class LocalBatch:
         def run(i: int) -> T:
             fits = slice(int(cuts[i]), int(cuts[i + 1]))
             result = function(self._problems(fits, self.threads if outer == 1 else 1), fits)
-            bar.update(fits.stop - fits.start)
+            if done:
+                done(fits.stop - fits.start)
             return result
 
-        with Progress(len(self.counts), "fits", progress) as bar:
-            return run_tasks(run, len(cuts) - 1, outer)
+        return run_tasks(run, len(cuts) - 1, outer)
 
     def rows_of(self, fit: int) -> ModelData:
         self.data.require_unchanged(threads=self.threads)

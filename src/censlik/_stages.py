@@ -1,0 +1,197 @@
+"""The way through a fit: from a call to its data, their optimum, and the result."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from ._arguments import as_response, hidden_rows, in_range
+from ._arrays import Indices, is_lazy
+from ._call import Arguments, Call
+from ._censoring_codes import check_codes
+from ._progress import Progress
+from .data import ALL_MISSING, ModelData
+from .errors import DataError
+from .fitting.batch import Batch, LocalBatch
+from .fitting.objective import LogPrior
+from .fitting.optimum import Optimum
+from .fitting.passes import LocalProblems, Problems
+from .fitting.solver import solve
+from .fitting.status import Status, fit_error
+from .results.fit import Fit
+from .results.many import ManyFits
+from .results.part import Part
+from .results.record import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def fit_one(call: Call) -> Fit:
+    ((arguments, formula),) = call.models
+    problems, data = _problem(call, arguments)
+    names = data.coefficient_names(problems.ones)
+    if not in_range(problems.summary):
+        problems.map(lambda part: part.model.check_designs(names))
+    prior = _log_prior(call.prior, data, names, problems.ones)
+
+    with Progress(None, "passes", call.progress if data.random else False) as bar:
+        optimum = _solve(problems, bool(data.random), prior, call.robust, bar.update)
+    if not optimum.ok[0]:
+        at_fault = list(compress([*names, *_component_names(data)], optimum.at_fault[0]))
+        raise fit_error(Status(optimum.status[0]), at_fault, call.family, data.scale is not None)
+
+    record = Record.of(
+        problems,
+        optimum,
+        names=names,
+        labelled=data.mean_names is not None,
+        prior=prior,
+        notes=list(data.notes),
+        formula=formula,
+        mixed=getattr(optimum, "effects", [None])[0],
+    )
+    return Fit(record)
+
+
+def fit_batch(call: Call) -> ManyFits:
+    batches = [_batch(call, arguments) for arguments, _ in call.models]
+    keys, places = _merged_keys(batches)
+    names = [batch.template.coefficient_names(batch.ones) for batch in batches]
+    anywhere = {name for own in names for name in own}
+    with Progress(len(keys), "fits", call.progress) as bar:
+        parts = []
+        for batch, own, model, positions in zip(batches, names, call.models, places, strict=True):
+            data, given = batch.template, _prior_without(call.prior, anywhere.difference(own))
+            prior = _log_prior(given, data, own, batch.ones)
+            part = Part(
+                family=call.family,
+                names=own,
+                labelled=data.mean_names is not None,
+                formula=model.formula,
+                prior=prior,
+                optimum=_solve_batch(batch, prior, call.robust, bar),
+                positions=positions,
+                batch=batch,
+            )
+            parts.append(part)
+    notes = dict.fromkeys(note for batch in batches for note in batch.template.notes)
+    return ManyFits(parts, keys, list(notes))
+
+
+def _problem(call: Call, arguments: Arguments) -> tuple[Problems, ModelData]:
+    """The rows of one fit, and a ModelData that has their shape and names."""
+    if _distributed(arguments):
+        from .distributed.fits import DaskProblem
+
+        problem = DaskProblem(call.family, arguments)
+        return problem, problem.template
+    data = _read(call, arguments)
+    if (responses := data.responses) is not None:
+        raise DataError(f"The data have shape {responses, len(data)}. Only fit_many takes a batch.")
+    data = data.prepared(call.threads).retained(call.threads)
+    return LocalProblems(data, threads=call.threads), data
+
+
+def _batch(call: Call, arguments: Arguments) -> Batch:
+    if _distributed(arguments):
+        from .distributed.fits import DaskBatch
+
+        return DaskBatch(call.family, arguments)
+    return LocalBatch(_read(call, arguments), call.threads)
+
+
+def _distributed(arguments: Arguments) -> bool:
+    if "dask" not in sys.modules:
+        return False
+    return any(
+        is_lazy(array)
+        for value in arguments.values()
+        for array in (value if isinstance(value, tuple) and len(value) == 2 else (value,))
+    )
+
+
+def _read(call: Call, arguments: Arguments) -> ModelData:
+    data = ModelData.read(call.family, arguments)
+    if not len(data):
+        raise DataError(ALL_MISSING)
+    kept = None if "labels" in arguments else data.labels.positions  # a formula judges its own
+    if kept is not None and data.truncation is None and data.responses is None:
+        from .formula.missing import refuse_biased_drop
+
+        hidden = hidden_rows(as_response(arguments["y"]))
+        refuse_biased_drop(hidden, np.bincount(kept, minlength=len(hidden)) == 0)
+    scale = data.scale
+    if scale is not None and scale.shape[1] == 1 and scale.min() == scale.max() == 1:
+        data = replace(data, scale=None)
+    check_codes(data.matrix)
+    return data
+
+
+def _solve(
+    problems: Problems,
+    mixed: bool,
+    prior: LogPrior | None,
+    robust: bool,
+    tick: Callable[[], None] = lambda: None,
+) -> Optimum:
+    if not mixed:
+        return solve(problems, prior, robust)
+    if not isinstance(problems, LocalProblems):
+        raise ValueError(
+            "One fit with random effects needs its rows in memory, not on Dask. Call compute() "
+            "on the data, or fit each group with fit_many."
+        )
+    from .mixed.solve import solve_mixed
+
+    spans = problems.parts[0].spans if len(problems.counts) > 1 else None
+    return solve_mixed(problems.model, spans, problems.threads, tick)
+
+
+def _solve_batch(batch: Batch, prior: LogPrior | None, robust: bool, bar: Progress) -> Optimum:
+    mixed = bool(batch.template.random)
+    chunks = batch.map_chunks(
+        lambda problems, _: _solve(problems, mixed, prior, robust), bar.update
+    )
+    return Optimum.joined(chunks)
+
+
+def _merged_keys(batches: list[Batch]) -> tuple[pd.Index | Indices, list[Indices]]:
+    """The keys of all the batches in order, and where each batch's stand among them."""
+    if len(batches) == 1:
+        return batches[0].keys, [np.arange(len(batches[0].keys))]
+    first, *others = (cast("pd.Index", batch.keys) for batch in batches)
+    keys, known = first.append(others), cast("pd.Index", batches[0].template.keys)
+    order = known.get_indexer(keys).argsort()
+    ends = np.cumsum([len(batch.keys) for batch in batches])
+    return keys[order], np.split(order.argsort(), ends[:-1])
+
+
+def _component_names(data: ModelData) -> Sequence[str]:
+    if not data.random:
+        return ()
+    from .mixed.components import component_names
+
+    return component_names(data.random)
+
+
+def _prior_without(prior: object, absent: set[str]) -> object:
+    """A group may lack a level for which the others have a prior."""
+    if not isinstance(prior, Mapping):
+        return prior
+    return {name: law for name, law in prior.items() if name not in absent}
+
+
+def _log_prior(
+    prior: object, data: ModelData, names: list[str], ones: list[bool]
+) -> LogPrior | None:
+    if prior is None:
+        return None
+    from .priors import resolve
+
+    return resolve(prior, names, data.shape[0], data.family, ones)
