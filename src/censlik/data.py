@@ -130,6 +130,12 @@ class ModelData:
         return None if isinstance(self.y, Censored) or self.y.ndim == 1 else self.y
 
     @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Each row's range in the response's units, once the rows are `prepared`."""
+        assert isinstance(self.y, Censored)
+        return self.y.lower, self.y.upper
+
+    @property
     def nobs(self) -> float:
         if self.freq_weights is None:
             return response_shape(self.y)[-1]

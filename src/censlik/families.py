@@ -13,8 +13,8 @@ Link = Literal["logit", "probit", "cloglog", "log", "identity"]
 
 
 class Family(NamedTuple):
-    name: str
-    link: str
+    name: FamilyName
+    link: Link
     code: int  # censlik_family in censlik.h
     counts: bool
     size_keyword: str | None
@@ -37,18 +37,18 @@ class Family(NamedTuple):
         scale = self.scale_name and self.scale_name.removeprefix("log_")
         return tuple(filter(None, ("median" if self.logged else unit, scale)))
 
-    def to_kernel_scale(self, y: Floats) -> Floats:
+    def to_kernel_scale(self, y: Floats | float) -> Floats:
         """Values of Y as a `Likelihood` keeps them."""
         if not self.logged:
-            return y
+            return np.asarray(y)
         with np.errstate(divide="ignore"):
             return np.log(np.maximum(y, 0))
 
-    def from_kernel_scale(self, y: Floats) -> Floats:
-        return np.exp(y) if self.logged else y
+    def from_kernel_scale(self, y: Floats | float) -> Floats:
+        return np.asarray(np.exp(y) if self.logged else y)
 
     def support(
-        self, size: Floats | None, window: tuple[Floats, Floats] | None
+        self, size: Floats | float | None, window: tuple[Floats | float, Floats | float] | None
     ) -> tuple[Floats | float, Floats | float]:
         """The least and greatest values that could be recorded, on the kernels' scale."""
         least = 0.0 if self.counts else -np.inf
