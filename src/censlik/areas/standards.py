@@ -22,6 +22,7 @@ from ..wording import listing, quoted
 from . import ids
 
 Standard = Literal["us2000", "europe2013", "who"]
+STANDARDS = get_args(Standard)
 OwnStandard = Mapping[str, float] | Mapping[int, float] | pd.Series
 
 _FILLER = re.compile(r"\b(?:aged?s?|old|of)\b|(?<![a-z])(?:years?|yrs?|y)(?![a-z])|\s+")
@@ -44,12 +45,14 @@ _FORMS = (
 def age_weights(ages: pd.Index, standard: Standard | OwnStandard) -> Floats:
     """The share of the standard population in each of these distinct age groups."""
     if isinstance(standard, (Mapping, pd.Series)):
-        weights = _given_weights(ages, dict(standard.items()))
-    elif standard in get_args(Standard):
+        if len(own := dict(standard.items())) < len(standard):
+            raise DataError("The standard has an age group twice.", option="standard")
+        weights = _given_weights(ages, own)
+    elif standard in STANDARDS:
         weights = _named_weights(ages, standard)
     else:
         raise ValueError(
-            f"standard must be {listing(map(repr, get_args(Standard)))}, or a dict from each age "
+            f"standard must be {listing(map(repr, STANDARDS))}, or a dict from each age "
             f"group to its weight, not {standard!r}."
         )
     return weights / weights.sum()
