@@ -17,7 +17,7 @@ from numbers import Real
 import numpy as np
 
 from ._arrays import Floats
-from .families import Family
+from .families import Family, Link
 from .likelihood import Likelihood
 
 __all__ = ["Beta", "Gamma", "Normal", "Prior", "StudentT"]
@@ -43,7 +43,7 @@ class Prior(ABC):
         return f"{type(self).__name__}({', '.join(f'{v:.12g}' for v in vars(self).values())})"
 
     @abstractmethod
-    def terms(self, x: Floats, link: str) -> Terms:
+    def terms(self, x: Floats, link: Link) -> Terms:
         """The log density of the coefficient at `x`, and its first two derivatives."""
 
 
@@ -61,7 +61,7 @@ class Normal(Prior):
     loc: float = 0.0
     scale: float = 1.0
 
-    def terms(self, x: Floats, link: str) -> Terms:
+    def terms(self, x: Floats, link: Link) -> Terms:
         z = (x - self.loc) / self.scale
         value = -0.5 * z * z - (math.log(self.scale) + _LOG_ROOT_TWO_PI)
         return value, -z / self.scale, np.full(x.shape, -1 / self.scale / self.scale)
@@ -81,7 +81,7 @@ class StudentT(Prior):
     loc: float = 0.0
     scale: float = 1.0
 
-    def terms(self, x: Floats, link: str) -> Terms:
+    def terms(self, x: Floats, link: Link) -> Terms:
         df, z = self.df, (x - self.loc) / self.scale
         peak = math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - 0.5 * math.log(df * math.pi)
         value = peak - math.log(self.scale) - (df + 1) / 2 * np.log1p(z * z / df)
@@ -102,7 +102,7 @@ class Beta(Prior):
     a: float
     b: float
 
-    def terms(self, x: Floats, link: str) -> Terms:
+    def terms(self, x: Floats, link: Link) -> Terms:
         # dp/dx is p (1 - p) for the logit, exp(x) (1 - p) for the cloglog, and a normal density.
         powers = np.array([self.a - (link != "logit"), self.b - (link == "probit")])
         logs = _success_and_failure(link).derivatives(np.repeat(x.reshape(-1, 1), 2, axis=1))
@@ -114,7 +114,7 @@ class Beta(Prior):
 
 
 @cache
-def _success_and_failure(link: str) -> Likelihood:
+def _success_and_failure(link: Link) -> Likelihood:
     """Two rows whose log-likelihoods are log p and log(1 - p)."""
     return Likelihood("binomial", np.array([1.0, 0.0]), trials=1, link=link, threads=1)
 
@@ -132,7 +132,7 @@ class Gamma(Prior):
     shape: float
     rate: float
 
-    def terms(self, x: Floats, link: str) -> Terms:
+    def terms(self, x: Floats, link: Link) -> Terms:
         logged = x + math.log(self.rate)
         scaled = np.exp(logged)
         return self.shape * logged - scaled - math.lgamma(self.shape), self.shape - scaled, -scaled
@@ -141,7 +141,7 @@ class Gamma(Prior):
 class JointPrior:
     """Independent priors: `each` has one for every coefficient, or None where it is flat."""
 
-    def __init__(self, each: Sequence[Prior | None], link: str) -> None:
+    def __init__(self, each: Sequence[Prior | None], link: Link) -> None:
         self.each, self.link = tuple(each), link
         self.proper = np.array([prior is not None for prior in each])
         self._columns: dict[Prior, list[int]] = {}

@@ -44,12 +44,12 @@ class Proposal:
 
     def moved(self, x: Floats, weights: Floats) -> Proposal:
         """Taken towards the draws' mean and covariance, as far as their noise warrants."""
-        size, noise = len(self.mean), weights @ weights
+        size, noise = len(self.mean), float(weights @ weights)
         z = self._whitened(x)
         shift = weights @ z
         z -= shift
         change = (z.T * weights) @ z - np.eye(size)
-        shift *= max(0, 1 - size * noise / (shift @ shift))
+        shift *= max(0, 1 - size * noise / float(shift @ shift))
         change *= max(0, 1 - size * (size + 1) * noise / (change * change).sum())
         stretch = np.linalg.cholesky(np.eye(size) + change)
         return Proposal(self.mean + self.root @ shift, self.root @ stretch)

@@ -254,7 +254,7 @@ class Posterior(Printable):
         if not callable(term):
             place = position_of(term, self.names)
             term, label = itemgetter(place), label or self.names[place]
-        interval = np.ravel(self.summarize(term, level)[2:])
+        interval = np.array(self.summarize(term, level)[2:]).ravel()
         if len(interval) != 2:
             raise ValueError(
                 f"A plot needs a function that gives one number, not {len(interval) // 2}."

@@ -45,8 +45,8 @@ class PriorTails:
         return np.column_stack(columns).clip(-1e100, 1e100)
 
     def log_density(self, params: Floats) -> Floats:
-        logs = [near.terms(x, "")[0] for near, x in zip(self._near, params.T, strict=True)]
+        logs = [near.terms(x, "identity")[0] for near, x in zip(self._near, params.T, strict=True)]
         for j, prior in self._far.items():
-            far = np.log(self._share) + prior.terms(params[:, j], "")[0]
+            far = np.log(self._share) + prior.terms(params[:, j], "identity")[0]
             logs[j] = np.logaddexp(np.log1p(-self._share) + logs[j], far)
         return np.sum(logs, axis=0)

@@ -16,7 +16,7 @@ from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from .._outputs import Derivatives
 from ..families import Family, find_family
-from ..likelihood import Likelihood, derivatives
+from ..likelihood import Likelihood, derivatives, likelihood_of
 from ..response import Censored
 
 PerRow: TypeAlias = "float | Floats"  # a number stands for all rows
@@ -36,7 +36,7 @@ def pick(values: T, rows: slice | Indices) -> T:
     """Some rows of an array, or of each in a tuple. A number, or None, stands for all rows."""
     if isinstance(values, tuple):
         return tuple(pick(part, rows) for part in values)  # type: ignore[return-value]
-    return values[rows] if isinstance(values, np.ndarray) and values.ndim else values
+    return values[rows] if getattr(values, "ndim", 0) else values  # type: ignore[index]
 
 
 def open_uniforms(rng: np.random.Generator, shape: int | tuple[int, ...]) -> Floats:
@@ -139,8 +139,8 @@ class Distribution:
 
     def likelihood(self, lower: Floats, upper: Floats) -> Likelihood:
         """That of these rows as a function of `location`, with any truncation."""
-        y, size = Censored(lower, upper), {str(self._kernel.size_keyword): self.size}
-        return Likelihood(self._kernel.name, y, truncation=self.window, threads=1, **size)
+        size = None if self.size is None else np.asarray(self.size)
+        return likelihood_of(self._kernel, Censored(lower, upper), size, self.window, threads=1)
 
     def log_mass(self, lower: PerRow, upper: PerRow) -> Floats:
         """log P(lower <= Y <= upper and Y is in the window); -inf for an empty range."""
@@ -251,7 +251,7 @@ class Distribution:
 
     def _derivatives(self, y: Censored, location: Floats, order: int) -> Derivatives:
         name, size = self._kernel.name, {str(self._kernel.size_keyword): self.size}
-        return derivatives(name, y, location, self.log_scale, order, threads=1, **size)
+        return derivatives(name, y, location, self.log_scale, order, threads=1, **size)  # type: ignore[arg-type]
 
 
 def expit(x: Floats) -> Floats:

@@ -203,7 +203,9 @@ class _Average:
                 eta, size = eta + np.log(size), None
         elif size is not None and quantity.kind in ("latent_mean", "probability"):
             weights, size = weights * size if quantity.kind == "latent_mean" else weights, None
-        alike = all(np.all(x == np.ravel(x)[0]) for x in (size, *quantity.ends))
+        alike = all(
+            np.all(x == np.ravel(x)[0]) for x in (*quantity.ends, 0.0 if size is None else size)
+        )
         if not (alike and (np.ptp(bases[1:], axis=1) < 1e-13).all() and np.isfinite(eta).all()):
             return None
         middle, reach = (eta.max() + eta.min()) / 2, np.ptp(eta) / 2

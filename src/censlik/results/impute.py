@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from ..data import ModelData
 from ..fitting.inference import check_level, critical_value
 from ..posterior.skewed import prior_shares, skewed_draws
 from .blocks import by_row
-from .distribution import Distribution, Seed, open_uniforms
+from .distribution import Seed, open_uniforms
 from .predictor import Predictor
-from .record import Record
+from .ranges import Ranges, Sites
 from .rows import labelled
 from .text import Printable, Report, number, percent
 
@@ -22,8 +22,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _PRINTED_ROWS = 10
-_HALVINGS = 8  # of a mixture's quantile, before it is interpolated
-_NEGLIGIBLE_WIDENING, _NEGLIGIBLE_WEIGHT = 1e-3, 1e-7
+_NEGLIGIBLE_WIDENING = 1e-3
 _MOST_COPIES = 160  # so that a block has at least a hundred rows
 _NO_RANDOM_PART = np.zeros((1, 1)), np.ones((1, 1))
 
@@ -94,8 +93,8 @@ def impute(predictor: Predictor, draws: int, level: float, seed: Seed) -> Imputa
         raise ValueError(f"draws must be a whole number, such as 20, not {draws!r}.")
     record, rng = predictor.record, np.random.default_rng(seed)
     rows = record.rows("impute()")
-    hidden = rows.y.lower < rows.y.upper
-    positions, filled = np.flatnonzero(hidden), np.tile(rows.y.lower, (3 + draws, 1))
+    hidden = np.less(*rows.bounds)
+    positions, filled = np.flatnonzero(hidden), np.tile(rows.bounds[0], (3 + draws, 1))
     if len(positions):
         filled[:, positions] = _imputed(predictor, rows, positions, draws, level, rng)
     mean, lower, upper = map(labelled, filled[:3], [rows] * 3, ("mean", "lower", "upper"))
@@ -114,28 +113,24 @@ def _imputed(
     """The means, lower ends, upper ends and draws of the rows at those positions."""
     record, rows, family = predictor.record, every.take(positions), predictor.family
     spent = record.p - (0 if record.prior is None else prior_shares(record)[: record.p].sum())
-    sites = None if record.mixed is None else _Sites.of(record, every, positions)
+    sites = None if record.mixed is None else Sites.of(record, every, positions)
     fixed = Predictor(record, "zero")
     if draws:
         skewed = skewed_draws(record, draws, rng)
         steps = predictor.steps(draws, rng) if skewed is None else skewed - record.params
-        random = (
-            np.zeros((1, len(rows))) if sites is None else sites.draws(record, rows, draws, rng)
-        )
+        random = sites.draws(rows, draws, rng) if sites else np.zeros((1, len(rows)))
         shares = open_uniforms(rng, (draws, len(rows)))
 
     def block(part: slice) -> Floats:
         some = rows.take(part)
         # The ranges are already cut to any window.
         law = replace(fixed.distribution(some), window=None)
-        ends = family.to_kernel_scale(some.y.lower), family.to_kernel_scale(some.y.upper)
-        ranges = _Ranges(law, *ends, *(sites.rule(part) if sites else _NO_RANDOM_PART))
-        found = [ranges.mean()]
-        found.extend(
-            ranges.interval(level)
-            if family.counts
-            else _widened(ranges, predictor, some, level, spent)
-        )
+        lower, upper = map(family.to_kernel_scale, some.bounds)
+        ranges = Ranges(law, lower, upper, *(sites.rule(part) if sites else _NO_RANDOM_PART))
+        if family.counts:
+            found = [ranges.mean(), *ranges.interval(level)]
+        else:
+            found = [ranges.mean(), *_widened(ranges, predictor, some, level, spent)]
         if draws:
             by_eta, by_scale = predictor.changes(some, steps)
             if family.counts and skewed is None:
@@ -143,73 +138,14 @@ def _imputed(
                 # normal draw of it would be absurd; this one agrees with it when it is small.
                 by_scale = np.arcsinh(by_scale)
             found.extend(ranges.draws(by_eta + random[:, part], by_scale, shares[:, part]))
-        return np.clip(found, some.y.lower, some.y.upper)
+        return np.clip(found, *some.bounds)
 
     copies = int(np.clip(draws, 1, _MOST_COPIES))
     return by_row(len(rows), 3 + draws, block, predictor.threads, copies)
 
 
-@dataclass
-class _Ranges:
-    """Hidden rows, whose eta is that of `law` plus one of some `nodes`, (nodes, rows)."""
-
-    law: Distribution
-    lower: Floats
-    upper: Floats
-    nodes: Floats
-    weights: Floats  # the nodes' probabilities, given all the data
-
-    def _at_nodes(self) -> list[Distribution]:
-        return [replace(self.law, eta=self.law.eta + node) for node in self.nodes]
-
-    def mean(self) -> Floats:
-        means = [law.log_mass_and_mean(self.lower, self.upper)[1] for law in self._at_nodes()]
-        return (self.weights * means).sum(axis=0)
-
-    def interval(self, level: float) -> Floats:
-        ends = [self._quantile(share) for share in ((1 - level) / 2, (1 + level) / 2)]
-        return self.law.family.from_kernel_scale(np.array(ends))
-
-    def _quantile(self, share: float) -> Floats:
-        """By bisection between the quantiles at the least and the greatest node."""
-        law, lower, upper = self.law, self.lower, self.upper
-        if len(self.nodes) == 1:
-            return law.quantile(share, lower, upper)
-        low, high = (
-            replace(law, eta=law.eta + node).quantile(share, lower, upper)
-            for node in (self.nodes.min(axis=0), self.nodes.max(axis=0))
-        )
-        laws = self._at_nodes()
-        masses = np.array([each.log_mass(lower, upper) for each in laws])
-
-        def excess(y: Floats) -> Floats:
-            below = np.exp([each.log_mass(lower, y) for each in laws] - masses)
-            return np.nansum(self.weights * below, axis=0) - share
-
-        if law.family.counts:
-            while (low < high).any():
-                enough = excess(middle := np.floor((low + high) / 2)) >= 0
-                low, high = np.where(enough, low, middle + 1), np.where(enough, middle, high)
-            return high
-        for _ in range(_HALVINGS):
-            enough = excess(middle := (low + high) / 2) >= 0
-            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
-        short, over = -excess(low), excess(high)
-        return low + (high - low) * np.fmin(np.fmax(short / (short + over), 0), 1)
-
-    def draws(self, by_eta: Floats, by_scale: Floats, shares: Floats) -> Floats:
-        """Quantiles at these shares, with eta and log_scale moved by that much: (draws, rows)."""
-        every = np.tile(np.arange(len(self.lower)), len(shares))
-        law = self.law.take(every)
-        law = replace(law, eta=law.eta + by_eta.ravel())
-        if law.log_scale is not None:
-            law.log_scale = law.log_scale + by_scale.ravel()
-        values = law.quantile(shares.ravel(), self.lower[every], self.upper[every])
-        return law.family.from_kernel_scale(values).reshape(shares.shape)
-
-
 def _widened(
-    ranges: _Ranges, predictor: Predictor, rows: ModelData, level: float, spent: float
+    ranges: Ranges, predictor: Predictor, rows: ModelData, level: float, spent: float
 ) -> Floats:
     """A measurement's prediction interval, given that the mean has `spent` degrees of freedom.
 
@@ -217,6 +153,7 @@ def _widened(
     end near a limit away from it, so that end comes from the spread without Student's allowance.
     """
     record, law = predictor.record, ranges.law
+    assert law.log_scale is not None
     of_eta, of_scale = predictor.variances(rows)
     n, scales = record.facts.nobs, len(record.names) - record.p
     df = np.maximum(1 / (2 * of_scale) - spent / scales, 1)
@@ -227,44 +164,3 @@ def _widened(
         return wide
     narrow = replace(ranges, law=replace(law, log_scale=log_scale)).interval(level)
     return np.array([np.minimum(wide[0], narrow[0]), np.maximum(wide[1], narrow[1])])
-
-
-class _Sites(NamedTuple):
-    """The distribution of the random part of eta given the data, which rows of a site share."""
-
-    site: Indices  # of each row
-    nodes: Floats  # (sites, nodes), in order
-    weights: Floats
-
-    @classmethod
-    def of(cls, record: Record, rows: ModelData, positions: Indices) -> _Sites:
-        from ..mixed.conditional import Conditional
-
-        if rows.freq_weights is not None:  # or a row of no weight would have no site
-            rows = replace(rows, freq_weights=np.maximum(rows.freq_weights, 1e-100))
-        site, *rule = Conditional(rows, record.params, record.mixed, record.threads).marginals()
-        return cls(site[positions], *rule)
-
-    def rule(self, part: slice) -> tuple[Floats, Floats]:
-        nodes, weights = self.nodes[self.site[part]].T, self.weights[self.site[part]].T
-        needed = weights.max(axis=1) > _NEGLIGIBLE_WEIGHT
-        return nodes[needed], weights[needed]
-
-    def draws(
-        self, record: Record, rows: ModelData, count: int, rng: np.random.Generator
-    ) -> Floats:
-        """Joint normal draws, each carried to its site's own distribution: (count, rows).
-
-        That of a wholly censored group is far from normal.
-        """
-        from scipy.special import ndtr
-
-        variance = record.mixed.fitted(rows.random)[1]
-        shares = ndtr(record.mixed.draw(rows.random, rng, count) / np.sqrt(variance + 1e-300))
-        # With each site's CDF raised by its number, one interpolation serves for all.
-        raised = (
-            self.weights.cumsum(axis=1) - self.weights / 2 + np.arange(len(self.nodes))[:, None]
-        )
-        return np.interp(
-            self.site + shares.clip(1e-8, 1 - 1e-8), raised.ravel(), self.nodes.ravel()
-        )

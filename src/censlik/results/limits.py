@@ -59,7 +59,7 @@ def limits_shown(rows: ModelData) -> Limits:
     exact, bottom, top = _positions(rows)
     left, right, inner = bottom & ~top & ~exact, top & ~bottom & ~exact, ~(bottom | top | exact)
     start, stop = _shared(lower[inner]), _shared(upper[inner])
-    if start is not None:
+    if start is not None and stop is not None:
         right &= (lower != start) | (upper > stop)  # the hidden range, cut short by few trials
     hidden = None if start is None or stop is None else (start, stop)
     return Limits(_shared(upper[left]), _shared(lower[right]), hidden)

@@ -128,7 +128,7 @@ def compare_naive(
 
 def _fills(rows: ModelData) -> dict[str, tuple[Floats, Flags]]:
     """By method, a value for each row and whether the row is used."""
-    likelihood, lower, upper = rows.likelihood, rows.y.lower, rows.y.upper
+    likelihood, (lower, upper) = rows.likelihood, rows.bounds
     least, most = rows.family.support(likelihood.size, likelihood.window)
     exact = lower == upper
     # A row that could be anything is missing, not hidden: no method has a value for it.

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Literal, NamedTuple, get_args
+from functools import reduce
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from ..fitting.sandwich import sparse_row_products
 from .distribution import Distribution, PerRow, kernel_window
 from .estimates import check_choice
 from .record import Record
+
+if TYPE_CHECKING:
+    from ..mixed.effects import RandomEffects
 
 Effects = Literal["fitted", "zero", "averaged"]
 
@@ -53,11 +57,15 @@ class Predictor:
         )
         self.effects = "zero" if record.mixed is None else effects
 
+    @property
+    def _random(self) -> RandomEffects:
+        return self.record.require_random("effects")
+
     @cached_property
     def inference(self) -> Inference:
         if self.effects == "zero":
             return self.record.inference
-        return _with_variances(self.record.inference, self.record.mixed.cov)
+        return _with_variances(self.record.inference, self._random.cov)
 
     @property
     def size(self) -> int:
@@ -68,7 +76,7 @@ class Predictor:
         """Refuse rows of a group that has no fitted effect."""
         if self.effects != "fitted":
             return
-        for term, unseen in zip(rows.random, self.record.mixed.unseen(rows.random), strict=True):
+        for term, unseen in zip(rows.random, self._random.unseen(rows.random), strict=True):
             with rows.labels.locating():
                 if unseen.any():
                     raise DataError(
@@ -82,7 +90,8 @@ class Predictor:
     def at(self, rows: ModelData, params: Floats | None = None) -> Linear:
         """At the estimates. For a stack of other `params`, the fields have a leading axis."""
         points = self.record.params if params is None else params.T
-        eta, log_scale = (rows.X @ points[self.mean]).T, 0.0
+        eta = (rows.X @ points[self.mean]).T
+        log_scale: PerRow = 0.0
         if rows.offset is not None:
             eta += rows.offset
         if self.family.scale_name is not None and rows.scale is not None:
@@ -90,9 +99,9 @@ class Predictor:
         elif self.family.scale_name is not None:
             log_scale = points[self.p] if points.ndim == 1 else points[self.p, :, None]
         if self.effects == "fitted":
-            eta += self.record.mixed.mean(rows.random)
+            eta += self._random.mean(rows.random)
         elif self.effects == "averaged":
-            return Linear(eta, log_scale, np.sqrt(self.record.mixed.spread(rows.random)[0]))
+            return Linear(eta, log_scale, np.sqrt(self._random.spread(rows.random)[0]))
         return Linear(eta, log_scale)
 
     def distribution(self, rows: ModelData) -> Distribution:
@@ -131,12 +140,9 @@ class Predictor:
         With it come each field's regression on that function, and the shift for its bias.
         """
         jacobians, conditional = self._jacobians(rows, len(slopes))
-        inference, basis = self.inference, self.inference.basis
-        shifts = [design @ inference.shift[block] for design, block in jacobians]
-        if basis is not None:
-            jacobians = [
-                _Jacobian(design @ basis[block, block].T, block) for design, block in jacobians
-            ]
+        inference = self.inference
+        shifts = [J @ inference.shift[block] for J, block in jacobians]
+        jacobians = self._in_basis(jacobians)
 
         def with_function(V: Floats) -> list[PerRow]:
             """Each field's covariance with the function, if the parameters' were V."""
@@ -150,7 +156,7 @@ class Predictor:
             return sums
 
         def variance(covariances: list[PerRow]) -> Floats:
-            return sum(slope * each for slope, each in zip(slopes, covariances, strict=True))
+            return reduce(np.add, map(np.multiply, slopes, covariances))
 
         covariances = with_function(inference.sampling)
         spread = inference.spread_by(
@@ -164,13 +170,16 @@ class Predictor:
         return spread, [covariance / total for covariance in covariances], shifts
 
     def variances(self, rows: ModelData) -> tuple[Floats, Floats]:
-        """Each row's variances of eta and of log_scale, given any random effects' errors."""
-        (of_eta, of_scale), basis = self._jacobians(rows, 2)[0], self.inference.basis
-        found = []
-        for design, block in (of_eta, of_scale):
-            own = design if basis is None else design @ basis[block, block].T
-            found.append(_row_products(own, self.inference.sampling[block, block], own))
-        return found[0], found[1]
+        """Each row's variances of eta and of log_scale, from the parameters' errors alone."""
+        V, jacobians = self.inference.sampling, self._in_basis(self._jacobians(rows, 2)[0])
+        of_eta, of_scale = (_row_products(J, V[block, block], J) for J, block in jacobians)
+        return of_eta, of_scale
+
+    def _in_basis(self, jacobians: list[_Jacobian]) -> list[_Jacobian]:
+        """In the coordinates of the inference's matrices."""
+        if (basis := self.inference.basis) is None:
+            return jacobians
+        return [_Jacobian(J @ basis[block, block].T, block) for J, block in jacobians]
 
     def _jacobians(self, rows: ModelData, width: int) -> tuple[list[_Jacobian], Floats | None]:
         """Also the variance of fitted random effects, given the parameters."""
@@ -178,11 +187,11 @@ class Predictor:
         scale = np.ones((1, self.scale.stop - self.p)) if constant else rows.scale
         found, conditional = [_Jacobian(rows.X, self.mean), _Jacobian(scale, self.scale)], None
         if self.effects == "fitted":
-            _, conditional, slopes = self.record.mixed.fitted(rows.random)
+            _, conditional, slopes = self._random.fitted(rows.random)
             slopes[:, self.mean] += dense(rows.X)
             found[0] = _Jacobian(slopes, slice(None))
         elif width == 3:
-            variance, slopes = self.record.mixed.spread(rows.random)
+            variance, slopes = self._random.spread(rows.random)
             twice_sd = 2 * np.sqrt(np.maximum(variance, 1e-300))
             found.append(_Jacobian(slopes / twice_sd[:, None], slice(None)))
         return found[:width], conditional
@@ -191,21 +200,17 @@ class Predictor:
 def _with_variances(inference: Inference, cov: Floats) -> Inference:
     """Extended from the coefficients to the random effects' variances; `cov` is that of all."""
     size, extra = len(inference.estimated), len(cov) - len(inference.estimated)
-    between, basis = np.nan_to_num(cov[:size, size:]), inference.basis
+    basis, slopes, border = inference.basis, inference.slopes, np.nan_to_num(cov)
     if basis is not None:
-        between = np.linalg.solve(basis.T, between)
-        basis = np.block(
-            [[basis, np.zeros_like(between)], [np.zeros_like(between).T, np.eye(extra)]]
-        )
-    sampling, adjusted = (
-        None if V is None else np.block([[V, between], [between.T, cov[size:, size:]]])
-        for V in (inference.sampling, inference.adjusted)
-    )
-    slopes = inference.slopes
+        basis = np.pad(basis, (0, extra)) + np.diag(np.arange(len(cov)) >= size)
+        border[:, size:] = np.linalg.solve(basis.T, border[:, size:])
+        border[size:] = border[:, size:].T
+    border[:size, :size] = 0
+    adjusted = inference.sampling if inference.adjusted is None else inference.adjusted
     return replace(
         inference,
-        sampling=sampling,
-        adjusted=adjusted,
+        sampling=border + np.pad(inference.sampling, (0, extra)),
+        adjusted=border + np.pad(adjusted, (0, extra)),
         basis=basis,
         slopes=None if slopes is None else np.pad(slopes, [(0, 0), (0, extra), (0, extra)]),
         estimated=np.append(inference.estimated, np.ones(extra, bool)),

@@ -167,7 +167,8 @@ class Quantity:
         if self.effect_of_shift:
             length = 1.0
         along_eta = np.exp2(np.round(np.log2(np.maximum(share * length, 1e-13 * np.abs(at[0])))))
-        return [along_eta, share, along_eta][: self.width]
+        steps: list[PerRow] = [along_eta, share, along_eta]
+        return steps[: self.width]
 
     def _across(self, at: Point, steps: dict[int, PerRow]) -> tuple[Floats, Floats]:
         """Half the difference, and the mean, of the values these steps ahead and behind."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -154,7 +154,7 @@ def _design(values: object, name: str, labels: list[str], by_name: bool) -> obje
             return values[[columns[label] for label in labels]]  # type: ignore[index]
         if by_name:
             raise DataError(f"{name} lacks columns of the fitted design: {', '.join(absent)}.")
-    shape = np.shape(values)
+    shape = np.shape(cast(ArrayLike, values))
     if shape == (len(labels),) and len(labels) > 1:
         return as_floats(values, name)[None]
     if shape[1:] != (len(labels),) and (len(shape), len(labels)) != (1, 1):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Container, Iterator
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -90,13 +90,15 @@ class Variable:
         self.positions, self.levels, self._terms = terms.positions, terms.levels, terms
         # Then the spread of the effects that are `averaged` over depends on the variable too.
         self.has_random_slope = averaged and terms.in_random
-        self.alone = formula.data is not None and terms.main.all() and not self.has_random_slope
-        if new is None and formula.data is None:
-            raise ValueError("This fit keeps no table of its rows. Give the data to average over.")
-        self.table = formula.data
+        self.alone = terms.main.all() and not self.has_random_slope
         if new is not None:
-            others = formula.variables if self.has_random_slope else ()
-            self.table = select(new, {*formula.predictors, *(v for v in others if v in new)})
+            slopes = formula.variables if self.has_random_slope else ()
+            names = {*formula.predictors, *(v for v in slopes if v in cast(Container[str], new))}
+            self.table = select(new, names)
+        elif formula.data is not None:
+            self.table = formula.data
+        else:
+            raise ValueError("This fit keeps no table of its rows. Give the data to average over.")
         if self.table[name].dtype.kind == "b":
             self.levels = (False, True)
 
@@ -143,17 +145,8 @@ class Variable:
     @cached_property
     def level_rows(self) -> Floats:
         """The columns at each level, as all rows have them in terms of this variable alone."""
-        import pandas as pd
-
         levels = list(self.levels or ())
-        if self.formula.data is None:
-            return dense(self._columns_with(levels, np.zeros(len(levels), int)))
-        model, column = self.record.data.model, self.formula.data[self.name]
-        codes = pd.Categorical(column, levels).codes
-        rows = np.zeros(len(levels), int)
-        rows[codes] = np.arange(len(codes))  # any row at a level will do
-        scale = None if model.scale is None else model.scale[rows]
-        return dense(columns_at(model.X[rows], scale, self.positions))
+        return dense(self._columns_with(levels, np.zeros(len(levels), int)))
 
     def _jumps(self) -> ValueError:
         return ValueError(

@@ -53,7 +53,7 @@ def whole_ticks(ax: Axes, x: Floats) -> None:
 def legend_below(ax: Axes) -> None:
     """Under the axis's labels, however long they are. Inside, its markers would pass for data."""
     figure = ax.figure.figure
-    depth = (ax.bbox.y0 - ax.xaxis.get_tightbbox().y0) / figure.dpi + 0.05
+    depth = (ax.bbox.y0 - (ax.xaxis.get_tightbbox() or ax.bbox).y0) / figure.dpi + 0.05
     under = _matplotlib("transforms").offset_copy(ax.transAxes, figure, y=-depth)
     legend = ax.legend(
         loc="upper center",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from .canvas import BLUE, GREEN, GREY, ORANGE, RED, axes, legend_below, plain, w
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.markers import MarkerStyle
 
 _MOST_POINTS = 1500
 _LABELS_AN_INCH = 11
@@ -56,10 +57,10 @@ def plot_data(record: Record, term: str | int | None, per: float | None, ax: Axe
     points, divisors = rows.take(shown), sizes[shown] / unit
     _draw_rows(ax, points, x, divisors)
     if np.ptp(sizes) > 0:
-        _scale_rates(ax, np.append(points.y.lower / divisors, points.y.upper / divisors))
+        _scale_rates(ax, np.ravel(points.bounds / divisors))
     elif record.facts.limits is not None:
         for i, (_, limit) in enumerate(record.facts.limits.tails()):
-            height = float(family.from_kernel_scale(np.asarray(limit))) * unit / sizes[0]
+            height = float(family.from_kernel_scale(limit)) * unit / sizes[0]
             ax.axhline(height, label=None if i else "threshold", color=GREY, ls=":", lw=1)
 
     response = plain(record.formula.response or "response") if record.formula else "response"
@@ -132,11 +133,12 @@ def _draw_lines(ax: Axes, record: Record, axis: Axis, offset: float, unit: float
 
     eta = axis.X @ record.params[:p] + offset
     spread = record.inference.spread(np.pad(axis.X, ((0, 0), (0, len(record.names) - p))))
-    band, size = map(height, spread.interval(eta, 0.95)), 6 if len(axis.grid) < 25 else 3.5
+    lower, upper = map(height, spread.interval(eta, 0.95))
+    size = 6 if len(axis.grid) < 25 else 3.5
     if dots:
-        ax.vlines(axis.grid, *band, color=BLUE, linewidth=size / 3, zorder=5)
+        ax.vlines(axis.grid, lower, upper, color=BLUE, linewidth=size / 3, zorder=5)
     else:
-        ax.fill_between(axis.grid, *band, color=BLUE, alpha=0.15, linewidth=0)
+        ax.fill_between(axis.grid, lower, upper, color=BLUE, alpha=0.15, linewidth=0)
     label = "censored fit, 95% interval"
     ax.plot(
         axis.grid, height(eta), "o" if dots else "-", c=BLUE, lw=2, ms=size, zorder=5, label=label
@@ -160,22 +162,30 @@ def _draw_lines(ax: Axes, record: Record, axis: Axis, offset: float, unit: float
 
 
 def _draw_rows(ax: Axes, rows: ModelData, x: Floats, divisors: Floats) -> None:
-    family = rows.family
-    lower, upper = rows.y.lower / divisors, rows.y.upper / divisors
-    least, most = family.support(rows.size, None)
-    below, above = family.to_kernel_scale(rows.y.lower) <= least, rows.y.upper >= most
-    exact, alpha = lower == upper, 0.75 if len(x) < 300 else 0.3
+    (lower, upper), kinds = rows.bounds / divisors, rows.kinds_of_rows()
+    exact, alpha = kinds["exact"], 0.75 if len(x) < 300 else 0.3
     if exact.any():
         ax.scatter(x[exact], lower[exact], 14, GREY, alpha=alpha, linewidths=0, label="exact")
-    if (ranged := ~(exact | below | above)).any():
+    least, most = rows.family.support(rows.size, None)
+    missing = (rows.likelihood.lower <= least) & (rows.likelihood.upper >= most)
+    if (ranged := kinds["interval"] & ~missing).any():
         ends = lower[ranged], upper[ranged]
         ax.vlines(x[ranged], *ends, RED, alpha=0.4, lw=1, zorder=3, label="in a range")
-    left, right = below & ~above & ~exact, above & ~below & ~exact
+    left, right = kinds["left"], kinds["right"]
     for some, y, sign, label in ((left, upper, -1, "at most"), (right, lower, 1, "at least")):
         if some.any():
             tip, barb = (0, sign), 0.68 * sign
             arrow = [(0, 0), tip, (-0.22, barb), tip, (0.22, barb), tip]  # its tail is at the bound
-            ax.scatter(x[some], y[some], 450, marker=arrow, fc="none", ec=RED, lw=0.9, alpha=alpha)
+            ax.scatter(
+                x[some],
+                y[some],
+                450,
+                marker=cast("MarkerStyle", arrow),
+                fc="none",
+                ec=RED,
+                lw=0.9,
+                alpha=alpha,
+            )
             key = r"$\uparrow$" if sign > 0 else r"$\downarrow$"
             ax.scatter([], [], 55, RED, marker=key, linewidths=0, label=f"censored: {label} this")
     ax.margins(y=1.5 * _ARROW)
@@ -205,6 +215,7 @@ def _formula_axis(record: Record, term: str | int | None, typical: Floats) -> Ax
     If the variable interacts with others, numbers are at their means and factors at their modes.
     """
     formula, names = record.formula, variable_names(record)
+    assert formula is not None and formula.data is not None
     table = formula.data
     numeric = [name for name in names if table[name].dtype.kind == "f"]
     name = str(term or (numeric or names)[0])

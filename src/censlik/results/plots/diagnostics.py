@@ -65,7 +65,7 @@ def plot_profile(profile: Profile, ax: Axes | None) -> Axes:
     if np.isfinite(profile.se):
         wald = ((x - profile.estimate) / profile.se) ** 2
         ax.plot(x, wald, "--", color=GREY, linewidth=1, label="Wald approximation")
-    cutoff = critical_value(profile.level) ** 2
+    cutoff = float(critical_value(profile.level)) ** 2
     label = f"{100 * profile.level:g}% interval: {ends[0]:.4g} to {ends[1]:.4g}"
     ax.axhline(cutoff, color=RED, linewidth=1, label=label)
     ax.set(ylabel="twice the fall in log-likelihood", ylim=(0, 2.2 * cutoff))
