@@ -25,6 +25,8 @@ from .rows import labelled, rows_asked
 if TYPE_CHECKING:
     import pandas as pd
 
+_LEAST_SHRINK = 0.1  # of 1 / sigma at an interval's end
+
 
 def predict(
     predictor: Predictor, new: object, kind: str, level: float | None, options: Mapping[str, object]
@@ -126,15 +128,14 @@ def _with_interval(
     length = np.abs(slopes).sum(axis=0)
     direction = np.where(length > 0, slopes / length, np.eye(len(slopes), 1))
     spread, regressions, shifts = predictor.error(rows, direction)
-    reach = spread.reach(level)
-    ends = [
-        quantity(
-            [
-                x + shift + side * rate
-                for x, shift, rate in zip(at, shifts, regressions, strict=False)
-            ]
-        )
-        for side in (-reach, reach)
-    ]
+    centre = [x + shift for x, shift in zip(at, shifts, strict=False)]
+    reach, ends = spread.reach(level), []
+    for side in (-reach, reach):
+        steps = [side * rate for rate in regressions]
+        if quantity.kind in GIVEN_LIMITS and not quantity.family.counts:
+            # Straight in eta / sigma and 1 / sigma, and so in the z score of any limit.
+            shrink = np.maximum(1 - steps[1], _LEAST_SHRINK)
+            steps[:2] = steps[0] / shrink, -np.log(shrink)
+        ends.append(quantity([x + step for x, step in zip(centre, steps, strict=True)]))
     lower, upper = np.minimum(np.minimum(*ends), value), np.maximum(np.maximum(*ends), value)
     return value, length * spread.se, lower, upper
