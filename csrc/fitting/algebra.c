@@ -149,22 +149,43 @@ void censlik_hold(size_t n, const double *unit, double *matrix, double *right, d
     censlik_take_out(n, unit, right);
 }
 
-void censlik_add_sparse(size_t n, const int64_t *starts, const int32_t *columns,
-                        const double *values, const double *terms, size_t p, size_t parameters,
-                        double *gradient, double *information)
+/* Where an entry is. Most are in a run of columns from 0, and need no search. */
+INLINE int64_t place_of(sparse_rows pattern, size_t row, int32_t column)
 {
+    int64_t at = pattern.starts[row], count = pattern.starts[row + 1] - at;
+    if (column < count && pattern.columns[at + column] == column)
+        return at + column;
+    for (; count > 1; count -= count / 2)
+        at += pattern.columns[at + count / 2] <= column ? count / 2 : 0;
+    return at;
+}
+
+void censlik_add_sparse(sparse_rows design, const double *terms, size_t p, sparse_rows pattern,
+                        double *sums)
+{
+    const size_t n = design.count;
+    const double *values = design.values;
+    double *lower = sums + pattern.count, *diagonal = lower + pattern.starts[pattern.count];
     for (size_t i = 0; i < n; i++)
-        for (int64_t a = starts[i]; a < starts[i + 1]; a++) {
-            const size_t j = (size_t)columns[a];
+        for (int64_t a = design.starts[i]; a < design.starts[i + 1]; a++) {
+            const size_t j = (size_t)design.columns[a];
             const double with_mean = values[a] * terms[(j < p ? ETA_ETA : ETA_SCALE) * n + i];
             const double with_scale = values[a] * terms[SCALE_SCALE * n + i];
-            double *row = information + j * parameters;
-            gradient[j] += values[a] * terms[(j < p ? D_ETA : D_SCALE) * n + i];
-            for (int64_t b = starts[i]; b <= a; b++)
-                row[columns[b]] -= ((size_t)columns[b] < p ? with_mean : with_scale) * values[b];
+            sums[j] += values[a] * terms[(j < p ? D_ETA : D_SCALE) * n + i];
+            diagonal[j] -= (j < p ? with_mean : with_scale) * values[a];
+            for (int64_t b = design.starts[i]; b < a; b++)
+                lower[place_of(pattern, j, design.columns[b])] -=
+                    ((size_t)design.columns[b] < p ? with_mean : with_scale) * values[b];
         }
-    for (size_t j = 1; j < parameters; j++)
-        for (size_t k = 0; k < j; k++)
-            if (information[j * parameters + k] != 0)
-                information[k * parameters + j] = information[j * parameters + k];
+}
+
+void censlik_subtract_product(sparse_rows left, sparse_rows right, double *matrix)
+{
+    for (size_t j = 0; j < left.count; j++)
+        for (int64_t a = left.starts[j]; a < left.starts[j + 1]; a++) {
+            const int64_t *ends = right.starts + left.columns[a];
+            const double factor = left.values[a];
+            for (int64_t b = ends[0]; b < ends[1] && (size_t)right.columns[b] <= j; b++)
+                matrix[j * left.count + (size_t)right.columns[b]] -= factor * right.values[b];
+        }
 }

@@ -27,10 +27,21 @@ void censlik_take_out(size_t n, const double *unit, double *x);
  * to a unit vector. The workspace holds n doubles. */
 void censlik_hold(size_t n, const double *unit, double *matrix, double *right, double *workspace);
 
-/* Add n rows of a sparse design to the gradient and the information. The design
- * is CSR with sorted columns, the first p for the mean; `terms` is from censlik_row_terms. */
-void censlik_add_sparse(size_t n, const int64_t *starts, const int32_t *columns,
-                        const double *values, const double *terms, size_t p, size_t parameters,
-                        double *gradient, double *information);
+/* In the CSR format, with sorted columns. */
+typedef struct {
+    size_t count;
+    const int64_t *starts;
+    const int32_t *columns;
+    const double *values;
+} sparse_rows;
+
+/* Add a sparse design's rows to `sums`: the gradient, the information's entries in the pattern of
+ * its lower triangle, and its diagonal. The first p columns are the mean's, and `terms` is from
+ * censlik_row_terms. */
+void censlik_add_sparse(sparse_rows design, const double *terms, size_t p, sparse_rows pattern,
+                        double *sums);
+
+/* Subtract left * right from the lower triangle of a square matrix. */
+void censlik_subtract_product(sparse_rows left, sparse_rows right, double *matrix);
 
 #endif

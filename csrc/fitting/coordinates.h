@@ -28,4 +28,28 @@ static inline void choose_coordinates(const double *summary, size_t size, double
     }
 }
 
+/* Map a symmetric matrix in place, on both sides, from coordinates with no basis. */
+static inline void covariance_to_user(size_t size, size_t p, const double *centre,
+                                      const double *gain, const double *constant, double *matrix)
+{
+    for (size_t j = 0; j < size; j++)
+        for (size_t k = 0; k < size; k++)
+            matrix[j * size + k] = matrix[j * size + k] * gain[j] * gain[k];
+    /* Each of a block's constant columns makes up for each of its centred ones. */
+    for (size_t from = 0; from < size; from++) {
+        const size_t first = from < p ? 0 : p, stop = from < p ? p : size;
+        for (size_t to = first; to < stop && centre[from] != 0; to++) {
+            const double share = constant[to] * centre[from];
+            if (share == 0)
+                continue;
+            double *row = matrix + to * size;
+            for (size_t k = 0; k < size; k++)
+                row[k] -= share * matrix[from * size + k];
+            row[to] -= share * row[from];
+            for (size_t k = 0; k < size; k++)
+                matrix[k * size + to] = row[k];
+        }
+    }
+}
+
 #endif

@@ -38,12 +38,19 @@ cdef extern from "fitting/algebra.h" nogil:
     double censlik_next_ridge(double, double)
     double censlik_solve(size_t, const double *, const double *, double *, double *)
     void censlik_invert(size_t, const double *, double *, double *)
-    void censlik_add_sparse(size_t, const int64_t *, const int32_t *, const double *,
-                            const double *, size_t, size_t, double *, double *)
+    ctypedef struct sparse_rows:
+        size_t count
+        const int64_t *starts
+        const int32_t *columns
+        const double *values
+    void censlik_add_sparse(sparse_rows, const double *, size_t, sparse_rows, double *)
+    void censlik_subtract_product(sparse_rows, sparse_rows, double *)
 
 cdef extern from "fitting/coordinates.h" nogil:
     void c_choose_coordinates "choose_coordinates"(const double *, size_t, double, size_t, size_t,
                                                    double *, double *, double *)
+    void covariance_to_user(size_t, size_t, const double *, const double *, const double *,
+                            double *)
 
 cdef extern from "fitting/newton.h" nogil:
     ctypedef struct step_request:
@@ -246,12 +253,35 @@ def row_terms(Prepared prepared, offset, weights, int kind, size_t first, const 
         c_row_terms(&model, <sum_kind>kind, first, eta.shape[0], &eta[0], scales, &terms[0, 0])
 
 
-def add_sparse(const int64_t[::1] starts, indices, const double[::1] values,
-               const double[:, ::1] terms, size_t p, size_t parameters, double[::1] sums):
-    cdef const int32_t[::1] columns = aligned(indices)
+cdef class SparseRows:
+    """A CSR matrix with the types that C expects, or without values its pattern."""
+
+    cdef const int64_t[::1] starts
+    cdef const int32_t[::1] columns
+    cdef const double[::1] values
+    cdef sparse_rows c
+
+    def __init__(self, starts, columns, values=None):
+        self.starts = aligned(starts.astype("int64", copy=False))
+        self.columns = aligned(columns.astype("int32", copy=False))
+        self.c = sparse_rows(len(starts) - 1, &self.starts[0], &self.columns[0], NULL)
+        if values is not None:
+            self.values = aligned(values)
+            self.c.values = &self.values[0]
+
+
+def add_sparse(Z, const double[:, ::1] terms, size_t p, starts, columns, double[::1] sums):
+    cdef SparseRows design = SparseRows(Z.indptr, Z.indices, Z.data)
+    cdef SparseRows pattern = SparseRows(starts, columns)
     with nogil:
-        censlik_add_sparse(terms.shape[1], &starts[0], &columns[0], &values[0], &terms[0, 0], p,
-                           parameters, &sums[SCALAR_SUMS], &sums[SCALAR_SUMS + parameters])
+        censlik_add_sparse(design.c, &terms[0, 0], p, pattern.c, &sums[SCALAR_SUMS])
+
+
+def subtract_product(A, B, double[:, ::1] lower):
+    cdef SparseRows left = SparseRows(A.indptr, A.indices, A.data)
+    cdef SparseRows right = SparseRows(B.indptr, B.indices, B.data)
+    with nogil:
+        censlik_subtract_product(left.c, right.c, &lower[0, 0])
 
 
 def summarise(X, row_spans, double[:, :, ::1] summary):
@@ -279,6 +309,16 @@ def choose_coordinates(summaries, row_counts, size_t p, double[:, ::1] centre, d
                              &gain[i, 0], &constant[i, 0])
 
 
+def covariances_to_user(double[:, :, ::1] matrices, size_t p, centres, gains, constants):
+    cdef const double[:, ::1] centre = aligned(centres), gain = aligned(gains)
+    cdef const double[:, ::1] constant = aligned(constants)
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(matrices.shape[0]):
+            covariance_to_user(matrices.shape[1], p, &centre[i, 0], &gain[i, 0], &constant[i, 0],
+                               &matrices[i, 0, 0])
+
+
 def checksum(X, size_t first, size_t stop):
     X = aligned(X)
     cdef fit_design design = design_of(X)
@@ -292,13 +332,14 @@ def next_ridge(double ridge, double pivot):
     return censlik_next_ridge(ridge, pivot)
 
 
-def solve(const double[:, ::1] sums, double[:, ::1] step, double[::1] pivot):
+def solve(const double[:, ::1] sums, const double[:, :] right, double[:, ::1] step,
+          double[::1] pivot):
     cdef Py_ssize_t i, n = step.shape[1]
     cdef double *workspace = new_workspace(n * (n + 2))
     with nogil:
         for i in range(sums.shape[0]):
-            pivot[i] = censlik_solve(n, &sums[i, SCALAR_SUMS + n], &sums[i, SCALAR_SUMS],
-                                     workspace, &step[i, 0])
+            pivot[i] = censlik_solve(n, &sums[i, SCALAR_SUMS + n], &right[i, 0], workspace,
+                                     &step[i, 0])
     free(workspace)
 
 

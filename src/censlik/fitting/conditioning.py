@@ -7,20 +7,19 @@ import numpy as np
 from .._arrays import Flags, Floats, Indices
 from .objective import Regression
 from .partition import Partition
-from .passes import Problems
-from .sums import LEAST_PIVOT, Kind, triangular_factor
+from .passes import WIDEST_DENSIFIED, Problems
+from .sums import LEAST_PIVOT, Kind, Sums, triangular_factor
 
 # With earlier columns taken out, a column has vanished if it is within these shares of its
 # range, or of its largest value.
 _LEAST_SPREAD, _ROUNDING = 1e-11, 2e-15
 _RESOLVED_PIVOT = 1e-14
 _GRAM_ROUNDING = 1e-13
-_WIDEST_DENSIFIED = 300
 
 
 def can_rebase(problems: Problems) -> bool:
     """A change of basis fills a sparse design in, which only a narrow one can afford."""
-    return not problems.sparse or sum(problems.shape) <= _WIDEST_DENSIFIED
+    return not problems.sparse or sum(problems.shape) <= WIDEST_DENSIFIED
 
 
 def all_levels(problems: Problems) -> Flags | None:
@@ -95,15 +94,17 @@ def _eliminator(lower: Floats) -> Floats:
     return np.triu(np.linalg.inv(lower.swapaxes(1, 2)))
 
 
-def straighten(objective: Regression, which: Indices, theta: Floats, information: Floats) -> Floats:
-    """Make the mean's columns orthogonal as `information` weighs the rows; return theta anew.
+def straighten(objective: Regression, which: Indices, theta: Floats, sums: Sums) -> Floats:
+    """Make the mean's columns orthogonal as the information weighs the rows; return theta anew.
 
     Otherwise rows with counts of 1e9 would drown the rest of the Hessian in their rounding.
     """
     p = objective.blocks.n_mean
-    block = information[:, :p, :p]
+    if not can_rebase(objective.problems):
+        return theta
+    block = sums.information[:, :p, :p]
     usable = np.isfinite(block).all(axis=(1, 2))
-    if not can_rebase(objective.problems) or not usable.any():
+    if not usable.any():
         return theta
     lower = triangular_factor(block[usable], _RESOLVED_PIVOT)[0]
     objective.coordinates.rebase(which[usable], _eliminator(lower))

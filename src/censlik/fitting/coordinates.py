@@ -129,6 +129,10 @@ class Coordinates:
         np.maximum(variances, 0, out=variances)  # a robust one is 0 for a level with one row
         return 0.5 * (mapped + mapped.swapaxes(1, 2))
 
+    def map_in_place(self, covariances: Floats) -> None:
+        """As `covariance`, for all the problems, if there is no basis."""
+        _kernels.covariances_to_user(covariances, self.p, self.centre, self.gain, self.constant)
+
     def rebase(self, which: Indices, change: Floats) -> None:
         """Multiply the leading columns by the upper triangular `change`."""
         self.basis, size = self._bases(), change.shape[-1]

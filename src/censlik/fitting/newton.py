@@ -79,7 +79,7 @@ def maximise(
         sums = Sums(np.empty((count, Sums.width(size))), size)
     climbs = _kernels.Climbs(
         *(p, 0 if damping else q, bend, objective.short_step, damping, objective.family.counts),
-        *(patient, size + 1, state, points, sums.data, held),
+        *(patient, sums.diagonal_stride, state, points, sums.data, held),
         partial(_wide_step, sums, p, held) if wide else None,
     )
     if fused is None:
@@ -127,21 +127,7 @@ def _orthonormal(rows: Floats) -> Floats:
 def _wide_step(
     sums: Sums, p: int, held: Floats | None, i: int, bend: int, damping: float, sigma_held: bool
 ) -> tuple[Floats, float]:
-    """As `solve` in csrc/fitting/newton.h."""
-    from .linalg import solve
+    from .linalg import newton_step
 
-    matrix, right = sums.information[i].copy(), sums.gradient[i].copy()
-    diagonal = np.einsum("jj->j", matrix)[:p]
-    diagonal += damping * np.abs(diagonal).max()
-    matrix[:, -1] = matrix[-1] = matrix[-1] - bend * right
-    if sigma_held:
-        matrix[:, -1] = matrix[-1] = right[-1] = 0
-        matrix[-1, -1] = 1
-    if held is not None:
-        rows = held[i]
-        curvatures = rows**2 @ np.abs(matrix.diagonal())
-        matrix -= (matrix @ rows.T) @ rows
-        matrix -= rows.T @ (rows @ matrix)
-        matrix += rows.T @ (curvatures[:, None] * rows)
-        right -= rows @ right @ rows
-    return solve(matrix, right)
+    rows = np.empty((0, sums.size)) if held is None else held[i]
+    return newton_step(sums.matrix(i), sums.gradient[i], p, rows, bend, damping, sigma_held)

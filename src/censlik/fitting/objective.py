@@ -85,8 +85,9 @@ class Regression:
         return sums
 
     def sums(self, kind: Kind, which: Indices, theta: Floats) -> Sums:
-        """Over the rows alone."""
-        return self.problems.sums(kind, self.coordinates, which, theta)
+        """Over the rows alone, but with room for a prior's part."""
+        sums = self.problems.sums(kind, self.coordinates, which, theta)
+        return sums if self.prior is None else sums.dense()
 
     def fused(self) -> _kernels.FusedPass | None:
         """For the optimiser to call without Python, where it can."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from .. import _kernels
 from .._arrays import Design, Floats, Indices
 from ..data import ModelData
 from .coordinates import Coordinates
-from .products import add_dense, add_sparse, summarise
-from .sums import SCALARS, Kind, Sums
+from .products import add_dense, product_pattern, summarise
+from .sums import SCALARS, Kind, Pattern, Sums
 
 BLAS_COLUMNS = 200
 _BLOCK_ROWS = 2048
@@ -33,9 +32,10 @@ class Partition:
     def __init__(self, model: ModelData, spans: Indices | None = None, period: int = 1) -> None:
         self.model, self.period = model, period
         self.spans = np.array([[0, 0, model.likelihood.n]]) if spans is None else spans
-        self._standardised: tuple[Any, Design] = (None, None)
+        self._standardised: tuple[object, Design] = (None, None)
+        self._pattern: Pattern | None = None  # of that design's cross-product
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return Partition, (self.model, self.spans, self.period)
 
     def summary(self) -> Floats:
@@ -56,18 +56,36 @@ class Partition:
         return bool((self.model.X[first : first + count, columns].sum(axis=1) == 1).all())
 
     def sums(self, kind: Kind, coordinates: Coordinates, which: Indices, theta: Floats) -> Floats:
-        """The data of a `Sums`, for problem which[i] at theta[i]."""
-        sums = np.zeros((len(which), Sums.width(theta.shape[1], kind)))
+        """The data of a dense `Sums`, for problem which[i] at theta[i]."""
+        size = theta.shape[1]
+        sums = np.zeros((len(which), Sums.width(size, kind)))
         if not self.model.sparse and (kind is Kind.GRADIENT or not needs_blas(coordinates.size)):
             self.fused(coordinates).fill(kind, which, np.ascontiguousarray(theta), sums)
             return sums
         for problem, point, total in zip(which, theta, sums, strict=True):
+            if self.model.sparse and coordinates.basis is None and kind != Kind.VALUE:
+                total[:] = self.sparse_sums(kind, coordinates, problem, point[None]).dense().data
+                continue
             for Z, terms in self.blocks(kind, coordinates, problem, point):
                 total[:SCALARS] += terms[:SCALARS].sum(axis=1)
                 if kind != Kind.VALUE:
-                    add = add_dense if isinstance(Z, np.ndarray) else add_sparse
-                    add(Z, terms, coordinates.p, Sums(total[None], len(point)))
+                    add_dense(Z, terms, coordinates.p, Sums(total[None], size))
         return sums
+
+    def sparse_sums(
+        self, kind: Kind, coordinates: Coordinates, problem: int, theta: Floats
+    ) -> Sums:
+        """For one problem of a sparse design, at one point or more."""
+        size, totals = theta.shape[1], []
+        for point in theta:
+            ((Z, terms),) = self.blocks(kind, coordinates, problem, point)
+            if self._pattern is None:
+                self._pattern = product_pattern(Z)
+            totals.append(total := np.zeros(SCALARS + 2 * size + len(self._pattern.columns)))
+            total[:SCALARS] = terms[:SCALARS].sum(axis=1)
+            if Z.nnz:
+                _kernels.add_sparse(Z, terms, coordinates.p, *self._pattern, total)
+        return Sums(np.array(totals), size, self._pattern)
 
     def fused(self, coordinates: Coordinates) -> _kernels.FusedPass:
         model = self.model
@@ -118,7 +136,9 @@ class Partition:
         Z *= coordinates.gain[problem, :size]
         return Z if coordinates.basis is None else Z @ coordinates.basis[problem, :size, :size]
 
-    def _sparse_block(self, rows: slice, coordinates: Coordinates, problem: int, size: int) -> Any:
+    def _sparse_block(
+        self, rows: slice, coordinates: Coordinates, problem: int, size: int
+    ) -> Design:
         from scipy import sparse
 
         centre, gain = coordinates.centre[problem], coordinates.gain[problem]
@@ -130,5 +150,5 @@ class Partition:
             # Only columns with no zeros are centred, so no entry appears.
             values = (Z.data - centre[Z.indices]) * gain[Z.indices]
             Z = sparse.csr_array((values, Z.indices, Z.indptr), shape=Z.shape)
-            self._standardised = key, Z
+            self._standardised, self._pattern = (key, Z), None
         return Z

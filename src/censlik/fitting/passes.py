@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -26,6 +26,7 @@ _MOST_PARTS = 64
 _PARTIAL_SUM_BYTES = 1 << 25
 THINNING = 17  # a prime, so as not to fall in step with the months or age groups of a table
 _THIN_ROWS = 2000
+WIDEST_DENSIFIED = 300  # columns of a sparse design
 
 
 class Problems(ABC):
@@ -46,7 +47,7 @@ class Problems(ABC):
         """All the rows, in this process's memory."""
 
     @abstractmethod
-    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+    def map(self, function: Callable[..., T], *args: object) -> list[T]:
         """``function(rows, *args)`` for each partition, always in the same order."""
 
     @abstractmethod
@@ -129,11 +130,17 @@ class LocalProblems(Problems):
         weights = self.model.freq_weights
         return 1.0 * self.counts if weights is None else np.add.reduceat(weights, self.spans[:, 0])
 
-    def map(self, function: Callable[..., T], *args: Any) -> list[T]:
+    def map(self, function: Callable[..., T], *args: object) -> list[T]:
         if len(self.parts) == 1:
             return [function(self.parts[0], *args)]
         threads = thread_count(self.threads)
         return run_tasks(lambda i: function(self.parts[i], *args), len(self.parts), threads)
+
+    def sums(self, kind: Kind, coordinates: Coordinates, which: Indices, theta: Floats) -> Sums:
+        stays_sparse = self.sparse and len(self.counts) == 1 and theta.shape[1] > WIDEST_DENSIFIED
+        if stays_sparse and len(which) and kind != Kind.VALUE:
+            return self.parts[0].sparse_sums(kind, coordinates, 0, theta)
+        return super().sums(kind, coordinates, which, theta)
 
     def fused(self, coordinates: Coordinates) -> _kernels.FusedPass | None:
         if len(self.parts) > 1 or self.sparse:

@@ -6,7 +6,9 @@ import numpy as np
 
 from .. import _kernels
 from .._arrays import Design, Floats, Indices
-from .sums import D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALE_SCALE, Sums
+from .sums import D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALE_SCALE, Pattern, Sums
+
+_COMMON = 50  # one row in so many
 
 
 def summarise(design: Design, spans: Indices) -> Floats:
@@ -44,7 +46,18 @@ def add_dense(Z: Floats, terms: Floats, p: int, sums: Sums) -> None:
     information[p:, p:] -= (scale.T * terms[SCALE_SCALE]) @ scale
 
 
-def add_sparse(Z: Design, terms: Floats, p: int, sums: Sums) -> None:
-    if Z.nnz:
-        starts, columns = Z.indptr.astype(np.int64), Z.indices.astype(np.int32, copy=False)
-        _kernels.add_sparse(starts, columns, Z.data, terms, p, sums.size, sums.data[0])
+def product_pattern(Z: Design) -> Pattern:
+    """Where Z'Z may have entries. A column with many is taken to meet all the others."""
+    from scipy import sparse
+
+    rows, size = Z.shape
+    common = np.bincount(Z.indices, minlength=size) > rows // _COMMON
+    rare = sparse.csr_array((~common[Z.indices], Z.indices.copy(), Z.indptr.copy()), Z.shape)
+    rare.eliminate_zeros()
+    pairs = (rare.T @ rare).tocoo()
+    hub, spoke = np.flatnonzero(common).repeat(size), np.tile(np.arange(size), common.sum())
+    ends = np.concatenate([[pairs.row, pairs.col], [hub, spoke], [spoke, hub]], axis=1)
+    ends = ends[:, ends[0] > ends[1]]
+    lower = sparse.csr_array((np.ones(ends.shape[1], bool), tuple(ends)), (size, size))
+    lower.sum_duplicates()
+    return Pattern(lower.indptr.astype(np.int64), lower.indices.astype(np.int32))

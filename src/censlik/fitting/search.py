@@ -8,6 +8,7 @@ from .._arrays import Flags, Floats, Indices
 from .newton import Ascent, maximise
 from .objective import Regression
 from .status import Status
+from .sums import LEAST_PIVOT
 
 
 class Search:
@@ -39,6 +40,7 @@ class Search:
         if objective.truncated_normal:
             # On the way to an exponential, the gain of 1 / z^2 meets a rounding of 1e-16 z^2.
             lost = (mean_curvatures(ascent, p).max(axis=1) < 1e-6) & (ascent.pivot < 1e-3)
+            lost |= ~(ascent.sums.solve()[1] > LEAST_PIVOT)
             lost &= ascent.converged
             ascent.converged[lost] = False
             ascent.heading[lost, p:] = objective.coordinates.constant[which[lost], p:]
@@ -55,7 +57,10 @@ class Search:
         which = ascent.which
         self.status[which], self.at_fault[which] = Status.CONVERGED.value, False
         self.theta[which], self.value[which] = ascent.theta, ascent.sums.value
-        self.inverse[which] = ascent.sums.inverse()
+        if len(which) == len(self.status):  # in place, since it may take most of the memory
+            ascent.sums.inverse(out=self.inverse)
+        else:
+            self.inverse[which] = ascent.sums.inverse()
 
     def succeed_at_poisson(self, ascent: Ascent) -> None:
         which, mean = ascent.which, self.objective.blocks.mean

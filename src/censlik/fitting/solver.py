@@ -8,6 +8,7 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Indices
 from .._blas import one_blas_thread
+from ..errors import DataError
 from .conditioning import all_levels, straighten
 from .coordinates import Coordinates
 from .covariance import assess
@@ -33,11 +34,21 @@ _THREADED_BLAS_COLUMNS = 1000
 
 def solve(problems: Problems, prior: LogPrior | None = None, robust: bool = False) -> Optimum:
     """Maximise each problem's likelihood, or find out why it has no maximum."""
-    search = Search(regression(problems, prior))
-    # Trial points may overflow; the tests that follow them all fail on NaN.
-    with np.errstate(all="ignore"), _blas_threads(problems):
-        _run(search)
-        return _optimum(search, robust)
+    try:
+        search = Search(regression(problems, prior))
+        # Trial points may overflow; the tests that follow them all fail on NaN.
+        with np.errstate(all="ignore"), _blas_threads(problems):
+            _run(search)
+            return _optimum(search, robust)
+    except MemoryError:
+        size = sum(problems.shape)
+        if size**2 < problems.counts.sum():
+            raise
+        raise DataError(
+            f"There is not enough memory for {size:,} coefficients: each copy of their covariance "
+            f"takes {8e-9 * size**2:.2g} GB. Merge levels, make the factor a random effect, as in "
+            "(1 | g), or fit each group with fit_many."
+        ) from None
 
 
 def regression(problems: Problems, prior: LogPrior | None = None) -> Regression:
@@ -162,7 +173,7 @@ def _examine(search: Search, ascent: Ascent, start: Floats) -> None:
     # The Hessian that the columns are straightened by may change much on the way: so twice.
     for last in (False, True):
         heading = ascent.heading
-        theta = straighten(objective, ascent.which, ascent.theta, ascent.sums.information)
+        theta = straighten(objective, ascent.which, ascent.theta, ascent.sums)
         ascent = search.climb(ascent.which, theta, patient=True)
         first = objective.coordinates.from_user(ascent.which, start[ascent.which])
         unheaded = ~ascent.heading.any(axis=1)

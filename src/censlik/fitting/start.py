@@ -40,7 +40,7 @@ def starting_point(objective: Regression) -> tuple[Floats, Flags, Flags]:
     if len(weak) and not can_rebase(objective.problems):
         # Only a singular design merits the search. Rounding can inflate its pivot, but the
         # inverse still shows it.
-        inflation = np.einsum("bjj,bjj->bj", sums[weak].inverse(), sums.information[weak])
+        inflation = np.einsum("bjj,bj->bj", sums[weak].inverse(), sums.diagonal[weak])
         weak = weak[~(inflation.max(axis=1) * LEAST_PIVOT < 1)]
     if len(weak):
         collinear[weak] = collinear_columns(objective, weak)

@@ -51,13 +51,13 @@ class Supremum:
     @cached_property
     def cov(self) -> Floats:
         """A generalised inverse of the observed information, good for what `determines` passes."""
-        fixed = np.eye(self.theta.shape[1]) - self._free
+        fixed = np.eye(self.theta.shape[1]) - self.free
         return self.objective.coordinates.covariance(self.which, fixed @ self._inverse @ fixed)
 
     def determines(self, contrasts: Floats) -> Flags:
         """(k, r): whether the rows that do not run off fix each of r contrasts of params."""
         normals = self._normals(contrasts, np.arange(len(self.which)))
-        loose = np.abs(normals @ self._free).max(axis=2)
+        loose = np.abs(normals @ self.free).max(axis=2)
         return self.found[:, None] & (loose <= 1e-7 * np.abs(normals).max(axis=2))
 
     def restricted(
@@ -85,7 +85,7 @@ class Supremum:
         """How far along each normal the root of the deviance is `reach`, by bracketed Newton."""
         normal, sums = normals[:, 0], self.sums[which]
         sigma = 1 if self.objective.family.counts else np.exp(sums.extra / sums.weight)
-        run_off = np.abs(self._free[which] @ self.theta[which, :, None]).max(axis=(1, 2))
+        run_off = np.abs(self.free[which] @ self.theta[which, :, None]).max(axis=(1, 2))
         unit = np.linalg.norm(normal, axis=1) * np.maximum(sigma, run_off / _LEVEL_DISTANCE * 2)
         wald = reach * np.sqrt(np.einsum("bj,bjk,bk->b", normal, self._inverse[which], normal))
         t, inside = np.minimum(wald, 4 * unit), np.zeros(len(which))
@@ -153,7 +153,7 @@ class Supremum:
         return inverse
 
     @cached_property
-    def _free(self) -> Floats:
+    def free(self) -> Floats:
         """The projections on the directions that move only rows whose probability has reached 1."""
         objective, size = self.objective, self.theta.shape[1]
         free, some = np.zeros((len(self.which), size, size)), np.flatnonzero(self.found)
@@ -204,7 +204,7 @@ def _climb(
             reached = end.decrement < _REACHED * end.sums.weight / objective.counts[end.which]
         done, theta[some] = some[reached], end.theta
         limit.found[done], limit.theta[done] = True, end.theta[reached]
-        sums.data[done], some = end.sums.data[reached], some[~reached]
+        sums.data[done], some = end.sums.dense().data[reached], some[~reached]
     return limit
 
 

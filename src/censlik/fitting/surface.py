@@ -53,16 +53,16 @@ class Surface:
     def sums(self, theta: Floats, kind: Kind = Kind.LIKELIHOOD) -> Sums:
         """With `.value`, `.gradient` and `.information`, which is minus the Hessian."""
         problems, step, threads = self._objective.problems, len(theta), 1
-        if isinstance(problems, LocalProblems) and len(problems.parts) == 1:
+        if isinstance(problems, LocalProblems) and len(problems.parts) == 1 and not problems.sparse:
             step, threads = max(1, _TASK_ROWS // problems.counts[0]), thread_count(problems.threads)
 
-        def task(i: int) -> Floats:
+        def task(i: int) -> Sums:
             points = theta[i * step : (i + 1) * step]
-            return self._objective(_only(points), points, kind).data
+            return self._objective(_only(points), points, kind)
 
         with np.errstate(all="ignore"):
             parts = run_tasks(task, -(-len(theta) // step), threads)
-        return Sums(np.concatenate(parts), theta.shape[1])
+        return Sums(np.concatenate([part.data for part in parts]), theta.shape[1], parts[0].pattern)
 
     def maximise_holding(self, index: int, start: Floats) -> tuple[Floats, Floats, Flags]:
         """From each start, climb with the user's coefficient `index` held where it is there.
