@@ -19,19 +19,18 @@ _DENSE_SHARE = 0.04  # of entries, past which BLAS multiplies faster than a spar
 
 def _diagonal_block(matrix: Design) -> Indices:
     """Columns that have no entry in common, found among the sparser ones."""
-    counts, starts = np.diff(matrix.indptr), matrix.indptr.tolist()
+    counts, order = np.diff(matrix.indptr), np.arange(matrix.shape[0])
+    rare, rows = 2 * counts <= len(counts), order.repeat(counts)
+    among = rare[rows] & rare[matrix.indices]
+    rows, columns = rows[among], matrix.indices[among]
 
-    def greedy(order: list[int]) -> list[int]:
-        block, barred = [], 2 * counts > len(counts)
-        for j in order:
-            if not barred[j]:
-                block.append(j)
-                barred[matrix.indices[starts[j] : starts[j + 1]]] = True
-        return block
+    def met_first(rank: Indices) -> Indices:
+        free = rare.copy()
+        free[rows[rank[columns] < rank[rows]]] = False
+        return np.flatnonzero(free)
 
-    # Sparsest first finds the largest factor, but mixes two that are alike.
-    orders = np.argsort(counts, kind="stable").tolist(), list(range(len(counts)))
-    return np.sort(np.array(max(map(greedy, orders), key=len), np.int64))
+    # These find the first factor, the last, and one with more levels than any other.
+    return max(map(met_first, (order, -order, counts * len(counts) + order)), key=len)
 
 
 class _Factor:

@@ -37,6 +37,7 @@ class Supremum:
     objective: Regression
     which: Indices
     theta: Floats
+    travel: Floats  # from where the climb began
     sums: Sums
     found: Flags
 
@@ -85,12 +86,23 @@ class Supremum:
         """How far along each normal the root of the deviance is `reach`, by bracketed Newton."""
         normal, sums = normals[:, 0], self.sums[which]
         sigma = 1 if self.objective.family.counts else np.exp(sums.extra / sums.weight)
-        run_off = np.abs(self.free[which] @ self.theta[which, :, None]).max(axis=(1, 2))
-        unit = np.linalg.norm(normal, axis=1) * np.maximum(sigma, run_off / _LEVEL_DISTANCE * 2)
-        wald = reach * np.sqrt(np.einsum("bj,bjk,bk->b", normal, self._inverse[which], normal))
-        t, inside = np.minimum(wald, 4 * unit), np.zeros(len(which))
-        outside, distances = np.full(len(which), np.inf), np.full(len(which), np.nan)
-        going = np.flatnonzero(self.found[which])
+        inverse, run_off = self._inverse[which], (self.free @ self.travel[..., None])[which, :, 0]
+        way = (normals @ inverse)[:, 0]
+        variance, returned = (way * normal).sum(axis=1), -(run_off * normal).sum(axis=1)
+        unit = np.maximum(np.linalg.norm(normal, axis=1) * sigma, np.abs(returned) / 10)
+        # Rows that ran off began at their limits, so the way back leads near to any bound.
+        t = np.where(returned > unit, returned, np.minimum(reach * np.sqrt(variance), 4 * unit))
+        inside, outside = np.zeros(len(which)), np.full(len(which), np.inf)
+        # One long jump settles most sides that have no bound.
+        further = _LEVEL_DISTANCE * (way * ((unit + returned) / variance)[:, None] + run_off)
+        further = (self.free[which] @ further[..., None])[..., 0]
+        value = self.objective(self.which[which], self.theta[which] + further, Kind.VALUE).value
+        level = sums.value - value < 10 * _REACHED * _row_weight(self)[which]
+        level &= (further * normal).sum(axis=1) > _LEVEL_DISTANCE / 2 * unit
+        distances, going = (
+            np.where(level, np.inf, np.nan),
+            np.flatnonzero(self.found[which] & ~level),
+        )
         last, rows, last_t = self, which[going], inside[going]
         for _ in range(_PROFILE_STEPS):
             if not len(going):
@@ -106,7 +118,7 @@ class Supremum:
             newton = here + short / slope
             sound = (newton > low) & (newton < np.minimum(high, 3 * here))
             t[going] = np.where(sound, newton, np.minimum(0.5 * (low + high), 3 * here))
-            close = np.abs(short) < 1e-3
+            close = np.abs(short) < 5e-3
             level = (loss < 10 * _REACHED * _row_weight(last)) & (
                 here > _LEVEL_DISTANCE * unit[going]
             )
@@ -187,12 +199,9 @@ def supremum(problems: Problems, optimum: Optimum, prior: LogPrior | None = None
 def _climb(
     objective: Regression, which: Indices, theta: Floats, held: Floats | None = None
 ) -> Supremum:
-    size = theta.shape[1]
+    size, found = theta.shape[1], np.zeros(len(which), bool)
     sums = Sums(np.full((len(which), Sums.width(size)), np.nan), size)
-    limit = Supremum(
-        objective, which, np.full(theta.shape, np.nan), sums, np.zeros(len(which), bool)
-    )
-    some = np.flatnonzero(np.isfinite(theta).all(axis=1))
+    start, some = theta.copy(), np.flatnonzero(np.isfinite(theta).all(axis=1))
     for patient in (False, True):
         if not len(some):
             break
@@ -203,9 +212,9 @@ def _climb(
             )
             reached = end.decrement < _REACHED * end.sums.weight / objective.counts[end.which]
         done, theta[some] = some[reached], end.theta
-        limit.found[done], limit.theta[done] = True, end.theta[reached]
-        sums.data[done], some = end.sums.dense().data[reached], some[~reached]
-    return limit
+        found[done], sums.data[done], some = True, end.sums.dense().data[reached], some[~reached]
+    theta[~found] = np.nan
+    return Supremum(objective, which, theta, theta - start, sums, found)
 
 
 def _row_weight(limit: Supremum) -> Floats:

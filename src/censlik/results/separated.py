@@ -39,7 +39,7 @@ class Suprema:
         if has_one_sigma(problems):
             level = mean_level(optimum.coordinates)
             curvature = np.einsum("bi,bij,bj->b", level, limit.sums.information, level)
-            rank = p - np.einsum("bjj->b", limit._free[:, :p, :p]).round()
+            rank = p - np.einsum("bjj->b", limit.free[:, :p, :p]).round()
             with np.errstate(all="ignore"):
                 model = with_one_sigma(
                     model, problems.observations(), rank, curvature, limit.params[:, p]
