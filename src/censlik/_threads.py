@@ -41,11 +41,11 @@ def run_tasks(task: Callable[[int], T], count: int, threads: int) -> list[T]:
     results: dict[int, T] = {}
     waiting = list(range(count))[::-1]
     failures: list[BaseException] = []
-    on_errors, callback = np.geterr(), np.geterrcall()  # each thread has its own
+    on_errors: dict = {**np.geterr(), "call": np.geterrcall()}  # each thread has its own
 
     def work(busy: threading.Lock) -> None:
         try:
-            with busy, np.errstate(call=callback, **on_errors):
+            with busy, np.errstate(**on_errors):
                 while not failures:
                     try:
                         i = waiting.pop()

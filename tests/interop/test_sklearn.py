@@ -119,3 +119,23 @@ def test_yes_or_no_needs_its_trials_and_weights_may_be_zero():
     assert model.fit(X, target).predict(X).mean() == pytest.approx(hidden.mean())
     counts = CensoredRegressor("poisson").fit(X, hidden)
     assert counts.score([[-1e4, 0], X[1]], [1, 1], [0, 1]) == counts.score(X[1:2], [1])
+
+
+def test_labelled_rows_in_another_order_are_refused():
+    X, z, hidden = simulate()
+    X, y = pd.DataFrame(X), cl.Censored.left(pd.Series(z), hidden)
+    model = CensoredRegressor("poisson").fit(X, y)
+    assert np.isfinite(selection.cross_val_score(model, X, y, error_score="raise")).all()
+    for call in (model.fit, model.score):
+        with pytest.raises(ValueError, match="order"):
+            call(X.sort_values(0), y)
+    with pytest.raises(ValueError, match="order"):
+        adapter.make_target(y, X[0].abs().sort_values())
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_without_an_intercept_every_column_is_penalised(form):
+    X, z, _ = simulate()
+    X[:, 1] = 1
+    coef = CensoredRegressor("poisson", alpha=300, fit_intercept=False).fit(form(X), z).coef_
+    assert_allclose(X.T @ (z - np.exp(X @ coef)), 300 * np.array([X[:, 0].var(), 1]) * coef)

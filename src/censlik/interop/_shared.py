@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import DTypeLike
 
 from .._arrays import Floats, as_floats
 from .._kernels import Prepared, evaluate_batch
@@ -76,7 +76,7 @@ def parameters_of(likelihood: Likelihood, eta: T, log_scale: T | None) -> tuple[
     return (eta,) if log_scale is None else (eta, log_scale)
 
 
-def as_array(values: ArrayLike) -> np.ndarray:
+def as_array(values: object) -> np.ndarray:
     """A parameter that is not one of the host's own arrays, as float32 if it is, else float64."""
     if type(values) is np.ndarray and values.dtype == np.float32 and values.flags.aligned:
         return values

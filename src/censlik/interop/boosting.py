@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakKeyDictionary
 from zlib import crc32
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = ["LightGBMLoss", "XGBoostLoss"]
 
 Data: TypeAlias = "DMatrix | Dataset"
+Positions: TypeAlias = np.ndarray | Sequence[int] | slice
 
 METRIC_NAME = "censored-nll"
 
@@ -86,7 +88,7 @@ class _Loss:
         parameters = [eta.reshape(-1), *(scale.astype(eta.dtype, copy=False) for scale in scales)]
         return evaluate(likelihood, parameters, wanted, dtype)
 
-    def _labels(self, X: object, rows: ArrayLike | slice) -> np.ndarray:
+    def _labels(self, X: object, rows: Positions) -> np.ndarray:
         positions = np.ravel(np.arange(self.likelihood.n, dtype=np.uint32)[rows])
         # XGBoost would take a multiple of its rows for several targets.
         if hasattr(X, "shape") and X.shape[0] != len(positions):
@@ -127,7 +129,7 @@ class XGBoostLoss(_Loss):
     >>> booster = xgboost.train({}, data, obj=loss.objective, custom_metric=loss.metric)
     """
 
-    def data(self, X: object, rows: ArrayLike | slice = slice(None), **options: Any) -> DMatrix:
+    def data(self, X: object, rows: Positions = slice(None), **options: Any) -> DMatrix:
         """A DMatrix, with its `options`, whose features belong to `rows` of the likelihood."""
         with needs_extra("xgboost"):
             import xgboost
@@ -150,7 +152,7 @@ class LightGBMLoss(_Loss):
     >>> booster = lightgbm.train(settings, data, feval=loss.metric)
     """
 
-    def data(self, X: object, rows: ArrayLike | slice = slice(None), **options: Any) -> Dataset:
+    def data(self, X: object, rows: Positions = slice(None), **options: Any) -> Dataset:
         """A Dataset, with its `options`, whose features belong to `rows` of the likelihood."""
         with needs_extra("lightgbm"):
             import lightgbm
@@ -174,4 +176,4 @@ def _least_curvature(gradient: np.ndarray) -> np.ndarray:
 
 def _weights(data: Data) -> np.ndarray | None:
     weights = data.get_weight()
-    return weights if weights is not None and len(weights) else None
+    return np.asarray(weights) if weights is not None and len(weights) else None

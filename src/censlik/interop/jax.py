@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NoReturn
+from typing import NoReturn, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -105,8 +105,9 @@ class _Traced(Prepared):
 def _flatten(likelihood: Likelihood) -> tuple[tuple[jax.Array], _Layout]:
     if likelihood not in _on_device:
         packed = pack(likelihood)
+        count, n = packed[4].shape
         with jax.ensure_compile_time_eval():
-            _on_device[likelihood] = (_as_words(packed[4]),), (packed[:4], *packed[4].shape)
+            _on_device[likelihood] = (_as_words(packed[4]),), (packed[:4], count, n)
     return _on_device[likelihood]
 
 
@@ -120,7 +121,7 @@ def _unflatten(layout: _Layout, leaves: tuple[jax.Array]) -> Likelihood:
     else:
         traced = _Traced(*kind, np.empty((count, 0)))
         traced.n = n
-        likelihood = _around(traced, traced)
+        likelihood = _around(traced, cast(int, traced))
     _on_device[likelihood] = (words,), layout
     return likelihood
 

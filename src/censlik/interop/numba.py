@@ -5,7 +5,6 @@ Make ``rows = pack(likelihood)`` in Python, and pass it to your function as an a
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -18,11 +17,10 @@ from ._shared import Packed, needs_extra, pack
 
 with needs_extra("numba"):
     import llvmlite.binding
-    from llvmlite import ir
+    from llvmlite.ir import IRBuilder, Value
     from numba import TypingError, njit, types
     from numba.core import cgutils
     from numba.core.base import BaseContext
-    from numba.core.typing import Signature
     from numba.extending import intrinsic, overload, register_jitable
 
 __all__ = ["derivatives", "loglik", "pack", "row_derivatives"]
@@ -30,44 +28,28 @@ __all__ = ["derivatives", "loglik", "pack", "row_derivatives"]
 # Cached code can refer to a symbol by name, whereas an address holds for one process only.
 _SYMBOL = f"censlik_evaluate_batch_{ABI_VERSION}"
 llvmlite.binding.add_symbol(_SYMBOL, evaluate_batch_address())
-_evaluate_batch = types.ExternalFunction(_SYMBOL, types.void(types.voidptr, types.voidptr))
+_DOUBLES = types.CPointer(types.float64)  # serves for any pointer
+_evaluate_batch = types.ExternalFunction(_SYMBOL, types.void(_DOUBLES, _DOUBLES))
 
 Parameter: TypeAlias = float | Floats
-_Intrinsic: TypeAlias = tuple[Signature, Callable[..., ir.Value]]
 
 _FIRST_SCALED = min(family.code for family in FAMILIES if family.scale_name)
 
 
 @intrinsic
-def _as_struct(typing_context: object, members: types.BaseTuple) -> _Intrinsic:
-    """The address of a copy of the tuple on the caller's stack, laid out as C would."""
+def _on_stack(typing_context: object, members: types.BaseTuple) -> tuple[object, object]:
+    """A pointer to a copy of the tuple on the caller's stack, laid out as C would."""
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, _: Signature, given: list
-    ) -> ir.Value:
+    def generate(context: BaseContext, builder: IRBuilder, _: object, given: list) -> Value:
         copy = cgutils.alloca_once_value(builder, given[0])
-        return builder.bitcast(copy, cgutils.voidptr_t)
+        return builder.bitcast(copy, context.get_value_type(_DOUBLES))
 
-    return types.voidptr(members), generate
-
-
-@intrinsic
-def _six_doubles(typing_context: object) -> _Intrinsic:
-    """Room on the caller's stack, so that one row's results allocate nothing."""
-
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, _: Signature, given: list
-    ) -> ir.Value:
-        return cgutils.alloca_once(builder, context.get_value_type(types.float64), size=6)
-
-    return types.CPointer(types.float64)(), generate
+    return _DOUBLES(members), generate
 
 
 @intrinsic
-def _address(typing_context: object, pointer: types.Type) -> _Intrinsic:
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, _: Signature, given: list
-    ) -> ir.Value:
+def _address(typing_context: object, pointer: types.Type) -> tuple[object, object]:
+    def generate(context: BaseContext, builder: IRBuilder, _: object, given: list) -> Value:
         return builder.ptrtoint(given[0], cgutils.intp_t)
 
     return types.intp(pointer), generate
@@ -84,7 +66,7 @@ def _compile_grid(values, n):  # type: ignore[no-untyped-def]
         return 0, 0, 0
 
     def scalar(values, n):  # type: ignore[no-untyped-def]
-        return _address(_as_struct((np.float64(values),))), 0, 0
+        return _address(_on_stack((np.float64(values),))), 0, 0
 
     def vector(values, n):  # type: ignore[no-untyped-def]
         if len(values) != n:
@@ -126,11 +108,11 @@ def _evaluate(
     prepared = (np.int32(family), np.int32(sized), np.int32(truncated), columns.shape[1], start)
     options = (np.int32(0), np.int32(0), np.int32(threads))
     batch = (1, n, _grid(eta, n), _grid(log_scale, n), out, options)
-    _evaluate_batch(_as_struct(prepared), _as_struct(batch))
+    _evaluate_batch(_on_stack(prepared), _on_stack(batch))
 
 
 @register_jitable
-def _target(array: Floats) -> int:
+def _target(array: Floats) -> np.intp | int:
     return np.intp(array.ctypes.data) if array.size else 0
 
 
@@ -191,7 +173,7 @@ def row_derivatives(
     """
     if not 0 <= row < rows[4].shape[1]:
         raise IndexError("row is out of range.")
-    values = _six_doubles()
+    values = _on_stack((0.0, 0.0, 0.0, 0.0, 0.0, 0.0))  # so that nothing is allocated
     at = _address(values)
     _evaluate(rows, row, 1, eta, log_scale, (at, at + 8, at + 16, at + 24, at + 32, at + 40))
     return Derivatives(values[0], values[1], values[2], values[3], values[4], values[5])

@@ -62,6 +62,7 @@ def observe(
 
 class CensoredRows(Distribution):
     pytree_data_fields = ("likelihood", "parameters", "record")
+    record: jax.Array | np.ndarray
 
     def __init__(self, likelihood: Likelihood, *parameters: jax.Array) -> None:
         self.likelihood, self.parameters = likelihood, parameters
@@ -96,7 +97,7 @@ class CensoredRows(Distribution):
 
         (like,), layout = jax.tree.flatten(self.likelihood)
         words = _on_host(prepare, like.shape, like.dtype, self.likelihood, values)
-        return loglik(layout.unflatten([words]), *parameters)
+        return loglik(jax.tree.unflatten(layout, [words]), *parameters)
 
     def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         shape, dtype = self.shape(sample_shape), self._dtype

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -100,7 +100,8 @@ def loglik(
         for p in parameters
     ]
     batched = any(p.ndim > 1 for p in parameters)
-    return (Blockwise(op) if batched else op)(pt.constant(packed[4], name="rows"), *parameters)
+    rows = pt.constant(packed[4], name="rows")
+    return cast(TensorVariable, (Blockwise(op) if batched else op)(rows, *parameters))
 
 
 def _as_tensors(

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from .._arrays import Design, Floats, as_floats
+from .._labels import check_alignment
 from ..api import fit
 from ..errors import FitError
 from ..families import FamilyName, Link, find_family
@@ -50,6 +51,7 @@ def make_target(y: Target, size: ArrayLike) -> np.ndarray:
     >>> make_target(cl.Censored([1, 12], [9, 12]), [800, 2500])["size"]
     array([ 800., 2500.])
     """
+    check_alignment({"y": y, "size": size})
     y, size = y if isinstance(y, Censored) else Censored(y, y), as_floats(size, "size")
     if y.lower.ndim != 1 or size.shape not in ((), y.lower.shape):
         raise ValueError(
@@ -127,20 +129,18 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
         if not (isinstance(self.alpha, Real) and 0 <= float(self.alpha) < np.inf):
             raise ValueError(f"alpha must be finite and at least 0, not {self.alpha!r}.")
         features = validate_data(self, X, accept_sparse="csr", dtype=np.float64)
-        y, options = self._response(features, y)
+        y, options = self._response(X, y)
         weights = _weights(sample_weight, features)
-        stretch, prior = np.ones(self.n_features_in_), {}
+        stretch = np.ones(self.n_features_in_)
+        prior: dict[str, Prior] = {}
         if self.alpha:
-            unit = (
-                1.0
-                if family.counts
-                else _response_variance(Likelihood(self.family, y, **options), weights)
-            )
+            unit = 1.0
+            if not family.counts:
+                unit = _response_variance(Likelihood(self.family, y, **options), weights)
+                prior["log_sigma"] = _AddedSquares(self.alpha * unit)
             # One prior serves all columns once their sd is 2. At 1, a constant one is an intercept.
             stretch = 2 / np.sqrt(_variances(features, weights))
             prior["slopes"] = Normal(0, np.sqrt(unit / self.alpha) / 2)
-            if not family.counts:
-                prior["log_sigma"] = _AddedSquares(self.alpha * unit)
         threads = None if self.n_jobs in (None, -1) else effective_n_jobs(self.n_jobs)
         first = int(self.fit_intercept)
         design, options["freq_weights"] = _design(features, stretch, first), weights
@@ -159,17 +159,17 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
 
     def predict(self, X: Features) -> Floats:
         """The mean of Y before censoring or truncation, for each trial or unit of exposure."""
-        eta = self._eta(X)
-        if self.family == "binomial":
-            return np.exp(loglik("binomial", np.ones(len(eta)), eta, trials=1, link=self.link))
-        if self.family == "lognormal" and self.log_scale_ is not None:
+        eta, family = self._eta(X), find_family(self.family, self.link)
+        if family.bounded:
+            return np.exp(loglik(self.family, np.ones(len(eta)), eta, trials=1, link=self.link))
+        if family.logged and self.log_scale_ is not None:
             eta += np.exp(2 * self.log_scale_) / 2
-        return eta if self.family == "normal" else np.exp(eta)
+        return np.exp(eta) if family.counts or family.logged else eta
 
     def score(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of the rows. R squared has no meaning for an interval."""
         eta = self._eta(X)
-        y, options = self._response(eta, y)
+        y, options = self._response(X, y)
         values = loglik(self.family, y, eta, self.log_scale_, **options)
         return weighted_mean(values, _weights(sample_weight, eta))
 
@@ -185,19 +185,21 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
         features = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         return features @ self.coef_ + self.intercept_
 
-    def _response(self, X: Design, y: Target) -> tuple[Target, dict]:
+    def _response(self, X: Features, y: Target) -> tuple[Target, dict]:
         """The response and the options of its likelihood."""
         if y is None:
             raise ValueError("CensoredRegressor requires y to be passed, but the target y is None.")
         options: dict = {"link": self.link, "truncation": self.truncation}
-        fields = y.dtype.names if isinstance(y, np.ndarray) else getattr(y, "columns", None)
-        if fields is not None and set(fields) == set(_TARGET.names or ()):
-            options[find_family(self.family).size_keyword or "exposure"] = y["size"]
-            y = Censored(y["lower"], y["upper"])
-        elif not isinstance(y, Censored):
-            y = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
-            if y.ndim == 2 and y.shape[1] == 1:
-                y = column_or_1d(y, warn=True)
+        names = getattr(getattr(y, "dtype", None), "names", None) or getattr(y, "columns", ())
+        if set(names) == {"lower", "upper", "size"}:
+            fields = cast(np.ndarray, y)  # or a data frame made of it
+            options[find_family(self.family).size_keyword or "exposure"] = fields["size"]
+            y = Censored(fields["lower"], fields["upper"])
+        elif isinstance(y, Censored):
+            check_alignment({"X": X, "y": y})
+        else:
+            values = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite=False)
+            y = column_or_1d(values, warn=True) if values.shape[1:] == (1,) else values
         check_consistent_length(X, y)
         if self.family == "binomial" and "trials" not in options and getattr(y, "ndim", 1) == 1:
             raise ValueError(

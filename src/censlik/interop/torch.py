@@ -77,7 +77,7 @@ def _as_tensors(given: tuple[Parameter, ...]) -> tuple[Sequence[Tensor], torch.d
     if isinstance(first, Tensor) and isinstance(last, Tensor):
         dtype = first.dtype
         if dtype in _WORKING and last.dtype is dtype and first.is_cpu and last.is_cpu:
-            return given, dtype
+            return (first, last)[: len(given)], dtype
     tensors = [*map(_as_tensor, given)]
     for p in tensors:
         if not p.is_cpu or p.is_complex():
@@ -219,7 +219,8 @@ def _operator(
     columns: Tensor, header: list[int], order: int, parameters: list[Tensor]
 ) -> list[Tensor]:
     """What a traced graph holds. A tracer cannot see into a Function's call to the kernels."""
-    rows = *header, columns.contiguous().numpy()
+    family, sized, truncated, threads = header
+    rows = family, sized, truncated, threads, columns.contiguous().numpy()
     return [*map(torch.from_numpy, _evaluate(rows, order, *parameters))]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 
 import numpy as np
@@ -91,9 +91,7 @@ class CensoredDerivatives(COp):
         """The inputs' shapes come last, after a graph in some versions of PyTensor."""
         return [arguments[-1][0][1:]] * len(self.wanted)
 
-    def perform(
-        self, node: Apply, inputs: Sequence[np.ndarray], storage: list[list[np.ndarray]]
-    ) -> None:
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], storage: list[list]) -> None:
         columns, *parameters = inputs
         n = columns.shape[1]
         if any(np.shape(p) not in ((), (n,)) for p in parameters):
@@ -124,7 +122,7 @@ class CensoredDerivatives(COp):
             gradients.append(total if rank else total.sum())
         return gradients
 
-    L_op = pullback  # its name in PyTensor 2, the last for Python 3.11
+    L_op: Callable = pullback  # its name in PyTensor 2, the last for Python 3.11
 
     def c_headers(self, **kwargs: object) -> list[str]:
         return ["censlik_python.h"]
