@@ -9,7 +9,7 @@ import numpy as np
 
 from .._arrays import Design, Floats, Indices, dense
 from .._blas import one_blas_thread
-from ..data import ModelData
+from ..data import ModelData, RandomTerm
 from ..fitting.passes import LocalProblems
 from .record import Record
 
@@ -41,8 +41,9 @@ def bic(record: Record) -> float:
 def lr_test(first: _Fit, second: _Fit) -> LikelihoodRatio:
     """Test the smaller of two nested fits to the same data against the larger, in either order.
 
-    For a Poisson against a negative binomial, alpha = 0 lies on a boundary: the reference is an
-    even mixture of chi-squares on df and df - 1, which halves the p-value if only alpha is tested.
+    A random effect's variance of 0 lies on a boundary, as does a negative binomial's alpha = 0.
+    With one such parameter the reference is an even mixture of chi-squares on df and df - 1, which
+    halves the p-value if nothing else is tested. With several it is a binomial mixture.
 
     Parameters
     ----------
@@ -86,15 +87,19 @@ def lr_test(first: _Fit, second: _Fit) -> LikelihoodRatio:
     df, statistic = large.parameters - small.parameters, 2 * (large.loglik - small.loglik)
     if fault := _why_not_nested(small, large, boundary):
         raise ValueError(f"The fits are not nested: {fault}")
-    rounding = 1e-12 * abs(small.loglik) + 1e-10
+    rounding = 1e-12 * abs(small.loglik) + (1e-10 if large.mixed is None else 1e-5)
     if statistic < -1e3 * rounding:
         raise ValueError("The fits are not nested: the larger has the lower likelihood.")
     if statistic < rounding:
         return LikelihoodRatio(0.0, df, 1.0)
-    p_value = chdtrc(df, statistic)
-    if boundary:
-        p_value = (p_value + (chdtrc(df - 1, statistic) if df > 1 else 0)) / 2
-    return LikelihoodRatio(statistic, df, float(p_value))
+    added = _components(large) - _components(small)
+    edges = boundary + sum(name.startswith("sd(") for name in added)
+    tails = (math.comb(edges, k) * chdtrc(df - k, statistic) for k in range(min(edges + 1, df)))
+    return LikelihoodRatio(statistic, df, float(sum(tails) / 2**edges))
+
+
+def _components(record: Record) -> set[str]:
+    return set() if record.mixed is None else set(record.mixed.names)
 
 
 def _why_not_nested(small: Record, large: Record, boundary: bool) -> str:
@@ -104,6 +109,9 @@ def _why_not_nested(small: Record, large: Record, boundary: bool) -> str:
         return "at alpha = 0 the terms of a scale model have no meaning. Use a constant alpha."
     if small.parameters == large.parameters:
         return "they have the same number of coefficients. Compare them by aic."
+    lacking = "the smaller has a term that the larger lacks. Compare them by aic."
+    if not (_components(small) <= _components(large) and len(small.names) <= len(large.names)):
+        return lacking
     other_data = "they are of different rows, responses or weights. Fit both to the same data."
     if small.facts.nobs != large.facts.nobs:
         return other_data
@@ -112,13 +120,20 @@ def _why_not_nested(small: Record, large: Record, boundary: bool) -> str:
     a, b = (record.rows("A likelihood-ratio test") for record in (small, large))
     if not all(map(_same, _observations(a), _observations(b))):
         return other_data
+    if not all(any(_same_groups(own, other) for other in b.random) for own in a.random):
+        return lacking
     n, rows = a.likelihood.n, _checked_rows(a)
     shift = _offset(a, rows) - _offset(b, rows)
     within = _spans(b.X[rows], a.X[rows], shift)
     if within and a.shape[1] and (a.scale is not None or b.scale is not None):
         outer, inner = (np.ones((n, 1)) if model.scale is None else model.scale for model in (b, a))
         within = _spans(outer[rows], inner[rows], 0.0)
-    return "" if within else "the smaller has a term that the larger lacks. Compare them by aic."
+    return "" if within else lacking
+
+
+def _same_groups(a: RandomTerm, b: RandomTerm) -> bool:
+    pairs = np.unique(a.codes * len(b.levels) + b.codes)
+    return len(pairs) == len(np.unique(a.codes)) == len(np.unique(b.codes))
 
 
 def _checked_rows(model: ModelData) -> Indices:

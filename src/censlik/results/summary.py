@@ -8,7 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._arrays import Floats
-from ..wording import listing, option, truncation_option
+from ..wording import listing, option, plural, truncation_option
+from .components import variance_components
 from .inference import Method, coefficient_spread, coefficient_table, exponentiated, ratio_name
 from .likelihood_ratio import aic, bic
 from .record import Record
@@ -47,6 +48,9 @@ def summary(record: Record, level: float, ratios: bool, method: Method) -> Repor
             add(name.removeprefix("log_"), natural[:, j], False)
         elif ratios:
             add(name.removeprefix("log_").replace(":", " ratio:", 1), natural[:, j])
+    if record.mixed is not None:
+        for name, row in variance_components(record, level).iterrows():
+            add(str(name), np.append(row, [np.nan] * 3), False)
     letter = "z" if np.isinf(spread.df).all() else "t"
     header = [first, "std. error", *["jackknife"] * jackknife, letter, "p", *percent(level)]
     notes = [*_error_notes(record, method), *_model_notes(record, ratios), *record.notes]
@@ -72,9 +76,16 @@ def _title(record: Record) -> list[str]:
         f"Censored {family.name.replace('_', ' ')} regression{link}"
         + (f": {response}" if response else ""),
         f"{_count(facts.nobs)} observations: {', '.join(kinds)}",
+        *([_random_terms(record)] if record.mixed is not None else []),
         *([_truncation(record)] if facts.truncated else []),
         fitness,
     ]
+
+
+def _random_terms(record: Record) -> str:
+    levels = zip(record.terms, record.require_random("This").groups, strict=True)
+    counted = dict.fromkeys(f"{term.name} ({plural(count, 'level')})" for term, count in levels)
+    return f"Random effects: {', '.join(counted)}"
 
 
 def _truncation(record: Record) -> str:
@@ -135,7 +146,14 @@ def _error_notes(record: Record, method: Method) -> Iterator[str]:
 
 
 def _model_notes(record: Record, ratios: bool) -> Iterator[str]:
-    if record.status == "poisson_limit":
+    if record.mixed is not None:
+        effects = record.mixed
+        for j in np.flatnonzero(effects.boundary):
+            yield (
+                f"{effects.names[j]} is {effects.estimate[j]:.0f}, at the end of its range, so it "
+                "has no standard error."
+            )
+    if not record.inference.estimated.all():
         yield "The data show no overdispersion: alpha is 0, and this is the Poisson fit."
     misfit, family = record.facts.misfit, record.family
     if misfit.dispersion and record.inference.cov_type == "observed":

@@ -1,0 +1,36 @@
+"""The variance components of a fit, with intervals that allow for few groups."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .record import Record
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def variance_components(record: Record, level: float) -> pd.DataFrame:
+    """The groups' own estimates vary by sd^2 plus their noise, and that total is a chi-square.
+
+    The noise follows from the error of sd^2. So an interval may begin at 0, and an estimate of 0
+    has an upper end. Walks, spatial terms and correlations keep their Wald intervals.
+    """
+    from scipy.special import chdtri
+
+    effects = record.require_random("variance_components()")
+    table, layout = effects.components(level), effects.layout
+    spread = record.inference.coefficients
+    left = np.fmin.reduce((spread.se / spread.t_se)[: record.p] ** 2, initial=1)
+    for j, term in enumerate(layout.term[layout.slots[:, 0]]):
+        if layout.kinds[j] != layout.SD or record.terms[term].kind != "groups":
+            continue
+        sd, se, groups = *table.iloc[j, :2], effects.groups[term]
+        noise = effects.noise[j] if np.isnan(se) else max(sd * se * np.sqrt(2 * groups) - sd**2, 0)
+        # Coefficients that are constant within groups use up some of them.
+        df = np.clip(groups * left, max(groups - record.p, 1), max(groups - 1, 1))
+        totals = (sd**2 + noise) * groups / chdtri(df, [(1 - level) / 2, (1 + level) / 2])
+        table.iloc[j, 2:] = np.sqrt(np.maximum(totals - noise, 0))
+    return table
