@@ -117,7 +117,7 @@ def contrast(record: Record, contrasts: Contrasts, level: float) -> pd.DataFrame
 def joint_test(record: Record, tested: Contrasts) -> JointTest:
     found, inference = read_test(tested, record.names, record.formula), record.inference
     count = len(found.matrix)
-    statistic, _, df, p_value = tested_table(inference, found, record.params).tolist()
+    statistic, _, df, p_value = joint_table(inference, found, record.params).tolist()
     if np.isnan(statistic):
         reason = "the data give no error for some of them"
         if inference.clusters is not None and count > inference.df:
@@ -128,7 +128,7 @@ def joint_test(record: Record, tested: Contrasts) -> JointTest:
     return JointTest(statistic, count, p_value, df)
 
 
-def tested_table(inference: Inference, wanted: Hypotheses, params: Floats) -> Floats:
+def joint_table(inference: Inference, wanted: Hypotheses, params: Floats) -> Floats:
     """F, its two degrees of freedom and its p-value, as four rows."""
     count = len(wanted.matrix)
     statistic, df = inference.joint_test(wanted.matrix, wanted.estimates(params))

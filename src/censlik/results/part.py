@@ -21,7 +21,7 @@ from ..fitting.passes import LocalProblems
 from ..fitting.status import Status, fit_error
 from .facts import RowFacts
 from .hypotheses import Hypotheses
-from .inference import spread_table, tested_table
+from .inference import joint_table, spread_table
 from .misfit import Misfit
 from .predict import asked
 from .predictor import Effects, Predictor
@@ -120,8 +120,8 @@ class Part:
         return self._with_separated(table, lambda suprema: suprema.contrasts(wanted, level))
 
     def test(self, wanted: Hypotheses) -> Floats:
-        """(4, fits), as `tested_table`."""
-        table = tested_table(self.optimum.inference, wanted, self.optimum.params)
+        """(4, fits), as `joint_table`."""
+        table = joint_table(self.optimum.inference, wanted, self.optimum.params)
         return self._with_separated(table, lambda suprema: suprema.test(wanted))
 
     def _with_separated(self, table: Floats, at_suprema: Callable[[Suprema], Floats]) -> Floats:

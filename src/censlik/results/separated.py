@@ -19,7 +19,7 @@ from ..fitting.passes import LocalProblems
 from ..fitting.status import Status
 from ..fitting.supremum import supremum
 from .hypotheses import Hypotheses
-from .inference import f_tail, spread_table, tested_table
+from .inference import f_tail, joint_table, spread_table
 
 
 class Suprema:
@@ -72,9 +72,9 @@ class Suprema:
         return table
 
     def test(self, wanted: Hypotheses) -> Floats:
-        """As `tested_table`."""
+        """As `joint_table`."""
         limit = self.limit
-        table = tested_table(self.inference, wanted, limit.params)
+        table = joint_table(self.inference, wanted, limit.params)
         which = np.flatnonzero(limit.found & ~limit.determines(wanted.matrix).all(axis=1))
         count, df = len(wanted.matrix), self.inference.df[which]
         statistic = self._ratio_test(wanted.matrix, wanted.values, which)

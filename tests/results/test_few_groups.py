@@ -1,0 +1,89 @@
+"""Intervals, tests and summaries of fits with random effects."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import censlik as cl
+
+
+@pytest.fixture
+def table():
+    rng, g = np.random.default_rng(0), np.arange(8).repeat(6)
+    table = pd.DataFrame({"g": g, "h": np.arange(48) % 6, "between": g % 2})
+    table["within"] = table.h % 2
+    return table.assign(y=rng.normal(size=8)[g] + rng.normal(size=48))
+
+
+def test_a_balanced_split_plot_gives_about_the_analysis_of_variance(table):
+    fit = cl.fit("y ~ between + within + (1 | g)", table, family="normal")
+    means = table.groupby("g").mean()
+    between = cl.fit("y ~ between", means, family="normal").contrast("between")
+    within = cl.fit("y ~ within + C(g)", table, family="normal").contrast("within")
+    found = fit.contrast(["between", "within"])
+    assert_allclose(
+        found.upper - found.lower,
+        [*(between.upper - between.lower), *(within.upper - within.lower)],
+        0.01,
+    )
+    assert fit.test("between").df_denominator == pytest.approx(6, rel=0.02)
+    assert fit.aic == pytest.approx(2 * 5 - 2 * fit.loglik)
+    assert fit.bic == pytest.approx(5 * np.log(48) - 2 * fit.loglik)
+
+
+def test_the_summary_has_the_components(table):
+    fit = cl.fit("y ~ between + (1 | g)", table, family="normal")
+    line = next(line for line in fit.summary().splitlines() if line.startswith("sd(g)"))
+    assert_allclose([*map(float, line.split()[1:])], fit.variance_components().iloc[0], 1e-4)
+    assert "Random effects: g (8 levels)" in fit.summary()
+    flat = cl.fit("y ~ (1 | g)", table.assign(y=table.h), family="normal")
+    assert "sd(g) is 0" in flat.summary()
+    assert flat.variance_components().lower.iloc[0] == 0 < flat.variance_components().upper.iloc[0]
+
+
+def test_a_variance_of_zero_is_a_boundary(table):
+    def fit(terms, data=table):
+        return cl.fit(f"y ~ {terms}", data, family="normal")
+
+    for terms, df, weights in (
+        ("(1 | g)", 1, [1 / 2]),
+        ("within + (1 | g)", 2, [1 / 2, 1 / 2]),
+        ("(1 | g) + (1 | h)", 2, [1 / 2, 1 / 4]),
+    ):
+        found = fit("1").lr_test(fit(terms))
+        tails = stats.chi2.sf(found.statistic, np.arange(df) + 1)
+        assert found[1:] == (df, pytest.approx(tails @ weights))
+    flat = table.assign(y=table.h)
+    assert fit("1", flat).lr_test(fit("(1 | g)", flat)) == (0, 1, 1)
+    for small in (fit("(1 | h)"), fit("(1 | g)", table.assign(g=table.h))):
+        with pytest.raises(ValueError, match="not nested"):
+            small.lr_test(fit("within + (1 | g)"))
+
+
+def test_profiles_are_refused_by_name(table):
+    fit = cl.fit("y ~ (1 | g)", table, family="normal")
+    for ask in (fit.profile, lambda: fit.conf_int(method="profile")):
+        with pytest.raises(ValueError, match=r"profile.*random effects"):
+            ask()
+
+
+def test_a_batch_says_what_each_fit_says(table):
+    Y = table.y.to_numpy() + np.random.default_rng(1).normal(size=(3, 48))
+    fits = cl.fit_many(cl.Censored.below(Y, -1), "~ between + (1 | g)", data=table, family="normal")
+    assert_allclose(fits.contrast("between").iloc[2:, :5], fits[2].contrast("between"))
+    for effects in ("fitted", "zero", "averaged"):
+        options = {"kind": "recorded_mean", "effects": effects}
+        assert_allclose(fits.predict(table, **options).loc[2], fits[2].predict(table, **options))
+    assert_allclose(fits.predict().loc[1], fits[1].predict())
+
+
+def test_coverage_with_eight_groups(table):
+    rng, X = np.random.default_rng(2), table[["between", "within"]].assign(one=1)
+    Y = 0.7 * rng.normal(size=(1000, 8))[:, table.g] + rng.normal(size=(1000, 48))
+    fits = cl.fit_many(cl.Censored.below(Y, -0.5), X, family="normal", groups=table.g)
+    ends = fits.conf_int()
+    assert_allclose(((ends[..., 0] < 0) & (ends[..., 1] > 0)).mean(axis=0), 0.955, atol=0.025)
+    sd = pd.concat(fits[key].variance_components() for key in range(300))
+    assert 0.93 < ((sd.lower < 0.7) & (sd.upper > 0.7)).mean() < 0.99
