@@ -44,10 +44,10 @@ class Evaluator:
         self.frame, self.scope, self.factors = frame, scope, factors
         self._values: dict[str, Numbers | Levels] = {}
 
-    def learn(self, expression: Expression) -> Factor:
+    def learn(self, expression: Expression, state: State | None = None) -> Factor:
         """Fix the levels, centres and knots of a factor from these rows, unless they are fixed."""
         if (code := expression.code) not in self.factors:
-            state: State = {}
+            state = state or {}
             value = self._values[code] = self._evaluate(expression, state, self.frame)
             levels = tuple(value.data.categories.tolist()) if isinstance(value, Levels) else None
             row_wise = bool(expression.column) or self._is_row_wise(expression, state, value)

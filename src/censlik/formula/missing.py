@@ -53,7 +53,10 @@ def dropping_notes(
     """Say which of n rows are dropped, or refuse if that would bias the fit."""
     if not gaps:
         return ()
-    dropped, report = incomplete_rows(gaps, n), describe_gaps(gaps, labels)
+    # Notes are saved with a fit, so they name no row by its label. A file's line is no secret.
+    by_line = labels.given is not None and labels.given.name in ("line", "row")
+    report = describe_gaps(gaps, labels if by_line else labels._replace(given=None))
+    dropped = incomplete_rows(gaps, n)
     if dropped.all():
         raise DataError(f"Every row has a missing value: {report}.")
     known = hidden | shown

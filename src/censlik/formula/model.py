@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -56,7 +56,7 @@ class Formula:
     random: tuple[tuple[Grouping, Design | None], ...]  # with the design of any slopes
     data: pd.DataFrame | None = None  # the fitted rows' clean columns, under their own index
     # The user's table and the fitted rows' positions in it, which are never stored.
-    table: tuple[object, Indices | None] | None = field(default=None, metadata={"stored": False})
+    table: tuple[object, Indices | None] | None = None
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "table": None}

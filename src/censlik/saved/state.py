@@ -1,0 +1,126 @@
+"""Results as JSON and arrays, which name no class and hold no code.
+
+Objects are listed so that each refers only to earlier ones, and the last is the result. Renaming
+a stored kind or field changes the format: raise VERSION, and convert the older one in `Reader`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from . import kinds
+
+VERSION = 1
+
+Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
+_PLAIN = frozenset((type(None), bool, int, str))
+
+
+class Writer:
+    """Takes a result apart. For a pickle, `natives` holds what is the user's own to store."""
+
+    def __init__(self, rows: bool, pickling: bool = False) -> None:
+        self.options = kinds.Options(rows, pickling)
+        self.objects: list[Json] = []
+        self.arrays: list[np.ndarray] = []
+        self.natives: list[object] = []
+        self._written: dict[int, tuple[object, Json]] = {}  # holding an object keeps its id its own
+
+    def write(self, value: object) -> Json:
+        if type(value) in _PLAIN:
+            return value  # type: ignore[return-value]
+        if isinstance(value, float):
+            return float(value) if math.isfinite(value) else {"float": str(value)}
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            return self.write(value.item())
+        if type(value) in (list, tuple):
+            items: list[Json] = list(value)  # type: ignore[call-overload]
+            if not _PLAIN.issuperset(map(type, items)):
+                items = [self.write(item) for item in items]
+            return items if type(value) is list else {"tuple": items}
+        if type(value) is dict:
+            return {"dict": [[self.write(key), self.write(item)] for key, item in value.items()]}
+        if id(value) not in self._written:
+            self._written[id(value)] = value, self._reference(value)
+        return self._written[id(value)][1]
+
+    def _reference(self, value: object) -> Json:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biufmM":
+            self.arrays.append(np.asarray(value))
+            return {"array": len(self.arrays) - 1}
+        if found := kinds.split(value, self.options):
+            kind, fields = found
+            self.objects.append({"kind": kind, **{k: self.write(v) for k, v in fields.items()}})
+            return {"object": len(self.objects) - 1}
+        if not self.options.pickling:
+            raise TypeError(
+                f"The fit holds a {type(value).__name__}, which a saved file cannot. Use text, "
+                "numbers or dates for labels, and censlik's own priors; or pickle the fit."
+            )
+        self.natives.append(value)
+        return {"native": len(self.natives) - 1}
+
+
+class Reader:
+    """Puts a result together. Without `natives` the state is a file's, and is not trusted."""
+
+    def __init__(
+        self,
+        arrays: Sequence[np.ndarray],
+        natives: Sequence[object] | None = None,
+        functions: Mapping[str, Callable[..., object]] | None = None,
+    ) -> None:
+        self._options = kinds.Options(True, natives is not None, functions or {})
+        self._objects: list[object] = []
+        aligned = [np.require(array, None, "A") for array in arrays]  # unlike a pickle's buffers
+        self._stores = {"array": aligned, "object": self._objects, "native": natives or ()}
+
+    def result(self, objects: Sequence[Mapping[str, Json]]) -> object:
+        for entry in objects:
+            fields = {name: self._read(node) for name, node in entry.items() if name != "kind"}
+            self._objects.append(kinds.join(str(entry["kind"]), fields, self._options))
+        return self._objects[-1]
+
+    def _read(self, node: Json) -> object:
+        if isinstance(node, list):
+            return node if _PLAIN.issuperset(map(type, node)) else list(map(self._read, node))
+        match node:
+            case {"float": str(text)}:
+                return float(text)
+            case {"tuple": list(items)}:
+                return tuple(map(self._read, items))
+            case {"dict": list(pairs)}:
+                return dict(map(self._read, pairs))  # type: ignore[arg-type]
+            case dict():
+                ((store, position),) = node.items()
+                return self._stores[store][position]  # type: ignore[index]
+        return node
+
+
+def check_version(version: object, what: str) -> None:
+    if isinstance(version, int) and version > VERSION:
+        raise kinds.Refusal(
+            f"{what} was written by a later version of censlik, in format {version}. This one "
+            f"reads formats up to {VERSION}: upgrade censlik to open it."
+        )
+    if version != VERSION:
+        raise ValueError(f"there is no format {version!r}")
+
+
+def reduced(result: object) -> tuple[object, ...]:
+    """A public object's `__reduce__`."""
+    writer = Writer(rows=True, pickling=True)
+    writer.write(result)
+    return unpickled, (VERSION, writer.objects, writer.arrays, writer.natives)
+
+
+def unpickled(
+    version: int, objects: list[dict[str, Json]], arrays: list[np.ndarray], natives: list[object]
+) -> object:
+    """Pickles name this function, so it keeps its place and its arguments."""
+    check_version(version, "This pickle")
+    return Reader(arrays, natives).result(objects)
