@@ -1,24 +1,98 @@
-"""Pickles written by each release must open in every later one.
+"""What each release stored must open in every later one.
 
-To add a release's, run this file with the oldest NumPy and pandas that the release supports.
+Run this file to add samples of the current format. Never rewrite those of a released one.
 """
 
+import json
 import pickle
+import runpy
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from hosts import host
 from numpy.testing import assert_allclose
 
 import censlik as cl
 from censlik.families import FAMILIES
 
 FOLDER = Path(__file__).parent / "stored"
+WRITER = runpy.run_path(str(FOLDER / "write_0_1_0.py"))
+SAID = json.loads((FOLDER / "0.1.0/readings.json").read_text())
+FORMULAS = ("formula", "transforms", "contrasts", "recoded", "polars", "dask_formula")
+FORMULAS += ("scale_formula", "dropped")
 LOWER = np.array([1.0, 4, 1, 9, 6, 12, 3, 1, 15, 7, 12, 5])
 UPPER = np.array([2.0, 4, 2, 9, 6, np.inf, 3, 2, 15, 7, np.inf, 5])
 X = np.linspace(-1, 1, 12)
 TABLE = pd.DataFrame({"lo": LOWER, "hi": UPPER, "x": X, "g": list("ab" * 6)})
+
+
+def pickled_by_first_release(name):
+    """These were written under pandas 3, whose own objects need it and pyarrow."""
+    content = (FOLDER / f"0.1.0/{name}.pickle").read_bytes()
+    for package in ("pyarrow", "dask", "tblib", "sklearn"):
+        if package.encode() in content:
+            host(package)
+    if b"pandas" in content and pd.__version__ < "3":
+        pytest.skip("written by pandas 3")
+    return cl.load(FOLDER / f"0.1.0/{name}.pickle", allow_pickle=True)
+
+
+@pytest.mark.parametrize("name", SAID)
+def test_what_the_first_release_pickled_says_what_it_said(name):
+    thing = pickled_by_first_release(name)
+    slack = 1e-6 if name == "far_covariate" else 1e-12  # rounding at 1e9
+    for again in (thing, pickle.loads(pickle.dumps(thing))):
+        assert type(again) is type(thing)
+        assert repr(again)
+        if isinstance(again, cl.Fit):
+            assert len(again.impute().mean) == len(SAID[name]["predict"])
+        for key, value in WRITER["readings"](again).items():
+            expected = np.array(SAID[name][key], float)
+            assert_allclose(np.asarray(value, float), expected, rtol=1e-7, atol=slack, err_msg=key)
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_a_migrated_formula_predicts_new_rows_and_can_be_saved(name, tmp_path):
+    fit, table = pickled_by_first_release(name), WRITER["table"]()
+    table = table.dropna() if name == "dropped" else table
+    fit.save(tmp_path / "fit")
+    for again in (fit, cl.load(tmp_path / "fit")):
+        assert_allclose(again.predict(table[7:9]), SAID[name]["predict"][7:9], rtol=1e-9)
+    assert b"r18" not in (tmp_path / "fit").read_bytes()
+
+
+def test_a_migrated_fit_has_todays_intervals():
+    table = WRITER["table"]()
+    for name, options in (
+        ("cluster", {"cluster": "site"}),
+        ("freq_weights", {"freq_weights": "w"}),
+    ):
+        fresh = cl.fit("left(value, low) ~ x", table, family="normal", **options)
+        assert_allclose(pickled_by_first_release(name).conf_int(), fresh.conf_int(), rtol=1e-6)
+
+
+def test_the_other_results_of_the_first_release_work():
+    load = pickled_by_first_release
+    assert load("comparison")["drop"]["p_value"].between(0, 1).all()
+    assert len(load("imputation").to_frame()) == 13
+    assert load("profile").lower == pytest.approx(0.2567269)
+    assert load("likelihood_ratio").df == 2
+    assert load("estimate").estimate == pytest.approx(0.1179789574)
+    assert "<table" in load("report")._repr_html_()
+    assert load("priors")[3] == cl.priors.Gamma(2, 1)
+    assert load("censored")[:1].upper.tolist() == [4]
+    assert_allclose(load("likelihood").loglik(0.3, 0.1), load("derivatives").loglik, rtol=1e-12)
+    assert load("fit_error").coefficients == ("Intercept",)
+    assert load("estimator").predict([[0.0]]).shape == (1,)
+    fits = load("many_groups")
+    assert_allclose(fits.conf_int()[..., 1], fits.params + 1.959963984540054 * fits.se)
+    assert_allclose(fits["b"].params, fits.params[1])
+    assert len(fits.to_frame()) == 9
+    assert "log_sigma" in fits["b"].summary()
+    assert fits.contrast("x").shape[0] == 3
+    assert load("posterior_quadrature_2d").predict(count=50) is not None
 
 
 def objects():
@@ -53,7 +127,7 @@ def readings(name, thing):
 
 @pytest.mark.parametrize("release", ["0.1.0"])
 def test_a_releases_pickles_give_what_new_objects_do(release):
-    stored = pickle.loads((FOLDER / f"{release}.pickle").read_bytes())
+    stored = cl.load(FOLDER / f"{release}.pickle", allow_pickle=True)
     for name, fresh in objects().items():
         for old, new in zip(readings(name, stored[name]), readings(name, fresh), strict=True):
             assert_allclose(old, new, rtol=1e-6, err_msg=str(name))

@@ -69,6 +69,10 @@ def _build(request: Request, table: object, by_levels: bool) -> list[tuple[Argum
         formula = learn(request, sample, values)
     parts = list(groups_alike(sample, values)) if by_levels else []
     built = [_alone(request, sample.take(rows), formula, notes) for rows in parts]
+    if built:  # each keeps all the keys, in their order
+        by = crossed(sample.groups["by"])
+        for (arguments, _), rows in zip(built, parts, strict=True):
+            arguments["by"] = by[rows]
     table = table.copy(deep=False) if isinstance(table, pd.DataFrame) else table
     return [
         (arguments, replace(own, table=(table, arguments["labels"].positions)))

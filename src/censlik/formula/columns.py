@@ -87,7 +87,8 @@ def _is_factor(
 ) -> bool:
     """Whether a bare term of text is a factor. Each proof is one cell, so no count of rows decides.
 
-    Whole numbers prove nothing: they may be ages or codes.
+    Whole numbers prove nothing, since they may be ages or codes. But `read_table` records which
+    words kept a column of numbers as text; if none did, the user made it text.
     """
     rows = np.zeros(len(cells) + 1, np.int64)
     rows[codes] = np.arange(len(codes))
@@ -103,6 +104,9 @@ def _is_factor(
     elif words:
         held = f"numbers such as {quoted(numbers[0])}, but also {quoted(words[0])}"
     elif all(isinstance(cell, str) and _WHOLE.fullmatch(cell) for cell in numbers):
+        in_file = column.attrs.get("strays", {}).get(column.name, ())
+        if "strays" in column.attrs and all(map(_NO_NUMBER.fullmatch, in_file)):
+            return not in_file
         held = f"whole numbers as text, such as {quoted(numbers[0])}"
     else:
         return False
@@ -190,7 +194,10 @@ def as_factor(
 
 def used_levels(factor: pd.Categorical) -> pd.Categorical:
     used = np.bincount(factor.codes + np.intp(1), minlength=len(factor.categories) + 1)[1:] > 0
-    return factor if used.all() else recoded(factor, factor.categories[used])
+    if used.all():
+        return factor
+    codes = np.append(used.cumsum() - 1, -1)[factor.codes]
+    return pd.Categorical.from_codes(codes, factor.categories[used], ordered=True, validate=False)
 
 
 def recoded(factor: pd.Categorical, levels: Sequence[Hashable] | pd.Index) -> pd.Categorical:

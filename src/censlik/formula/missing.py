@@ -54,7 +54,7 @@ def dropping_notes(
     if not gaps:
         return ()
     # Notes are saved with a fit, so they name no row by its label. A file's line is no secret.
-    by_line = labels.given is not None and labels.given.name in ("line", "row")
+    by_line = labels.given is not None and labels.given.name == "line"
     report = describe_gaps(gaps, labels if by_line else labels._replace(given=None))
     dropped = incomplete_rows(gaps, n)
     if dropped.all():

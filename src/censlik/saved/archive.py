@@ -44,7 +44,9 @@ def save(result: object, path: str | os.PathLike[str], rows: bool) -> None:
             with zipfile.ZipFile(file, "w") as archive:
                 archive.writestr(zipfile.ZipInfo(_DOCUMENT), document)
                 for k, array in enumerate(writer.arrays):
-                    with archive.open(f"{k}.npy", "w", force_zip64=array.nbytes >> 30 > 0) as member:
+                    with archive.open(
+                        f"{k}.npy", "w", force_zip64=array.nbytes >> 30 > 0
+                    ) as member:
                         np.lib.format.write_array(member, array, allow_pickle=False)
             file.flush()
             os.fsync(file.fileno())
@@ -53,7 +55,9 @@ def save(result: object, path: str | os.PathLike[str], rows: bool) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read(file: BinaryIO, what: str, functions: Mapping[str, Callable[..., object]] | None) -> object:
+def read(
+    file: BinaryIO, what: str, functions: Mapping[str, Callable[..., object]] | None
+) -> object:
     with zipfile.ZipFile(file) as archive:
         growth = sum(member.file_size for member in archive.infolist()) - file.seek(0, os.SEEK_END)
         if growth > _LARGEST_GROWTH or archive.getinfo(_DOCUMENT).file_size > _LARGEST_DOCUMENT:

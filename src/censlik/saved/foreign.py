@@ -87,14 +87,18 @@ def _column(items: list[object], dtype: str | None) -> object:
 
 
 def _index(data: np.ndarray, name: object) -> pd.Index:
-    return pd.Index(data, dtype=object if data.dtype == object else None, name=name, tupleize_cols=False)
+    return pd.Index(
+        data, dtype=object if data.dtype == object else None, name=name, tupleize_cols=False
+    )
 
 
 def _objects(items: list[object], shape: tuple[int, ...]) -> np.ndarray:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-def _sparse(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: tuple[int, int]) -> object:
+def _sparse(
+    data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: tuple[int, int]
+) -> object:
     matrix = sparse.csr_array((data, indices, indptr), shape)
     matrix.check_format(full_check=True)
     return matrix

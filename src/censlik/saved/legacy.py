@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 
 from ..data import ModelData
 from ..errors import FitError, RowLabels
@@ -42,10 +43,13 @@ from ..response import Censored
 from ..results.fit import Fit
 from ..results.likelihood_ratio import LikelihoodRatio
 from ..results.many import ManyFits
+from ..results.naive import Comparison
 from ..results.part import BatchFacts, Part
 from ..results.record import Record
 
 Old = Any  # the attributes that 0.1.0 gave it
+# Notes named dropped rows by their labels, which a file that is saved without rows must not hold.
+_ROW_LABELS = re.compile(r"( in rows? [\d, ]+(?:and [\d,]+ more)?) \(.*?\)(?=;|, where|$)")
 
 
 class _Bag:
@@ -114,7 +118,10 @@ def _fit(old: Old) -> Fit:
     problems, solution = _problems(old._data), old._solution
     formula, p = old.encoder and _formula(old.encoder), problems.shape[0]
     index = old._index if formula is None or formula.data is None else formula.data.index
-    rows = replace(problems.model, notes=tuple(old.notes))
+    notes = [
+        _ROW_LABELS.sub(r"\1", note) if "missing values:" in note else note for note in old.notes
+    ]
+    rows = replace(problems.model, notes=tuple(notes))
     rows.labels = RowLabels(index) if isinstance(index, pd.Index) else RowLabels(None, index)
     rows.mean_names = old.names[:p] if old._labelled else None
     if old._unlogged is not None:  # the values as given, in place of the exponentials of logs
@@ -129,11 +136,19 @@ def _fit(old: Old) -> Fit:
         cov[0][np.ix_(known, known)] = Surface(problems, coordinates, old.prior, theta[0]).cov
         objective = Regression(problems, coordinates, old.prior)
         inference = assess(objective, theta, cov, old.cov_type != "observed")
+    if inference.basis is None:  # to the last digit
+        inference = replace(inference, sampling=np.where(np.isnan(solution.cov), 0, solution.cov))
     optimum = Optimum(
         *(Blocks(*problems.shape), coordinates, solution.params, theta, inference, solution.loglik),
-        *(solution.status, solution.iterations, np.array([old.nobs]), ~known[None], solution.at_fault),
+        *(
+            solution.status,
+            solution.iterations,
+            np.array([old.nobs]),
+            ~known[None],
+            solution.at_fault,
+        ),
     )
-    named = {"names": old.names, "labelled": old._labelled, "notes": old.notes}
+    named = {"names": old.names, "labelled": old._labelled, "notes": notes}
     return Fit(Record.of(problems, optimum, prior=old.prior, formula=formula, **named))
 
 
@@ -169,6 +184,13 @@ def _posterior(old: Old) -> Old:
     return old
 
 
+def _comparison(old: Old) -> Comparison:
+    table = old.table
+    if len(table) == 4:  # it had no p-values, and its intervals were Wald's
+        table = np.concatenate([table, [2 * ndtr(-abs(table[0] / table[1]))]])
+    return Comparison(old.names, old.methods, old.level, old.status, table)
+
+
 def _surface(old: Old) -> Surface:
     problems = _problems(old._objective.data)
     coordinates = _coordinates(old._objective.coordinates, problems)
@@ -200,7 +222,10 @@ def _formula(old: Old) -> Formula:
         for term, parts, own in (entry.given for entry in spec.structure):
             codes = {f.expr: code(f) for f in term.factors if f._eval_method.given != ("literal",)}
             blocks = tuple(
-                Block(part.scale, tuple((codes[f.factor.factor.expr], f.reduced) for f in part.factors))
+                Block(
+                    part.scale,
+                    tuple((codes[f.factor.factor.expr], f.reduced) for f in part.factors),
+                )
                 for part in parts
             )
             name = ":".join(f.expr for f in term.factors) if codes else "Intercept"
@@ -234,7 +259,7 @@ def _transform_state(expression: Expression, states: dict[str, Old]) -> dict[str
     for node in ast.walk(syntax_tree(expression.code)):
         if isinstance(node, ast.Call):
             shown = re.sub(r"`(\d)", r"_\1", unmasked(call := ast.unparse(node))).replace("`", "")
-            found |= {call: state for old, state in states.items() if key(old) == key(shown)}
+            found.update((call, state) for old, state in states.items() if key(old) == key(shown))
     return found
 
 
@@ -248,6 +273,7 @@ _MOVED = {
     "censlik.fitting.surface.Surface": _becoming(Surface, _surface),
     "censlik.results.fit.Fit": _becoming(Fit, _fit),
     "censlik.results.many.ManyFits": _becoming(ManyFits, _many),
+    "censlik.results.naive.Comparison": _becoming(Comparison, _comparison),
     "censlik.results.nested.LikelihoodRatio": LikelihoodRatio,
     "censlik.results.posterior.result.Posterior": _becoming(Posterior, _posterior),
     "censlik.results.posterior.result.PosteriorSummary": PosteriorSummary,

@@ -54,7 +54,7 @@ class Writer:
             return {"array": len(self.arrays) - 1}
         if found := kinds.split(value, self.options):
             kind, fields = found
-            self.objects.append({"kind": kind, **{k: self.write(v) for k, v in fields.items()}})
+            self.objects.append({"@": kind, **{k: self.write(v) for k, v in fields.items()}})
             return {"object": len(self.objects) - 1}
         if not self.options.pickling:
             raise TypeError(
@@ -81,8 +81,8 @@ class Reader:
 
     def result(self, objects: Sequence[Mapping[str, Json]]) -> object:
         for entry in objects:
-            fields = {name: self._read(node) for name, node in entry.items() if name != "kind"}
-            self._objects.append(kinds.join(str(entry["kind"]), fields, self._options))
+            fields = {name: self._read(node) for name, node in entry.items() if name != "@"}
+            self._objects.append(kinds.join(str(entry["@"]), fields, self._options))
         return self._objects[-1]
 
     def _read(self, node: Json) -> object:

@@ -51,7 +51,7 @@ def stored_scope(formula: Formula) -> Scope:
         if isinstance(node, ast.Name)
     }
     scope = Scope(
-        {name: v for name, v in given.values.items() if name in used and not callable(v)},
+        {name: v for name, v in given.values.items() if name in used and _is_constant(v)},
         {name: path for name, path in given.modules.items() if name in used and path in _MEMBERS},
     )
     # A function of the caller's may have a builtin's name, and must not give way to it.
@@ -94,6 +94,10 @@ def _functions_needed(formula: Formula, scope: Scope) -> set[str]:
     return needed
 
 
+def _is_constant(value: object) -> bool:
+    return not callable(value) and not isinstance(value, SimpleNamespace)
+
+
 def _module(name: str, scope: Scope) -> str | None:
     return scope.modules.get(name, {"np": "numpy", "contr": "contr"}.get(name))
 
@@ -104,7 +108,11 @@ def _unlisted(node: ast.AST, expression: Expression, scope: Scope) -> Iterator[s
     while isinstance(root, ast.Attribute):
         path, root = [root.attr, *path], root.value
     name = root.id if isinstance(root, ast.Name) else None
-    module = _module(name, scope) if name and (name in scope.modules or name not in expression.uses) else None
+    module = (
+        _module(name, scope)
+        if name and (name in scope.modules or name not in expression.uses)
+        else None
+    )
     is_data = name is None or (
         not module
         and (
