@@ -95,7 +95,7 @@ def time_counties(cases: list[str], rng: np.random.Generator) -> None:
             }
         )
         walk = rng.normal(0, 0.03, 10).cumsum()
-        log_rate = -8.6 + 0.5 * age + walk[year] + area_effects(graph, rng)[at][area]
+        log_rate = -9.6 + 0.5 * age + walk[year] + area_effects(graph, rng)[at][area]
         long = with_deaths(long, log_rate, rng)
         formula = "interval(lower, upper) ~ Age + walk(Year) + spatial(Area)"
         report(

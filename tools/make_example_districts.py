@@ -32,8 +32,8 @@ def main() -> None:
     shapes = districts(rng)
     codes = [f"{i + 1:04d}" for i in range(DISTRICTS)]
     x, y = shapely.get_coordinates(shapely.centroid(shapes)).T
-    risk = np.exp(0.35 * np.sin(1.6 * x + 0.5) * np.cos(1.8 * y) + 0.3 * rng.normal(size=DISTRICTS))
-    people = np.exp(rng.normal(8.2 + 0.9 * x, 0.9)) + 150
+    risk = np.exp(0.6 * np.sin(1.6 * x + 0.5) * np.cos(1.8 * y) + 0.2 * rng.normal(size=DISTRICTS))
+    people = np.exp(rng.normal(8.0 + 1.0 * x, 0.9)) + 150
     rows = []
     for code, total, own in zip(codes, people, risk, strict=True):
         for age, (share, rate) in AGES.items():

@@ -193,13 +193,16 @@ def _summaries(
     below, beyond = places.astype(int), places % 1
 
     def block(i: int) -> Floats:
-        own = weights[cuts[i] : cuts[i + 1]]
-        values = np.zeros((own.shape[0], draws.count))
-        local = sparse.csr_array((own.data, np.arange(own.nnz), own.indptr))
-        for first in range(0, own.nnz, 2 * step):
-            span = slice(first, first + 2 * step)
-            part = local if own.nnz <= 2 * step else local[:, span]
-            values += part @ draws.of(own.indices[span])
+        own = starts[cuts[i] : cuts[i + 1] + 1]
+        values = np.zeros((len(own) - 1, draws.count))
+        for first in range(own[0], own[-1], 2 * step):  # more than once only for a large group
+            stop = min(first + 2 * step, own[-1])
+            entries = (
+                weights.data[first:stop],
+                np.arange(stop - first),
+                own.clip(first, stop) - first,
+            )
+            values += sparse.csr_array(entries) @ draws.of(weights.indices[first:stop])
         values.sort(axis=1)
         ends = values[:, below] * (1 - beyond) + values[:, below + 1] * beyond
         above = np.count_nonzero(values > threshold, axis=1) / draws.count
