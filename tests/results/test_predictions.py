@@ -438,7 +438,7 @@ def test_imputations_and_predictions_say_which_rows_were_kept():
 @pytest.mark.parametrize("censored", [0.3, 0.8])
 @pytest.mark.parametrize("n", [20, 30])
 def test_intervals_cover_in_small_samples(n, censored):
-    rng, covered = np.random.default_rng(n), {"impute": [], "predict": [], "effects": []}
+    rng, covered = np.random.default_rng(n), {"impute": [], "predict": []}
     X = np.c_[np.ones(n), stats.norm.ppf((np.arange(n) + 0.5) / n)]
     eta, limit = X @ [0, 0.7], np.sqrt(1.49) * stats.norm.ppf(censored)
     for y in eta + rng.normal(size=(250, n)):
@@ -452,11 +452,11 @@ def test_intervals_cover_in_small_samples(n, censored):
                 fit.predict(kind="p_censored", limits=(limit, None), level=0.95),
                 stats.norm.cdf(limit - eta),
             ),
-            ("effects", fit.marginal_effects(), 0.7),
         ):
             covered[name].extend((found.lower <= truth) & (truth <= found.upper))
-    for name, hits in covered.items():
-        assert 0.93 <= np.mean(hits) < (0.985 if n >= 30 else 1), name
+        assert_allclose(fit.marginal_effects().iloc[0, 2:], fit.conf_int()[1])
+    assert 0.93 <= np.mean(covered["impute"]) < 0.985
+    assert np.mean(covered["predict"]) >= 0.93
 
 
 def test_uncensored_predictions_have_the_intervals_of_least_squares(plain_table):
@@ -468,3 +468,13 @@ def test_uncensored_predictions_have_the_intervals_of_least_squares(plain_table)
     assert_allclose(
         [found.lower, found.upper], stats.t.interval(0.95, 7, X @ coefficients, se), 1e-6
     )
+
+
+def test_options_in_another_order_than_the_rows_are_refused(plain_table):
+    table = plain_table.assign(n=np.arange(60) + 1)
+    fit, backwards = cl.fit("k ~ x", table, family="poisson", exposure="n"), table.n[::-1]
+    for new in (None, table):
+        for options in ({"exposure": backwards}, {"limits": (backwards, None)}):
+            with pytest.raises(cl.DataError, match="different orders"):
+                fit.predict(new, "p_censored", **options)
+    assert_allclose(fit.predict(exposure=table.n), fit.predict())

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arguments import as_column
-from .._arrays import Floats
+from .._arrays import Floats, as_floats
 from ..data import ModelData
 from ..errors import ROWS, DataError
 from ..families import Family
@@ -20,7 +19,7 @@ from .limits import Limits
 from .predictor import Predictor
 from .quantity import GIVEN_LIMITS, Quantity
 from .record import Record
-from .rows import labelled, rows_asked
+from .rows import check_order, labelled, rows_asked
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,8 +60,10 @@ def asked(
     rows = rows_asked(
         record, new, options, effects=predictor.effects, sized=sized, windowed=censored
     )
-    if new is not None:
+    if new is not None or "groups" in options:
         predictor.check_levels(rows)
+    if limits is not None or hidden is not None:
+        check_order(rows, {"limits": limits, "hidden": hidden})
     rule = _rule(record, kind, limits, hidden, len(rows)) if censored else Limits()
     window = kernel_window(family, rows.truncation) if censored else None
     averaged = predictor.effects == "averaged"
@@ -101,13 +102,15 @@ def _pair(family: Family, pair: object, name: str, n: int) -> Range:
     """A user's (lower, upper), where None is an open end, on the kernels' scale."""
     if not isinstance(pair, (tuple, list)) or len(pair) != 2:
         raise ValueError(f"{name} must be a pair (lower, upper), with None for an open end.")
-    ends = [
-        as_column(absent if end is None else end, name, n)
-        for end, absent in zip(pair, (-np.inf, np.inf), strict=True)
-    ]
     lower, upper = (
-        end if np.ndim(given) or not n else end[0] for end, given in zip(ends, pair, strict=True)
+        as_floats(absent if end is None else end, name)
+        for end, absent in zip(pair, (-np.inf, np.inf), strict=True)
     )
+    if wrong := {lower.shape, upper.shape} - {(), (n,)}:
+        message = (
+            f"{name} has shape {wrong.pop()}. Give one number, or one for each of the {n} rows."
+        )
+        raise DataError(message, option=name)
     if not np.all(ordered := lower <= upper):
         message = f"{name} has lower above upper, or a NaN, in {ROWS}."
         raise DataError(message, np.argmin(ordered), option=name)

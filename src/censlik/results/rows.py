@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._arguments import column_names
 from .._arrays import as_floats
+from .._labels import axis_labels, common_labels
 from ..data import ModelData, RandomTerm
 from ..errors import DataError, RowLabels
 from .record import Record
@@ -88,6 +89,7 @@ def rows_asked(
     elif record.facts.modelled_scale and known.get("scale") is None:
         raise ValueError("The fit has a design for its scale. Give that of the new rows as scale=.")
     rows = ModelData.read(family, known | given)
+    check_order(rows, given)
     if "groups" in given:
         rows.random = (_matched(rows.random[-1], record.terms[0]),)
     elif new is not None and record.formula is None and record.terms:
@@ -106,6 +108,14 @@ def rows_asked(
     ):
         return rows.prepared()
     return rows
+
+
+def check_order(rows: ModelData, options: Mapping[str, object]) -> None:
+    """Refuse a Series or table, or one in a pair, that has the rows' labels in another order."""
+    own = None if rows.labels.given is None else rows.labels.of_rows()
+    for name, value in options.items():
+        for part in value if isinstance(value, (tuple, list)) and len(value) == 2 else (value,):
+            common_labels([("The rows", own), *((name, index) for index in axis_labels(part)[:1])])
 
 
 def _checked_options(record: Record, options: Mapping[str, object]) -> dict[str, object]:
