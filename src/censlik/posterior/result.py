@@ -24,6 +24,7 @@ from ..results.quantity import Kind
 from ..results.record import Record
 from ..results.rows import Ends, NewRows, row_options, rows_asked
 from ..results.text import Printable, Report, number, percent
+from ..saved.state import reduced
 from . import predictive
 from .curve import density_curve
 from .importance import WeightedSample, sample
@@ -50,6 +51,9 @@ class PosteriorSummary(NamedTuple):
     sd: float | Floats | pd.Series
     lower: float | Floats | pd.Series
     upper: float | Floats | pd.Series
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return reduced(self)
 
 
 class Posterior(Printable):
@@ -102,6 +106,9 @@ class Posterior(Printable):
                     raise
         self._density = found = sample(surface, p, self.priors, rows, ess, rng)
         self.method, self.pareto_k, self.ess = "importance", found.pareto_k, found.ess
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return reduced(self)
 
     def summarize(
         self, function: Callable[[Coefficients], ArrayLike] | None = None, level: float = 0.95

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal, cast, get_args
 
@@ -13,6 +14,8 @@ from ..fitting.inference import CovType
 from ..fitting.objective import LogPrior
 from ..posterior.result import Method as PosteriorMethod
 from ..posterior.result import Posterior
+from ..saved.state import reduced
+from .components import variance_components
 from .delta import delta
 from .distribution import Seed
 from .effects import marginal_effects
@@ -97,6 +100,31 @@ class Fit(Printable):
         self.cov_type: CovType = record.inference.cov_type
         self.prior: LogPrior | None = record.prior
         self.notes: list[str] = record.notes
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return reduced(self)
+
+    def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
+        """Write the fit to one file, which `censlik.load` opens without running any code.
+
+        Parameters
+        ----------
+        path : str or path
+        rows : bool, default False
+            Store the fitted rows too, for residuals, imputation, profiles and posteriors.
+            Without them the file holds no response, covariate or row label.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     cl.fit([3, 5], family="poisson").save(path := pathlib.Path(folder, "rate.censlik"))
+        ...     cl.load(path).names
+        ['Intercept']
+        """
+        from ..saved.archive import save
+
+        save(self, path, rows)
 
     @property
     def params(self) -> Floats | pd.Series:
@@ -286,7 +314,7 @@ class Fit(Printable):
         sd(g)    3.11
         Name: estimate, dtype: float64
         """
-        return self._record.require_random("variance_components()").components(level)
+        return variance_components(self._record, level)
 
     def random_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each level's effect given the data, by term and level: estimate, se, lower and upper.

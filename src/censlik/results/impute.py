@@ -11,6 +11,7 @@ from .._arrays import Flags, Floats, Indices
 from ..data import ModelData
 from ..fitting.inference import check_level, critical_value
 from ..posterior.skewed import prior_shares, skewed_draws
+from ..saved.state import reduced
 from .blocks import by_row
 from .distribution import Seed, open_uniforms
 from .predictor import Predictor
@@ -61,6 +62,9 @@ class Imputation(Printable):
     hidden: Flags | pd.Series
     level: float
     index: pd.Index | Indices | None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return reduced(self)
 
     def to_frame(self) -> pd.DataFrame:
         """The hidden rows, under the data's own labels: mean, lower, upper, draw_0, ..."""
