@@ -160,4 +160,7 @@ def _for_users(inference: Inference, coordinates: Coordinates) -> Inference:
     if far or coordinates.basis is not None:
         identity = np.broadcast_to(np.eye(size), (count, size, size))
         return replace(inference, basis=coordinates.to_user(everyone, identity))
+    if inference.adjusted is None and inference.blind is None and inference.slopes is None:
+        coordinates.map_in_place(inference.sampling)  # quicker, and a large one has no copies
+        return inference
     return inference.mapped(lambda rows: coordinates.to_user(everyone, rows))

@@ -98,7 +98,7 @@ class Inference:
     def asymptotic(cls, cov: Floats, cov_type: CovType, df: float = np.inf) -> Inference:
         """From a covariance alone, which has NaN for what was not estimated."""
         estimated, ones = ~np.isnan(_diagonal(cov)), np.ones(cov.shape[:-2])
-        sampling = np.where(np.isnan(cov), 0, cov)
+        sampling = cov if estimated.all() else np.where(np.isnan(cov), 0, cov)
         return cls(cov_type, sampling, estimated, ones, df * ones, np.zeros(estimated.shape))
 
     @classmethod

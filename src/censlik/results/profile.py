@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._arrays import Floats
-from ..fitting.sums import Sums
 from .estimates import normal_quantile
 from .record import Record
 from .text import Printable, Report, number, percent
@@ -167,15 +166,14 @@ def _newton_ends(paths: list[_Path], reach: float) -> Floats:
     theta, going = surface.mode + wald[:, None] * headings, np.arange(len(found))
     for _ in range(_NEWTON_STEPS):
         sums, normal = surface.sums(theta[going]), normals[going]
-        (uphill, pivot), (along, _) = sums.solve(), Sums.of(sums.information, normal).solve()
+        (uphill, pivot), (along, _) = sums.solve(), sums.solve(normal)
         room = 2 * (sums.value - targets[going]) + (uphill * sums.gradient).sum(axis=1)
-        step = (
-            uphill + (sides[going] * np.sqrt(room / (along * normal).sum(axis=1)))[:, None] * along
-        )
+        pull = (sides[going] * np.sqrt(room / (along * normal).sum(axis=1)))[:, None]
+        step = uphill + pull * along
         theta[going] += step
         t = ((theta[going] - surface.mode) * normal).sum(axis=1) / units[going]
         sound = (pivot > 1e-8) & (np.abs(np.log(t / wald[going])) < math.log(2))
-        length = np.einsum("ki,kij,kj->k", step, sums.information, step)
+        length = (step * (sums.gradient + pull * normal)).sum(axis=1)
         for end, place in zip(*(x[sound & (length < 1e-9)] for x in (going, t)), strict=True):
             found[end], paths[end // 2].solved[place] = place, theta[end]
         if not len(going := going[sound & (length >= 1e-9)]):
