@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Literal
@@ -13,6 +14,7 @@ from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from ..fitting.inference import check_level
 from ..fitting.status import Status, succeeded
+from ..saved.state import reduced
 from ..wording import listing
 from .estimates import check_choice, estimate_frame
 from .fit import Fit
@@ -64,6 +66,32 @@ class ManyFits:
         means = (name for part in parts for name in part.names[: part.p])
         scales = (name for part in parts for name in part.names[part.p :])
         self.names = list(dict.fromkeys([*means, *scales]))
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return reduced(self)
+
+    def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
+        """Write the fits to one file, which `censlik.load` opens without running any code.
+
+        Parameters
+        ----------
+        path : str or path
+        rows : bool, default False
+            Store the fitted rows too, for residuals and for tests of wholly censored groups.
+            Without them the file holds no response, covariate or row label.
+
+        Examples
+        --------
+        >>> import pathlib, tempfile
+        >>> fits = cl.fit_many([3, 5], family="poisson", by=["a", "b"])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fits.save(path := pathlib.Path(folder, "rate.censlik"))
+        ...     cl.load(path).names
+        ['Intercept']
+        """
+        from ..saved.archive import save
+
+        save(self, path, rows)
 
     def __len__(self) -> int:
         return len(self.keys)
