@@ -67,12 +67,12 @@ def filtered(
     wanted: dict[str, np.ndarray] = {}
     kept = np.ones(len(table), bool)
     for name, value in only:
-        column = _column(table, name)
+        column = named_column(table, name)
         wanted[column.name] = _holds(column, value) | wanted.get(column.name, False)
     for found in wanted.values():
         kept &= found
     for name, value in exclude:
-        kept &= ~_holds(_column(table, name), value)
+        kept &= ~_holds(named_column(table, name), value)
     # Messages then give a row the number that it has in the whole file.
     codes = [np.flatnonzero(kept)] * 2
     levels = [pd.RangeIndex(len(table)), table.index]
@@ -82,7 +82,7 @@ def filtered(
     return table
 
 
-def _column(table: pd.DataFrame, name: str) -> pd.Series:
+def named_column(table: pd.DataFrame, name: str) -> pd.Series:
     if name not in table and len(matches := _alike(table, name)) == 1:
         add_note(table, f"Took the column {quoted(matches[0])} for {quoted(name)}")
         return table[matches[0]]

@@ -5,7 +5,10 @@ from __future__ import annotations
 import csv
 import io
 import re
+import warnings
 from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 from itertools import compress, islice
 
 import numpy as np
@@ -14,14 +17,23 @@ import pandas as pd
 from ..wording import option
 from . import wonder
 from .cells import is_numeric
-from .layout import HEAD_ROWS, Record, filled, find_footer, find_header, is_value, skipped, table_of
+from .layout import (
+    BLANKS,
+    HEAD_ROWS,
+    Record,
+    filled,
+    find_footer,
+    find_header,
+    is_value,
+    skipped,
+    table_of,
+)
 from .notation import Form, count_forms
 from .numbers import KEPT_ZERO, RawTable
 
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also stands in numbers and names
 _NUL_PADDING = re.compile(rb'(?<!\0)\0++([\t;|,"\r\n]|$)')  # as fixed-width exports leave
 _TAIL_BYTES = 1 << 13  # searched first for the footer
-_CACHED_BYTES = 1 << 18
 
 
 def read_delimited(
@@ -34,7 +46,7 @@ def read_delimited(
             f"mark. For the last, give {option('encoding', 'utf-16-le')}."
         )
     data = data.replace(KEPT_ZERO.encode(), b"")
-    if b"\r" in data and re.search(rb"\r(?!\n)", data[: 1 << 20]):
+    if re.search(rb"\r(?!\n|\Z)", data[: 1 << 16]):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     data, wonder_footer = wonder.split_footer(data)
     delimiter = delimiter or _find_delimiter(data)
@@ -43,11 +55,13 @@ def read_delimited(
     first, width = header.rows.stop, len(header.names)
     stop, footer = _find_footer(data, offsets[first], delimiter, width * (filled(header.names) > 1))
     sample = [r for r, end in zip(head[first:], offsets[first + 1 :], strict=True) if end <= stop]
-    body = bytearray(b"\n") + memoryview(data)[offsets[first] : stop]
+    body = range(offsets[first], stop)
     try:
         if any(any(record[width:]) for record in sample):
             raise pd.errors.ParserError
-        frame, marks = _parse(body, sample, max([width, *map(len, sample)]), delimiter, decimal)
+        frame, marks = _parse(
+            data, body, sample, max([width, *map(len, sample)]), delimiter, decimal
+        )
     except pd.errors.ParserError:
         raise _fault(data[offsets[first] : stop], delimiter, width, first) from None
     notes = skipped(head, header, footer)
@@ -102,7 +116,7 @@ def _find_footer(data: bytes, start: int, delimiter: str, width: int) -> tuple[i
     size = _TAIL_BYTES
     while True:
         tail = max(start, data.rfind(b"\n", start, max(start, len(data) - size)) + 1)
-        if data.count(b'"', start, tail) % 2:  # inside a quoted cell, unless the mark is a stray
+        if data.count(b'"', tail) % 2 and data.count(b'"', start, tail) % 2:  # in a quoted cell
             tail = max(start, data.rfind(b"\n", start, data.rfind(b'"', start, tail)) + 1)
         records, offsets = _records(data[tail:], delimiter)
         at = find_footer(records, width or 1)
@@ -117,62 +131,73 @@ def _find_footer(data: bytes, start: int, delimiter: str, width: int) -> tuple[i
 
 
 def _parse(
-    body: bytearray, sample: list[Record], width: int, delimiter: str, decimal: str | None
+    data: bytes, body: range, sample: list[Record], width: int, delimiter: str, decimal: str | None
 ) -> tuple[pd.DataFrame, set[str]]:
     """Columns of plain numbers as numbers, with the marks that they prove, and others as text."""
-    columns = ([row[k] for row in sample if k < len(row)] for k in range(width))
+    columns = [[row[k] for row in sample if k < len(row)] for k in range(width)]
     forms = [[form for form, _ in count_forms(cells)] for cells in columns]
     proven = [{form.marks for form in found if form and len(form.marks) == 1} for found in forms]
     mark = decimal or ("," if proven.count({","}) > proven.count({"."}) else ".")
     mark = "." if mark == delimiter else mark
-    padded = _disguise_codes(np.frombuffer(body, np.uint8), delimiter)
-    # pandas takes the table's width from the first row, so that row is ours.
-    text = b"".join([delimiter.join("0" * width).encode(), body])
+
+    is_padded = delimiter == " " or f'{delimiter} "'.encode() in data[: 1 << 20]
 
     def is_bare(form: Form | None) -> bool:
         return bool(form and form.is_number and not form.padded and form.signs in ("", mark))
 
     def read(texts: set[int]) -> pd.DataFrame:
-        return pd.read_csv(
-            io.BytesIO(text),
-            sep=delimiter,
-            header=None,
-            dtype=dict.fromkeys(texts, object),
-            decimal=mark,
-            keep_default_na=False,
-            na_values=[""],
-            skipinitialspace=padded,  # since it slows pandas by half
-            skip_blank_lines=False,
-            low_memory=False,
-        ).iloc[1:]
+        repeating = {
+            k for k in texts if len(set(columns[k])) < len(columns[k]) - 1 and any(columns[k])
+        }
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            return pd.read_csv(
+                _Rows(data, body, delimiter, width),
+                sep=delimiter,
+                header=None,
+                dtype={k: "category" if k in repeating else object for k in texts},
+                decimal=mark,
+                keep_default_na=False,
+                na_values={k: BLANKS for k in range(width) if k not in repeating},
+                skipinitialspace=is_padded,  # since it slows pandas by half
+                skip_blank_lines=False,
+            ).iloc[1:]
 
-    def is_misread(k: int, values: np.ndarray) -> bool:
-        if values.dtype == object:  # beside integers past int64, pandas leaves blanks as text
-            return pd.api.types.infer_dtype(values) != "string" or bool((values == "").any())
-        in_doubt = decimal is None and not proven[k] and _may_hide_thousands(values, mark, text)
+    def is_misread(k: int, column: pd.Series) -> bool:
+        if not is_numeric(column):  # a late word, or integers past int64
+            return pd.api.types.infer_dtype(column) != "string" or column.isin([""]).any()
+        values = column.to_numpy()
+        in_doubt = decimal is None and not proven[k] and _may_hide_thousands(values, mark, data)
         return in_doubt or _may_have_lost_digits(values)
 
     texts = {k for k in range(width) if not all(map(is_bare, forms[k]))}
     frame = read(texts)
-    if misread := {k for k in frame if k not in texts and is_misread(k, frame[k].to_numpy())}:
+    if misread := {k for k, column in frame.items() if k not in texts and is_misread(k, column)}:
         frame = read(texts | misread)
     return frame, set().union(*(proven[k] for k in frame if is_numeric(frame[k])))
 
 
-def _disguise_codes(chars: np.ndarray, delimiter: str) -> bool:
-    """Disguise each 0 that begins a code like 01001, and say whether spaces pad any cell.
+class _Rows:
+    """Some of a file's lines as pandas reads them, with each 0 that begins a code disguised.
 
-    pandas then leaves that column as text. A sample could not tell which columns hold codes,
-    since the first such 0 may stand anywhere.
+    pandas then leaves 01001 as text, however late in its column the first such code stands.
     """
-    padded = delimiter == " "
-    for start in range(0, len(chars), _CACHED_BYTES):
-        block = chars[start : start + _CACHED_BYTES + 2]
-        edges = (block <= ord('"')) | (block == ord(delimiter))  # also spaces and line ends
-        padded = padded or bool((edges[1:] & (block[:-1] == ord(" "))).any())
-        opens = edges[:-2] & (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)
-        block[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
-    return padded
+
+    def __init__(self, data: bytes, span: range, delimiter: str, width: int) -> None:
+        self.data, self.left, self.delimiter = data, span, delimiter
+        # pandas takes the table's width from the first row, so that row is ours.
+        self.opening = (delimiter.join("0" * width) + "\n").encode()
+
+    def read(self, size: int) -> bytes:
+        start, count = self.left.start, min(size, len(self.left))
+        opening, self.opening, self.left = self.opening, b"", self.left[count:]
+        chars = np.frombuffer(bytearray(self.data[start - 1 : start + count + 1]), np.uint8)
+        opens = (chars[:-2] <= ord('"')) | (chars[:-2] == ord(self.delimiter))
+        opens &= (chars[1:-1] == ord("0")) & (chars[2:] - ord("0") < 10)
+        chars[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
+        return opening + chars[1 : count + 1].tobytes()
+
+    def __iter__(self) -> Iterator[bytes]:  # by which pandas knows a file
+        return iter(partial(self.read, 1 << 18), b"")
 
 
 def _may_have_lost_digits(values: np.ndarray) -> bool:

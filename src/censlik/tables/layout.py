@@ -19,6 +19,7 @@ from .notation import Relation, flag_of, relation_of
 Record = list[str]
 Kind = Literal["blank", "number", "marker", "year", "band", "unit", "word"]
 
+BLANKS = [" " * n for n in range(20)]
 HEAD_ROWS = 200  # that show where the header is, and what each column holds
 _LABELLED = re.compile(
     r"#+ |(sources?|notes?|footnotes?|key|legend|quellen?|fuente|fonte|bron)\b[^:]{0,12}:", re.I
@@ -286,8 +287,9 @@ def table_of(frame: pd.DataFrame, header: Header, head: list[Record]) -> pd.Data
 
 def _blank_rows(frame: pd.DataFrame, columns: list[int]) -> np.ndarray:
     rows = np.arange(len(frame))
-    for k in sorted(columns, key=lambda k: not is_numeric(frame[k])):  # numbers are the quickest
-        rows = rows[pd.isna(frame[k].array[rows])]
+    for k in sorted(columns, key=lambda k: frame[k].dtype.kind, reverse=True):  # numbers first
+        cells = frame[k].array if len(rows) == len(frame) else frame[k].array[rows]
+        rows = rows[pd.isna(cells) if is_numeric(frame[k]) else pd.isna(cells) | cells.isin(BLANKS)]
     return rows
 
 
@@ -299,7 +301,7 @@ def _refuse_second_table(
     suspects = np.setdiff1d(gaps + 1, np.append(gaps, len(frame)))[:HEAD_ROWS]
     k = max(range(len(header.first)), key=lambda k: (bool(header.first[k]), k in header.valued))
     if k in frame and not is_numeric(frame[k]):
-        repeated = np.flatnonzero(frame[k].to_numpy() == header.first[k])[:1]
+        repeated = np.flatnonzero(frame[k] == header.first[k])[:1]
         suspects = np.union1d(suspects, repeated)
     if not suspects.size:
         return

@@ -92,7 +92,8 @@ def typed_columns(table: RawTable, decimal: str | None) -> pd.DataFrame:
 
 def _cleaned(column: pd.Series) -> pd.Series:
     """A column's distinct cells as categories, with their zeros back and without padding."""
-    codes, distinct = pd.factorize(column)
+    found = column.array if column.dtype == "category" else None
+    codes, distinct = pd.factorize(column) if found is None else (found.codes, found.categories)
     cells = given = distinct.tolist()
     if pd.api.types.infer_dtype(distinct) == "string":  # and so not from a workbook
         joined = "\0".join(cells).replace(KEPT_ZERO, "0").replace("\u00a0", " ")

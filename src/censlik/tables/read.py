@@ -25,6 +25,7 @@ from .workbook import read_workbook
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 MOST_UNPACKED_BYTES = 1_000_000_000
+_MOST_ROWS_SEARCHED = 100_000  # for totals in every column; a fit searches its own at any size
 _OTHER_FORMATS = {
     rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|7z\xbc\xaf": "compressed. Unpack it, or use zip or gzip",
     rb"%PDF": "a PDF. Look for the table as CSV or xlsx",
@@ -116,7 +117,8 @@ def read_lines(
         attrs["hidden_rows"] = hidden
     dropped = wonder.flagged_totals(frame) & (totals != "keep")
     rest = frame[~dropped] if dropped.any() else frame
-    found = [] if totals == "keep" else list(find_totals(rest, list(rest)))
+    searches = totals == "drop" or (totals == "flagged" and len(rest) <= _MOST_ROWS_SEARCHED)
+    found = list(find_totals(rest, list(rest))) if searches else []
     if totals == "drop" and found:
         dropped[np.flatnonzero(~dropped)[np.concatenate([rows for rows, _ in found])]] = True
     elif labels := [label for _, label in found if label]:
@@ -206,13 +208,15 @@ def _choose_member(names: list[str], wanted: str | int | None) -> str:
 
 def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     """The text, and a note if nothing in the file proves its encoding."""
-    from charset_normalizer import from_bytes
-
     for signature, advice in _OTHER_FORMATS.items():
         if re.match(signature, data):
             raise ValueError(f"The file is {advice}.")
+    if encoding is None and data.isascii():
+        return data, []
+    from charset_normalizer import from_bytes
+
     # A few place names cannot tell code pages apart, so one is tried, and only if Unicode fails.
-    candidates = [encoding] if encoding else ["ascii", "utf_32", "utf_16", "utf_8", "cp1252"]
+    candidates = [encoding] if encoding else ["utf_32", "utf_16", "utf_8", "cp1252"]
     matches = from_bytes(data, cp_isolation=candidates, threshold=np.inf)
     if (match := min(matches, key=lambda m: m.encoding == "cp1252", default=None)) is None:
         raise ValueError(
@@ -223,7 +227,8 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
         "Read the text as Windows-1252. If labels look garbled, name the encoding, as in "
         + option("encoding", "cp1250")
     )
-    return str(match).encode(), [note] * (match.encoding == "cp1252" and not encoding)
+    text = data if match.encoding == "utf_8" else str(match).encode()
+    return text, [note] * (match.encoding == "cp1252" and not encoding)
 
 
 def _read_parquet(data: bytes) -> RawTable:

@@ -155,15 +155,16 @@ def _amounts(column: pd.Series) -> Amounts | None:
         if not any(isinstance(c, int | float | str) and relation_of(str(c)) for c in glance):
             return None
     cells = Cells(column)
-    relation, values, _ = cells.read("," if cells.proven_marks() == {","} else ".")
-    # Negative numbers among counts are codes for hidden cells.
-    shown = (relation == Relation.EQUAL) & (values >= 0) & (values < 2**53)
-    values = cells.spread(np.where(shown, values, 0))
+    values = cells.values
+    if cells.codes is not None:
+        relation, values, _ = cells.read("," if cells.proven_marks() == {","} else ".")
+        values[(relation != Relation.EQUAL) | cells.where("padded").any()] = np.nan
+    hidden = ~((values >= 0) & (values < 2**53))  # negative counts are codes for hidden cells
+    values = cells.spread(np.where(hidden, 0, values) if hidden.any() else values)
     before = np.zeros(len(values) + 1)
     np.cumsum(values, out=before[1:])
-    if not before[-1] or cells.where("padded").any():
-        return None
-    return Amounts(column.name, values, cells.spread(~shown), before, _unit(values[:1000]))
+    unit = _unit(values[:1000])
+    return Amounts(column.name, values, cells.spread(hidden), before, unit) if before[-1] else None
 
 
 def _grand_total(column: Amounts) -> Iterator[Totals]:
@@ -178,7 +179,7 @@ def _blocks(column: Amounts) -> Iterator[Totals]:
     """Blocks of rows that fill the table, each under or each over its total."""
     n = len(column.values)
     for upward in (False, True):
-        before = column.before[-1] - column.before[::-1] if upward else column.before
+        before = -column.before[::-1] if upward else column.before
         for first in (0, 1):  # past a grand total
             starts, doubtful = [first], 0
             while starts[-1] < n and doubtful <= 2 + len(starts) / 2:
