@@ -11,7 +11,7 @@ def breast(table):
 
 def overdose(table):
     options = {"exposure": "Population", "truncation": (10, np.inf), "missing": "drop"}
-    return "Deaths ~ year", table.assign(year=table["Year Code"].astype("category")), options
+    return "Deaths ~ year", table.assign(year=table["Year Code"].astype(str)), options
 
 
 def nchs(table):
@@ -24,7 +24,7 @@ def nchs(table):
 
 def toronto(table):
     options = {"markers": {"NA": None}, "missing": "drop"}
-    return "suspected_non_fatal_overdoses ~ year", table.astype({"year": "category"}), options
+    return "suspected_non_fatal_overdoses ~ year", table.astype({"year": str}), options
 
 
 def scotland(table):
@@ -35,7 +35,7 @@ def scotland(table):
 
 def ameli(table):
     table = table[(table.sexe != 9) & (table.dept != "999")]
-    table = table[table.cla_age_5.between("20-24", "40-44")].astype({"sexe": "category"})
+    table = table[table.cla_age_5.between("20-24", "40-44")].astype({"sexe": str})
     options = {"trials": "npop", "markers": {"": (0, 10)}, "rounded_to": 10}
     return "ntop ~ cla_age_5 + sexe", table, options
 

@@ -178,7 +178,7 @@ def test_a_row_that_sums_many_others_stops_a_fit(label):
 
 def test_a_label_of_total_on_rows_that_sum_nothing_is_data():
     table = read("Fraction,Result\nDissolved,<1\nTotal,12\nDissolved,3\n", totals="drop")
-    assert len(table) == 3 and not table.attrs
+    assert len(table) == 3 and "totals" not in table.attrs
 
 
 @pytest.mark.parametrize("cell", ["", "*", "<5", "Suppressed"])
@@ -203,7 +203,7 @@ def test_codes_with_a_point_keep_their_zeros():
 
 def test_an_assumed_encoding_is_stated():
     assert "Windows-1252" in read(CLEAN.encode("cp1252")).attrs["reading_notes"][0]
-    assert not read(CLEAN).attrs
+    assert "reading_notes" not in read(CLEAN).attrs
     with pytest.raises(ValueError, match="utf-16-le"):
         read("a,b\n≤1,2\n".encode("utf-16-le"))
 

@@ -9,6 +9,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
+from importlib import import_module
 
 from ..results.text import printable
 from .arguments import parse_arguments
@@ -48,10 +49,9 @@ def _run(arguments: Namespace) -> None:
         print(inla_library())
     else:
         from ..wording import command_line_wording
-        from . import fit, inspect
 
         with command_line_wording():
-            (fit if arguments.command == "fit" else inspect).run(arguments)
+            import_module(f".{arguments.command}", __name__).run(arguments)
 
 
 def _explained(error: Exception) -> str:

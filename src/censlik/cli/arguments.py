@@ -70,21 +70,31 @@ def parse_arguments(argv: Sequence[str]) -> Namespace:
         help="show each column's markers and suggest a command",
         description="Show what each column of a table holds, and suggest a command to fit it.",
     )
-    for command in (fit, inspect):
+    rates = commands.add_parser(
+        "rates",
+        help="estimate rates for areas, and map them",
+        description="Estimate each group's rate from a model of a table with hidden counts.",
+        usage="%(prog)s FILE FORMULA --by COLUMN --exposure COLUMN [options]",
+    )
+    for command in (fit, inspect, rates):
         command.add_argument("file", metavar="FILE", help="CSV, TSV, xlsx, xls, ods or Parquet")
     _add_model_flags(fit)
     _add_output_flags(fit)
-    for command in (fit, inspect):
+    _add_model_flags(rates, needs_family=False)
+    _add_rate_flags(rates)
+    for command in (fit, inspect, rates):
         _add_file_flags(command)
     commands.add_parser("demo", help="fit two simulations, with and without their censoring")
     commands.add_parser("inla-path", help="print the path of the plug-in for R-INLA")
     arguments = parser.parse_args(_joined(argv))
-    if arguments.command == "fit":
-        try:
+    try:
+        if arguments.command in ("fit", "rates"):
+            arguments.family = arguments.family or ("binomial" if arguments.trials else "poisson")
             _check_model_flags(arguments)
+        if arguments.command == "fit":
             _check_output_flags(arguments)
-        except ValueError as error:
-            fit.error(str(error).removesuffix("."))
+    except ValueError as error:
+        commands.choices[arguments.command].error(str(error).removesuffix("."))
     return arguments
 
 
@@ -127,7 +137,7 @@ def _joined(argv: Sequence[str]) -> list[str]:
     return words
 
 
-def _add_model_flags(parser: ArgumentParser, family: str | None = None) -> None:
+def _add_model_flags(parser: ArgumentParser, needs_family: bool = True) -> None:
     parser.add_argument(
         "formula",
         metavar="FORMULA",
@@ -137,8 +147,7 @@ def _add_model_flags(parser: ArgumentParser, family: str | None = None) -> None:
     add = parser.add_argument_group("the model").add_argument
     add(
         "--family",
-        required=not family,
-        default=family,
+        required=needs_family,
         choices=FAMILY_NAMES,
         metavar="FAMILY",
         help="%(choices)s",
@@ -215,6 +224,19 @@ def _add_output_flags(parser: ArgumentParser) -> None:
     add("--plot", metavar="FILE", help="draw the data and the fit: .png, .pdf or .svg")
 
 
+def _add_rate_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("the rates").add_argument
+    add("--by", action="append", required=True, metavar="COLUMN", help="a rate a group; repeatable")
+    add("--per", type=_amount, default=1.0, metavar="N", help="such as 100000 (default: 1)")
+    add("--age", metavar="COLUMN", help="adjust for these age groups")
+    add("--standard", metavar="NAME", help="us2000, europe2013, who, or a file of age,weight")
+    add("--exceeds", type=float, metavar="RATE", help="add the probability of a higher rate")
+    add("--output", metavar="FILE", help="also write the rates: .csv, .tsv, .xlsx or .json")
+    add("--map", metavar="FILE", help="draw the rates: .png, .pdf or .svg")
+    add("--boundaries", metavar="FILE", help="the areas' outlines (default: --graph)")
+    add("--id", metavar="COLUMN", help="the boundaries' IDs; seldom needed")
+
+
 def _add_file_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("reading the file (seldom needed)").add_argument
     add("--sheet", metavar="NAME", help="which sheet of a workbook, or file of a zip archive")
@@ -280,6 +302,10 @@ def _prior(argument: str) -> tuple[str, str, list[float]]:
         )
     name = name.strip() or ("Intercept" if match[1] in ("Beta", "Gamma") else "slopes")
     return name, match[1], [float(number) for number in match[2].split(",")]
+
+
+def _amount(argument: str) -> float:
+    return float(re.sub(r",(?=\d{3}\b)", "", argument))
 
 
 def _delimiter(argument: str) -> str:

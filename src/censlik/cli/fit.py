@@ -18,7 +18,7 @@ from .source import adopt_spelling, filtered, given, read_source
 
 _NUMBER_OR_COLUMN = ("trials", "exposure", "replicates", "offset")
 _AS_GIVEN = (
-    *("family", "link", "scale", "truncation", "unmatched", "marker_column", "rounded_to"),
+    *("family", "link", "scale", "truncation", "graph", "unmatched", "marker_column", "rounded_to"),
     *(
         "totals",
         "missing",
@@ -60,10 +60,6 @@ def fit_table(
     """Read and filter the file, and fit the model that the flags describe."""
     table = read_source(arguments, truncated=arguments.truncation is not None)
     table = filtered(table, arguments.only or [], arguments.exclude or [])
-    if arguments.graph:
-        from .. import read_graph
-
-        more["graph"] = read_graph(arguments.graph)
     while True:
         try:
             return fitter(arguments.formula, table, **_options(arguments, table), **more), table

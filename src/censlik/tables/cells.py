@@ -47,11 +47,16 @@ class Cells:
     """The distinct cells of a column. A null is the blank cell.
 
     In a column of numbers every row counts as distinct, which saves the search for repeats.
-    `repeats` says how many rows each element of `column` stands for.
+    `repeats` says how many rows each element of `column` stands for. With `codes`, `column` holds
+    the distinct cells alone.
     """
 
     def __init__(
-        self, column: pd.Series, labels: RowLabels | None = None, repeats: np.ndarray | None = None
+        self,
+        column: pd.Series,
+        labels: RowLabels | None = None,
+        repeats: np.ndarray | None = None,
+        codes: np.ndarray | None = None,
     ) -> None:
         self.title = "The column" if column.name is None else f"Column {quoted(column.name)}"
         self.name = column.name
@@ -62,7 +67,7 @@ class Cells:
         if is_numeric(column):
             self.values = self._numbers = column.to_numpy(np.float64, na_value=np.nan)
             return
-        self.codes, distinct = pd.factorize(column)
+        self.codes, distinct = pd.factorize(column) if codes is None else (codes, column)
         self.values = np.asarray(distinct, object)
         if (null := self.codes < 0).any():
             self.codes = np.where(null, len(self.values), self.codes)

@@ -5,20 +5,17 @@ from __future__ import annotations
 import csv
 import io
 import re
-import warnings
 from collections import Counter
-from collections.abc import Iterator
-from functools import partial
-from itertools import compress, islice
+from itertools import compress, islice, pairwise
 
 import numpy as np
 import pandas as pd
 
+from .._threads import run_tasks, thread_count
 from ..wording import option
 from . import wonder
 from .cells import is_numeric
 from .layout import (
-    BLANKS,
     HEAD_ROWS,
     Record,
     filled,
@@ -33,6 +30,8 @@ from .numbers import KEPT_ZERO, RawTable
 
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also stands in numbers and names
 _NUL_PADDING = re.compile(rb'(?<!\0)\0++([\t;|,"\r\n]|$)')  # as fixed-width exports leave
+_PIECE_BYTES = 1 << 22  # that one thread reads at a time
+_CACHED_BYTES = 1 << 18
 _TAIL_BYTES = 1 << 13  # searched first for the footer
 
 
@@ -145,59 +144,57 @@ def _parse(
     def is_bare(form: Form | None) -> bool:
         return bool(form and form.is_number and not form.padded and form.signs in ("", mark))
 
-    def read(texts: set[int]) -> pd.DataFrame:
-        repeating = {
-            k for k in texts if len(set(columns[k])) < len(columns[k]) - 1 and any(columns[k])
-        }
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            return pd.read_csv(
-                _Rows(data, body, delimiter, width),
-                sep=delimiter,
-                header=None,
-                dtype={k: "category" if k in repeating else object for k in texts},
-                decimal=mark,
-                keep_default_na=False,
-                na_values={k: BLANKS for k in range(width) if k not in repeating},
-                skipinitialspace=is_padded,  # since it slows pandas by half
-                skip_blank_lines=False,
-            ).iloc[1:]
+    def read_piece(span: tuple[int, int]) -> pd.DataFrame:
+        # The first row is ours: it sets the table's width, and its letters make columns text.
+        opening = delimiter.join("0x"[k in texts] for k in range(width)) + "\n"
+        rows = io.BytesIO(b"".join([opening.encode(), memoryview(data)[slice(*span)]]))
+        _disguise_codes(np.frombuffer(rows.getbuffer(), np.uint8), delimiter)
+        return pd.read_csv(
+            rows,
+            sep=delimiter,
+            header=None,
+            decimal=mark,
+            keep_default_na=False,
+            na_values=[" " * n for n in range(20)],
+            skipinitialspace=is_padded,  # since it slows pandas by half
+            skip_blank_lines=False,
+            low_memory=False,
+        ).iloc[1:]
 
-    def is_misread(k: int, column: pd.Series) -> bool:
-        if not is_numeric(column):  # a late word, or integers past int64
-            return pd.api.types.infer_dtype(column) != "string" or column.isin([""]).any()
-        values = column.to_numpy()
+    def read(step: int) -> list[pd.DataFrame]:
+        cuts = {data.find(b"\n", k, body.stop) + 1 or body.stop for k in body[step::step]}
+        spans = list(pairwise([body.start, *sorted(cuts | {body.stop})]))
+        try:
+            return run_tasks(lambda k: read_piece(spans[k]), len(spans), thread_count(None))
+        except pd.errors.ParserError:  # perhaps from a cut within a quoted cell
+            return [read_piece((body.start, body.stop))]
+
+    def is_misread(k: int, parts: list[pd.Series]) -> bool:
+        if not all(map(is_numeric, parts)):  # a late word, or integers past int64
+            return True
+        values = np.concatenate(parts)
         in_doubt = decimal is None and not proven[k] and _may_hide_thousands(values, mark, data)
         return in_doubt or _may_have_lost_digits(values)
 
     texts = {k for k in range(width) if not all(map(is_bare, forms[k]))}
-    frame = read(texts)
-    if misread := {k for k, column in frame.items() if k not in texts and is_misread(k, column)}:
-        frame = read(texts | misread)
-    return frame, set().union(*(proven[k] for k in frame if is_numeric(frame[k])))
+    pieces = read(step := max(_PIECE_BYTES, width << 15))
+    if misread := {k for k in {*range(width)} - texts if is_misread(k, [p[k] for p in pieces])}:
+        texts |= misread
+        pieces = read(step)
+    frame = pd.concat(pieces, ignore_index=True)
+    return frame, set().union(*(proven[k] for k in frame if k not in texts))
 
 
-class _Rows:
-    """Some of a file's lines as pandas reads them, with each 0 that begins a code disguised.
+def _disguise_codes(chars: np.ndarray, delimiter: str) -> None:
+    """Disguise each 0 that begins a code like 01001, so that pandas leaves its column as text.
 
-    pandas then leaves 01001 as text, however late in its column the first such code stands.
+    A sample could not tell which columns hold codes, since the first such 0 may stand anywhere.
     """
-
-    def __init__(self, data: bytes, span: range, delimiter: str, width: int) -> None:
-        self.data, self.left, self.delimiter = data, span, delimiter
-        # pandas takes the table's width from the first row, so that row is ours.
-        self.opening = (delimiter.join("0" * width) + "\n").encode()
-
-    def read(self, size: int) -> bytes:
-        start, count = self.left.start, min(size, len(self.left))
-        opening, self.opening, self.left = self.opening, b"", self.left[count:]
-        chars = np.frombuffer(bytearray(self.data[start - 1 : start + count + 1]), np.uint8)
-        opens = (chars[:-2] <= ord('"')) | (chars[:-2] == ord(self.delimiter))
-        opens &= (chars[1:-1] == ord("0")) & (chars[2:] - ord("0") < 10)
-        chars[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
-        return opening + chars[1 : count + 1].tobytes()
-
-    def __iter__(self) -> Iterator[bytes]:  # by which pandas knows a file
-        return iter(partial(self.read, 1 << 18), b"")
+    for start in range(0, len(chars), _CACHED_BYTES):
+        block = chars[start : start + _CACHED_BYTES + 2]
+        opens = (block[:-2] <= ord('"')) | (block[:-2] == ord(delimiter))  # also line ends
+        opens &= (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)
+        block[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
 
 
 def _may_have_lost_digits(values: np.ndarray) -> bool:

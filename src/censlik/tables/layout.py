@@ -19,7 +19,6 @@ from .notation import Relation, flag_of, relation_of
 Record = list[str]
 Kind = Literal["blank", "number", "marker", "year", "band", "unit", "word"]
 
-BLANKS = [" " * n for n in range(20)]
 HEAD_ROWS = 200  # that show where the header is, and what each column holds
 _LABELLED = re.compile(
     r"#+ |(sources?|notes?|footnotes?|key|legend|quellen?|fuente|fonte|bron)\b[^:]{0,12}:", re.I
@@ -289,7 +288,7 @@ def _blank_rows(frame: pd.DataFrame, columns: list[int]) -> np.ndarray:
     rows = np.arange(len(frame))
     for k in sorted(columns, key=lambda k: frame[k].dtype.kind, reverse=True):  # numbers first
         cells = frame[k].array if len(rows) == len(frame) else frame[k].array[rows]
-        rows = rows[pd.isna(cells) if is_numeric(frame[k]) else pd.isna(cells) | cells.isin(BLANKS)]
+        rows = rows[pd.isna(cells)]
     return rows
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._arrays import Floats
+from .._threads import run_tasks, thread_count
 from ..errors import RowLabels
 from .cells import Cells, is_numeric
 from .markers import Markers, checked_markers, match_markers
@@ -74,43 +75,76 @@ def read_numbers(
 
 
 def typed_columns(table: RawTable, decimal: str | None) -> pd.DataFrame:
-    """Numbers as numbers, and markers, codes and labels as text."""
+    """Numbers as numbers, and markers, codes and labels as text.
+
+    ``attrs["strays"]`` has the words that keep a column of numbers as text.
+    """
     frame, labels = table.frame.copy(deep=False), RowLabels(table.frame.index)
-    texts = {k: _cleaned(c) for k, (_, c) in enumerate(frame.items()) if not is_numeric(c)}
-    mixed = {k: Cells(c, labels) for k, c in texts.items() if _has_numbers(c.cat.categories)}
+    given = [column for _, column in frame.items()]
+    threads = thread_count(None) if len(frame) > 50_000 else 1
+    texts = run_tasks(lambda k: _distinct(given[k]), len(given), threads)
+    mixed = {
+        k: Cells(pd.Series(text.cells, name=given[k].name, dtype=object), labels, codes=text.codes)
+        for k, text in enumerate(texts)
+        if text and _has_numbers(text.cells)
+    }
     proven = table.marks.union(*(cells.proven_marks() for cells in mixed.values()))
-    for k in range(frame.shape[1]):
+    frame.attrs["strays"] = strays = {}
+    for k, (column, text) in enumerate(zip(given, texts, strict=True)):
         if k in mixed:
             mark = decimal or _decimal_mark(mixed[k], proven, table.delimiter)
             frame.isetitem(k, _from_cells(mixed[k], mark, decimal is not None or proven == {","}))
-        elif k in texts:
-            frame.isetitem(k, _labels_or_flags(texts[k].array))
-        elif (column := frame.iloc[:, k]).dtype.kind == "f":
+        elif (
+            text
+            and all(cell.lower() in ("true", "false") for cell in text.cells)
+            and text.codes.min(initial=0) >= 0
+        ):
+            frame.isetitem(
+                k, np.array([cell.lower() == "true" for cell in text.cells], bool)[text.codes]
+            )
+        elif text and text.changed:
+            frame.isetitem(k, pd.Series(text.cells).array.take(text.codes, allow_fill=True))
+        elif column.dtype.kind == "f":
             frame.isetitem(k, _whole(column.to_numpy()))
+        if text and not is_numeric(frame.iloc[:, k]) and (words := _strays(text.cells)):
+            strays[column.name] = words
     return frame
 
 
-def _cleaned(column: pd.Series) -> pd.Series:
-    """A column's distinct cells as categories, with their zeros back and without padding."""
-    found = column.array if column.dtype == "category" else None
-    codes, distinct = pd.factorize(column) if found is None else (found.codes, found.categories)
+class _Distinct(NamedTuple):
+    cells: list[str]  # a workbook's may be numbers too
+    codes: np.ndarray
+    changed: bool
+
+
+def _distinct(column: pd.Series) -> _Distinct | None:
+    """The cells of a column of text, with their zeros back and without padding."""
+    if is_numeric(column):
+        return None
+    codes, distinct = pd.factorize(column)
     cells = given = distinct.tolist()
-    if pd.api.types.infer_dtype(distinct) == "string":  # and so not from a workbook
+    if distinct.inferred_type == "string":
         joined = "\0".join(cells).replace(KEPT_ZERO, "0").replace("\u00a0", " ")
         cells = list(map(str.strip, unicodedata.normalize("NFC", joined).split("\0")))
-    distinct = np.array(cells, object)
-    if cells != given or "" in cells:
-        merged, distinct = pd.factorize(np.where(distinct == "", None, distinct))
-        codes = np.append(merged, -1)[codes]
-    levels = pd.Categorical.from_codes(codes, pd.Index(distinct, object), validate=False)
-    return pd.Series(levels, name=column.name, copy=False)
+    if changed := cells != given:
+        merged, distinct = pd.factorize(np.array([cell or None for cell in cells], object))
+        codes, cells = np.append(merged, -1)[codes], distinct.tolist()
+    return _Distinct(cells, codes, changed or column.dtype == object)
 
 
-def _has_numbers(cells: pd.Index) -> bool:
+def _strays(cells: list[str]) -> tuple[str, ...]:
+    """The first cells that are no numbers, if some others are whole numbers and not codes."""
+    words = [
+        cell for cell in cells if isinstance(cell, str) and not cell.removeprefix("-").isdecimal()
+    ]
+    is_code = any(re.match(r"0\d", str(cell)) for cell in cells[:_GLANCE])
+    return () if is_code or len(words) == len(cells) else tuple(sorted(words, key=len)[-8:])
+
+
+def _has_numbers(texts: list[str]) -> bool:
     """Whether a column of text may turn out to be numbers, or to need its numbers rewritten."""
-    if cells.inferred_type != "string":
+    if pd.api.types.infer_dtype(texts) != "string":
         return True
-    texts = cells.tolist()
     joined = "\0".join(texts)
     if _NEVER_IN_A_NUMBER.search(joined) and not _WITHIN_A_NUMBER.search(joined):
         return False
@@ -170,13 +204,6 @@ def _written(number: float) -> str:
     """A number in full, and never like 1.234, whose point might mark thousands."""
     text = repr(number).removesuffix(".0")
     return text + "0" * (text[-4:-3] == "." and "e" not in text)
-
-
-def _labels_or_flags(cells: pd.Categorical) -> ArrayLike:
-    texts = cells.categories.tolist()
-    if all(text.lower() in ("true", "false") for text in texts) and cells.codes.min(initial=0) >= 0:
-        return np.array([text.lower() == "true" for text in texts], bool)[cells.codes]
-    return pd.Series(texts).array.take(cells.codes, allow_fill=True)
 
 
 def _whole(values: np.ndarray) -> np.ndarray:

@@ -129,9 +129,9 @@ def read_lines(
         lines = frame.index[dropped]
         where = f"{lines.name or 'row'}{'s' * (len(lines) > 1)} {listing(map(str, lines), 5)}"
         table.notes.append(f"Dropped {plural(len(lines), 'Total row')}: {where}")
-        frame = frame.take(np.flatnonzero(~dropped))
-        if not as_stored:  # Total may have been all that made a column text
-            frame = typed_columns(table._replace(frame=table.frame[~dropped]), decimal)
+        table = table._replace(frame=table.frame.take(np.flatnonzero(~dropped)))
+        # Total may have been all that made a column text.
+        frame = table.frame if as_stored else typed_columns(table, decimal)
     frame.attrs.update(attrs, **({"reading_notes": tuple(table.notes)} if table.notes else {}))
     return frame
 

@@ -79,7 +79,8 @@ def judge_totals(
     rows = np.unique(np.concatenate([rows for rows, _ in found]))
     labels = labels or RowLabels(frame.index)
     if totals == "drop":
-        note = f"Dropped {plural(len(rows), 'Total row')}: {labels.describe(rows)}"
+        public = labels if "line" in frame.index.names else labels._replace(given=None)
+        note = f"Dropped {plural(len(rows), 'Total row')}: {public.describe(rows)}"
         return np.isin(np.arange(len(frame)), rows, invert=True), (note,)
     named = dict(label for _, label in found if label)
     cited = "; ".join(
