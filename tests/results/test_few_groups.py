@@ -87,3 +87,14 @@ def test_coverage_with_eight_groups(table):
     assert_allclose(((ends[..., 0] < 0) & (ends[..., 1] > 0)).mean(axis=0), 0.955, atol=0.025)
     sd = pd.concat(fits[key].variance_components() for key in range(300))
     assert 0.93 < ((sd.lower < 0.7) & (sd.upper > 0.7)).mean() < 0.99
+
+
+def test_a_wholly_censored_condition_is_still_tested(table):
+    table = table.assign(c=np.array(list("abc"))[table.h % 3])
+    Y = cl.Censored.below(table.y.where(table.c != "a").to_numpy()[None], -4)
+    fits = cl.fit_many(Y, "~ c + (1 | g)", data=table, family="normal")
+    alone = cl.fit("y ~ c + (1 | g)", table[table.c != "a"], family="normal")
+    assert_allclose(fits.contrast("c[T.c] - c[T.b]").iloc[:, :5], alone.contrast("c[T.c]"), 1e-3)
+    found = fits.contrast("c[T.b]").iloc[0]
+    assert found.estimate == np.inf and found.p_value < 0.01 and fits.test("c").p_value[0] < 0.01
+    assert fits.contrast(f"c[T.b] = {found.lower}").p_value[0] == pytest.approx(0.05, rel=0.02)

@@ -127,7 +127,7 @@ class Inference:
         def both_sides(matrices: Floats) -> Floats:
             for _ in range(2):
                 rows = function(matrices.reshape(len(matrices), -1, matrices.shape[-1]))
-                matrices = rows.reshape(matrices.shape).swapaxes(-1, -2)
+                matrices = rows.reshape(*matrices.shape[:-1], -1).swapaxes(-1, -2)
             return 0.5 * (matrices + matrices.swapaxes(-1, -2))
 
         present = (name for name in _MATRICES if getattr(self, name) is not None)

@@ -128,7 +128,7 @@ class Part:
         optimum, which = self.optimum, separated(self.optimum)
         table[:, ~optimum.ok] = np.nan
         by_likelihood = optimum.inference.cov_type == "observed" and self.prior is None
-        if not (which.any() and by_likelihood and not optimum.blocks.n_variance):
+        if not (which.any() and by_likelihood):
             return table
         if self.batch is None:
             warnings.warn(

@@ -8,18 +8,24 @@ at the supremum, on the scale of least squares' F.
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from ..fitting.covariance import counted, has_one_sigma, mean_level, with_one_sigma
 from ..fitting.inference import Inference, critical_value
 from ..fitting.optimum import Optimum
 from ..fitting.passes import LocalProblems
 from ..fitting.status import Status
-from ..fitting.supremum import supremum
+from ..fitting.supremum import Supremum, supremum
 from .hypotheses import Hypotheses
 from .inference import f_tail, joint_table, spread_table
+
+if TYPE_CHECKING:
+    from ..mixed.supremum import MixedSupremum
+
+_AS_IF_INFINITE = 1e9  # degrees of freedom
 
 
 class Suprema:
@@ -31,42 +37,41 @@ class Suprema:
             theta=np.full(optimum.theta.shape, np.nan),
             at_boundary=np.zeros_like(optimum.at_boundary),
         )
-        self.limit = limit = supremum(problems, others)
-        p, q = problems.shape
-        model = Inference.asymptotic(
-            np.where(limit.found[:, None, None], limit.cov, np.nan), "observed"
-        )
-        if has_one_sigma(problems):
-            level = mean_level(optimum.coordinates)
-            curvature = np.einsum("bi,bij,bj->b", level, limit.sums.information, level)
-            rank = p - np.einsum("bjj->b", limit.free[:, :p, :p]).round()
+        pooled = supremum(problems, others)
+        self.limit: Supremum | MixedSupremum = pooled
+        if problems.model.random:
+            from ..mixed import supremum as mixed
+
+            self.limit = mixed.MixedSupremum(problems, pooled)
+            self.inference = self.limit.inference()
+            # What runs off has no degrees of freedom of its own, so it takes the others' least.
+            spread, mean = self.inference.coefficients, slice(problems.shape[0])
             with np.errstate(all="ignore"):
-                model = with_one_sigma(
-                    model, problems.observations(), rank, curvature, limit.params[:, p]
-                )
-        elif q:
-            share, df = counted(problems)
-            model = replace(model, inflation=1 / share, df=df)
-        self.inference = model
-        self.scaled = q > 0
-        self.rows = model.df * model.inflation  # the exact rows that would say as much of the scale
+                inflation = np.fmax.reduce((spread.t_se / spread.se)[:, mean] ** 2, axis=1)
+            self.df = np.fmin.reduce(spread.df[:, mean], axis=1)
+        else:
+            self.inference = _inference(problems, pooled)
+            self.df, inflation = self.inference.df, self.inference.inflation
+        self.df = np.minimum(self.df, _AS_IF_INFINITE)
+        self.rows = self.df * inflation  # the exact rows that would say as much of the scale
 
     def contrasts(self, wanted: Hypotheses, level: float) -> Floats:
         """As `spread_table`. An infinite contrast has one finite end; an unknown one has none."""
-        limit, df = self.limit, self.inference.df
+        limit, df = self.limit, self.df
         estimates = wanted.estimates(limit.params)
         table = spread_table(estimates, self.inference.spread(wanted.matrix), level)
         loose = limit.found[:, None] & ~limit.determines(wanted.matrix)
         table[:, loose | ~limit.found[:, None]] = np.nan
         for j in np.flatnonzero(loose.any(axis=0)):
             which, one = np.flatnonzero(loose[:, j]), slice(j, j + 1)
-            deviance = np.square(critical_value(level, df[which]))
-            if self.scaled:
-                deviance = self.rows[which] * np.log1p(deviance / df[which])
+            deviance = self.rows[which] * np.log1p(
+                critical_value(level, df[which]) ** 2 / df[which]
+            )
             ends = limit.bounds(wanted.matrix[j], deviance / 2, which) - wanted.values[j]
             table[2:4, which, j] = ends.T
-            which = which[np.isfinite(ends).sum(axis=1) == 1]
-            table[0, which, j] = table[2, which, j] + table[3, which, j]
+            one_sided = np.isinf(ends).sum(axis=1) == 1
+            which = which[one_sided]
+            table[0, which, j] = np.nansum(ends[one_sided], axis=1)
             statistic = self._ratio_test(wanted.matrix[one], wanted.values[one], which)
             table[4, which, j] = f_tail(statistic, 1, df[which])
         return table
@@ -76,22 +81,40 @@ class Suprema:
         limit = self.limit
         table = joint_table(self.inference, wanted, limit.params)
         which = np.flatnonzero(limit.found & ~limit.determines(wanted.matrix).all(axis=1))
-        count, df = len(wanted.matrix), self.inference.df[which]
+        count, df = len(wanted.matrix), self.df[which]
         statistic = self._ratio_test(wanted.matrix, wanted.values, which)
-        table[:, which] = np.broadcast_arrays(statistic, count, df, f_tail(statistic, count, df))
+        shown = np.where(df < _AS_IF_INFINITE, df, np.inf)
+        table[:, which] = np.broadcast_arrays(statistic, count, shown, f_tail(statistic, count, df))
         return table
 
-    def _ratio_test(self, matrix: Floats, values: Floats, which: np.ndarray) -> Floats:
+    def _ratio_test(self, matrix: Floats, values: Floats, which: Indices) -> Floats:
         """The F that the likelihood ratio would stand for if every row were exact."""
         if not len(which):
             return np.zeros(0)
         held = self.limit.restricted(matrix, values, which)
         deviance = np.maximum(2 * (self.limit.value[which] - held.value), 0)
-        if self.scaled:
-            with np.errstate(over="ignore"):
-                deviance = self.inference.df[which] * np.expm1(deviance / self.rows[which])
-        return deviance / len(matrix)
+        with np.errstate(over="ignore"):
+            return self.df[which] * np.expm1(deviance / self.rows[which]) / len(matrix)
 
 
-def separated(optimum: Optimum) -> np.ndarray:
+def _inference(problems: LocalProblems, limit: Supremum) -> Inference:
+    p, q = problems.shape
+    model = Inference.asymptotic(
+        np.where(limit.found[:, None, None], limit.cov, np.nan), "observed"
+    )
+    if has_one_sigma(problems):
+        level = mean_level(limit.objective.coordinates)
+        curvature = np.einsum("bi,bij,bj->b", level, limit.sums.information, level)
+        rank = p - np.einsum("bjj->b", limit.free[:, :p, :p]).round()
+        with np.errstate(all="ignore"):
+            return with_one_sigma(
+                model, problems.observations(), rank, curvature, limit.params[:, p]
+            )
+    if q:
+        share, df = counted(problems)
+        return replace(model, inflation=1 / share, df=df)
+    return model
+
+
+def separated(optimum: Optimum) -> Flags:
     return optimum.status == Status.SEPARATION.value

@@ -119,7 +119,9 @@ def _error_notes(record: Record, method: Method) -> Iterator[str]:
     reference = "the normal (Wald)"
     known = np.broadcast_to(spread.df, spread.se.shape)[: record.p]
     if np.isfinite(known).any():
-        low, high = (f"{df:,.1f}".removesuffix(".0") for df in (known.min(), known.max()))
+        low, high = (
+            f"{df:,.{int(df < 100)}f}".removesuffix(".0") for df in (known.min(), known.max())
+        )
         reference = f"t on {low if low == high else f'{low} to {high}'} degrees of freedom"
         if kind in ("robust", "cluster"):
             reference = f"the jackknife and {reference}"
