@@ -24,6 +24,7 @@ cdef extern from "fitting/accumulate.h" nogil:
         const double *basis
         size_t basis_pitch
     enum: SCALAR_SUMS
+    enum: C_FIT_BLOCK "FIT_BLOCK"
     size_t FIT_WORKSPACE(size_t)
     void c_accumulate "DISPATCH(censlik_accumulate)"(
         const fit_model *, sum_kind, fit_span, fit_coordinates, const double *, bint, double *,
@@ -51,6 +52,10 @@ cdef extern from "fitting/coordinates.h" nogil:
                                                    double *, double *, double *)
     void covariance_to_user(size_t, size_t, const double *, const double *, const double *,
                             double *)
+
+cdef extern from "fitting/start.h" nogil:
+    double sharpness(const double *)
+    bint scale_start(size_t, size_t, bint, const double *, double, double *)
 
 cdef extern from "fitting/newton.h" nogil:
     ctypedef struct step_request:
@@ -81,7 +86,7 @@ cdef extern from "fitting/newton.h" nogil:
     size_t CLIMB_WORKSPACE(size_t)
     bint c_advance "advance"(const climb_rules *, const climb *, const double *)
 
-LEAST_PIVOT = C_LEAST_PIVOT
+LEAST_PIVOT, FIT_BLOCK = C_LEAST_PIVOT, C_FIT_BLOCK
 
 
 cdef object aligned(values):
@@ -317,6 +322,18 @@ def covariances_to_user(double[:, :, ::1] matrices, size_t p, centres, gains, co
         for i in range(matrices.shape[0]):
             covariance_to_user(matrices.shape[1], p, &centre[i, 0], &gain[i, 0], &constant[i, 0],
                                &matrices[i, 0, 0])
+
+
+def finish_starts(size_t p, bint counts, const double[:, ::1] sums, const double[:] totals,
+                  double[:, ::1] theta, double[::1] sharpnesses):
+    """Returns the problems whose residuals have cancelled."""
+    cdef Py_ssize_t i
+    close = []
+    for i in range(theta.shape[0]):
+        sharpnesses[i] = sharpness(&sums[i, 0])
+        if scale_start(p, theta.shape[1], counts, &sums[i, 0], totals[i], &theta[i, 0]):
+            close.append(i)
+    return close
 
 
 def checksum(X, size_t first, size_t stop):

@@ -101,7 +101,13 @@ class Partition:
         model, p, size = self.model, coordinates.p, len(theta)
         first, design_row, count = self.spans[problem]
         stays_sparse = model.sparse and coordinates.basis is None
-        length = max(count, 1) if stays_sparse else _BLOCK_ROWS if self.period == 1 else 128
+        length = (
+            max(count, 1)
+            if stays_sparse
+            else _BLOCK_ROWS
+            if self.period == 1
+            else _kernels.FIT_BLOCK
+        )
         in_mean = np.arange(size) < p
         for done in range(0, count, length * self.period):
             rows = slice(design_row + done, design_row + min(done + length, count))

@@ -36,7 +36,7 @@ class Search:
         """As `maximise`, but counted, and not misled by a truncated normal's rounding."""
         objective, p = self.objective.without_scale() if poisson else self.objective, self.p
         ascent = maximise(objective, which, theta, patient=patient, to_beat=to_beat)
-        np.add.at(self.iterations, which, ascent.iterations)
+        self.iterations[which] += ascent.iterations
         if objective.truncated_normal:
             # On the way to an exponential, the gain of 1 / z^2 meets a rounding of 1e-16 z^2.
             lost = (mean_curvatures(ascent, p).max(axis=1) < 1e-6) & (ascent.pivot < 1e-3)

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
-from .._arrays import Flags, Floats, Indices
+from .._arrays import Flags, Floats
 from .._blas import one_blas_thread
 from ..errors import DataError
 from .conditioning import all_levels, straighten
@@ -97,7 +97,7 @@ def _blas_threads(problems: Problems) -> AbstractContextManager[None]:
 
 def _run(search: Search) -> None:
     objective, problems = search.objective, search.objective.problems
-    theta, live, collinear = starting_point(objective)
+    theta, live, collinear, sampled = starting_point(objective)
     if np.count_nonzero(collinear):
         failed = collinear.any(axis=1)
         search.fail(np.flatnonzero(failed), Status.COLLINEAR, collinear[failed])
@@ -107,7 +107,9 @@ def _run(search: Search) -> None:
         return
     # In the users' coefficients, since the coordinates may change.
     start = objective.coordinates.to_user(np.arange(len(theta)), theta)
-    ascent = _first_climb(search, which, theta.take(which, axis=0))
+    ascent = (
+        _climb_large(search, theta) if sampled else search.climb(which, theta.take(which, axis=0))
+    )
     if objective.may_be_poisson and not problems.modelled_scale:
         ascent = without_plain_poissons(search, ascent)
     clear = _clear(search, ascent)
@@ -130,22 +132,19 @@ def _run(search: Search) -> None:
                 _examine(search, escape, start)
 
 
-def _first_climb(search: Search, which: Indices, theta: Floats) -> Ascent:
-    """A large problem saves a pass by a longer last step, over which its sample shows how the
-    information changes.
-    """
+def _climb_large(search: Search, theta: Floats) -> Ascent:
+    """Save a pass by a longer last step, over which the sample shows the information's change."""
     objective, sample = search.objective, search.objective.problems.sample
-    if sample is None:
-        return search.climb(which, theta)
+    assert sample is not None
+    which = np.zeros(1, np.int64)
     objective.short_step = _LARGE_SHORT_STEP
     ascent = search.climb(which, theta)
     objective.short_step = SHORT_STEP
     if ascent.converged[0] and np.abs(ascent.theta - ascent.base).max() > SHORT_STEP:
         points = np.vstack([ascent.base, ascent.theta])
         ends = sample.sums(Kind.LIKELIHOOD, objective.coordinates, which.repeat(2), points)
-        share = ends.weight[0] / ascent.sums.weight[0]
-        if share > 0:
-            ascent.sums.information[0] += (ends.information[1] - ends.information[0]) / share
+        change = ends.information[1] - ends.information[0]
+        ascent.sums.information[0] += change * ascent.sums.weight[0] / ends.weight[0]
     return ascent
 
 

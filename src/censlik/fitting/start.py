@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
+from .. import _kernels
 from .._arrays import Flags, Floats, Indices
 from .conditioning import can_rebase, collinear_columns
 from .newton import Ascent, maximise
@@ -19,11 +22,15 @@ _MOST_REFINEMENTS = 25
 _CLOSE_ENOUGH = 1e-8  # a step after which one Newton pass is enough
 
 
-def starting_point(objective: Regression) -> tuple[Floats, Flags, Flags]:
-    """Each problem's start, whether it has any data, and its collinear columns.
+class Start(NamedTuple):
+    theta: Floats
+    informed: Flags  # whether each problem has any data
+    collinear: Flags  # its columns that earlier ones determine
+    sampled: bool = False  # whether it came from the fit of a sample
 
-    This also sets the objective's sharpness, and straightens its coordinates if they need it.
-    """
+
+def starting_point(objective: Regression) -> Start:
+    """This also sets the objective's sharpness, and straightens its coordinates if they need it."""
     count, size = len(objective.counts), objective.coordinates.size
     everyone = np.arange(count)
     collinear = np.zeros((count, size), bool)
@@ -34,7 +41,7 @@ def starting_point(objective: Regression) -> tuple[Floats, Flags, Flags]:
             theta = _refined(objective, sampled.theta[0], sampled.sums.inverse()[0] / THINNING)
         else:
             theta = _third_order_step(objective, sampled.theta)
-        return theta, np.ones(1, bool), collinear
+        return Start(theta, np.ones(1, bool), collinear, sampled=True)
     theta, pivot, informed, sums = least_squares(objective, everyone)
     weak = (informed & ~(pivot > _WEAK_PIVOT)).nonzero()[0]
     if len(weak) and not can_rebase(objective.problems):
@@ -50,7 +57,7 @@ def starting_point(objective: Regression) -> tuple[Floats, Flags, Flags]:
         # Without a scale, the weights of the least squares are close to the curvatures.
         sums = objective(everyone, theta) if size > objective.blocks.n_mean else sums
         theta = _refined(objective, theta[0], sums.inverse()[0])
-    return theta, informed, collinear
+    return Start(theta, informed, collinear)
 
 
 def _fit_sample(objective: Regression) -> Ascent | None:
@@ -115,27 +122,21 @@ def _refined(objective: Regression, point: Floats, inverse: Floats) -> Floats:
 
 def least_squares(objective: Regression, which: Indices) -> tuple[Floats, Floats, Flags, Sums]:
     """The start, the least pivot of its equations, whether there is anything to fit, the sums."""
-    p, size = objective.blocks.n_mean, objective.coordinates.size
-    theta, pivot, sums, squares = _regress(objective, which, np.zeros((len(which), size)))
+    p, counts = objective.blocks.n_mean, objective.family.counts
+    sums = _normal_equations(objective, which, np.zeros((len(which), objective.blocks.size)))
     informed = sums.weight > 0
     if objective.problems.weighted:
         _check_weights(sums.weight[informed] / objective.counts[which[informed]])
     if objective.prior is not None:
         informed |= objective.pinned.all()
-    objective.sharpness[which] = np.maximum(0.1 * sums.extra**0.125, 1)
-    if size == p:
-        return theta, pivot, informed, sums
-    if objective.family.counts:
-        log_scale = np.log(np.fmin(np.fmax(0.5 * squares / sums.weight, 0.01), 10))
-    else:
-        # Where the fit is close, the residuals' squares have cancelled: go round again.
-        close = (squares < 1e-8 * sums.value).nonzero()[0]
-        if len(close):
-            theta[close], _, _, squares[close] = _regress(objective, which[close], theta[close])
-        # With no residuals at all, as when all rows share a limit, the data give only their size.
-        squares = np.where(squares > 1e-28 * sums.value, squares, sums.value)
-        log_scale = np.where(squares > 0, 0.5 * np.log(squares / sums.weight), 0)
-    theta[:, p:] *= log_scale[:, None]
+    (theta, pivot), sharpness = sums.solve(), np.empty(len(which))
+    if close := _kernels.finish_starts(p, counts, sums.data, sums.value, theta, sharpness):
+        again = _normal_equations(objective, which[close], theta[close])
+        rest = again.solve()[0]
+        _kernels.finish_starts(p, counts, again.data, sums.value[close], rest, sharpness[close])
+        rest[:, :p] += theta[close, :p]
+        theta[close] = rest
+    objective.sharpness[which] = sharpness
     return theta, pivot, informed, sums
 
 
@@ -148,16 +149,10 @@ def _check_weights(averages: Floats) -> None:
         )
 
 
-def _regress(
-    objective: Regression, which: Indices, origin: Floats
-) -> tuple[Floats, Floats, Sums, Floats]:
-    """The mean's coefficients, then those that make log_scale 1; pivots, sums, residual squares."""
-    p, size = objective.blocks.n_mean, origin.shape[1]
+def _normal_equations(objective: Regression, which: Indices, origin: Floats) -> Sums:
+    """For the mean's step from `origin`, and for the coefficients that make log_scale 1."""
     sums = objective.sums(Kind.START, which, origin)
     if objective.prior is not None:
         slight = 1e-3 * np.maximum(sums.weight, 1) / objective.counts[which]
-        sums.information[:] += slight[:, None, None] * objective.pinned_gram(which, size)
-    theta, pivot = sums.solve()
-    squares = sums.value - np.einsum("bj,bj->b", sums.gradient[:, :p], theta[:, :p])
-    theta[:, :p] += origin[:, :p]
-    return theta, pivot, sums, squares
+        sums.information[:] += slight[:, None, None] * objective.pinned_gram(which, sums.size)
+    return sums
