@@ -99,6 +99,16 @@ def test_what_one_cluster_determines_has_no_error(table):
     assert cl.fit("y ~ g + x", table, family="normal", cluster=table.site % 2).se.isna().all()
 
 
+@pytest.mark.parametrize("how", ["cluster", "cov"])
+def test_none_of_many_lone_levels_is_missed(how):
+    rng, level = np.random.default_rng(0), np.arange(250).repeat(20 if how == "cluster" else 1)
+    level = np.append(level, [250] * 30)
+    X = sparse.csr_array(np.column_stack([np.eye(251)[level], rng.normal(size=len(level))]))
+    options = {"cluster": level} if how == "cluster" else {"cov": "robust"}
+    fit = cl.fit(1 + rng.poisson(5, len(level)), X, family="poisson", **options)
+    assert np.isnan(fit.pvalues[:250]).all() and np.isfinite(fit.pvalues[-1])
+
+
 def test_a_contrast_of_other_groups_survives_a_reference_in_one_cluster(table):
     fit = cl.fit("y ~ g", table, family="normal", cluster=table.site.where(table.g != "a", 9))
     assert fit.se.iloc[:4].isna().all()

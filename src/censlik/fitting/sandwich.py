@@ -22,7 +22,9 @@ from .passes import Problems
 
 _BLOCK_NUMBERS = 1 << 17
 _MOST_CANCELLATION = 1e8
-_ALONE = 1e-8  # a share of the curvature that counts as none
+# A share of the curvature that counts as none. The bread is from a point 1e-7 short of the end.
+_ALONE = 1e-5
+_UNSEEN = 1e-8  # a share of a variance that may lie in a blind direction, by rounding
 _MOST_STEPS = 100
 
 
@@ -51,7 +53,7 @@ def by_rows(data: Problems, coordinates: Coordinates, theta: Floats, model: Infe
     bread = model.sampling
     point = _point(data, coordinates, theta, bread)
     sampling, adjusted, blind = sum(data.map(_row_sums, point, bread))
-    blind -= _ALONE * point.inverse
+    blind -= _UNSEEN * point.inverse
     return replace(model, sampling=sampling, adjusted=adjusted, blind=blind)
 
 
@@ -88,7 +90,7 @@ def by_clusters(
         _, pushed = _step_without(data, point, keys, scores, 1e-6)
         # Without the usual (G - 1) / G, which leaves it too small for a cluster-level covariate.
         adjusted = _crossed(scores + pushed, problem, bread)
-    blind = _blind_directions(data, point, keys[leverage > 0.99]) - _ALONE * point.inverse
+    blind = _blind_directions(data, point, keys[leverage > 0.99]) - _UNSEEN * point.inverse
     blind[df < 2] = point.inverse[df < 2]  # two clusters are one difference, whatever is asked
     found = replace(model, sampling=sampling, adjusted=adjusted, blind=blind, clusters=clusters)
     return replace(found, cov_type="survey" if stratified else "cluster", df=1.0 * df)
@@ -149,14 +151,14 @@ def _blind_directions(data: Problems, point: _Point, keys: Indices) -> Floats:
     if not len(keys):
         return np.zeros_like(point.inverse)
     problem, variances = keys // point.clusters, np.einsum("bjj->bj", point.inverse)
-    arbitrary = np.random.default_rng(0).normal(size=variances.shape[1])
+    arbitrary = np.random.default_rng(0).uniform(1, 2, variances.shape[1])
     image = np.where(variances > 0, arbitrary / np.sqrt(variances), 0)[problem]
     step = _times(image, problem, point.inverse)
     rest = image - _merged(data.map(_cluster_products, point, keys, step))[1]
     _, pushed = _step_without(data, point, keys, rest, 1e-9)
     lost = image - rest - pushed
     length = _dot(lost, _times(lost, problem, point.inverse))
-    unit = np.where(length > _ALONE * _dot(image, step), length**-0.5, 0)
+    unit = np.where(length > _UNSEEN * _dot(image, step), length**-0.5, 0)
     return _crossed(unit[:, None] * lost, problem, point.inverse)
 
 

@@ -127,8 +127,11 @@ def _error_notes(record: Record, method: Method) -> Iterator[str]:
             reference = f"the jackknife and {reference}"
         elif inference.adjusted is not None:
             reference += " (Satterthwaite), with errors widened for the sample's size"
-        elif inference.inflation > 1.0001:
+        elif inference.inflation > 1.002:
             reference += f", with errors times {math.sqrt(inference.inflation):.4g}"
+    if inference.clusters is not None and inference.df < 2:
+        yield "No error can be estimated from so few clusters."
+        return
     if method == "profile":
         remarks = {"observed": "", "robust": ", and are not robust"}
         yield (
@@ -138,9 +141,7 @@ def _error_notes(record: Record, method: Method) -> Iterator[str]:
     else:
         yield f"Intervals and tests use {reference}."
     blank = np.flatnonzero(np.isnan(inference.coefficients.t_se) & inference.estimated)
-    if inference.clusters is not None and inference.df < 2:
-        yield "No error can be estimated from so few clusters."
-    elif len(blank):
+    if len(blank):
         yield (
             f"No error can be estimated for {listing(record.names[j] for j in blank)}: "
             f"each depends on a single {'row' if kind == 'robust' else 'cluster'}."
@@ -164,7 +165,7 @@ def _model_notes(record: Record, ratios: bool) -> Iterator[str]:
             remedy = f"{option('family', 'negative_binomial')}, or {remedy}"
         yield (
             f"The data are overdispersed: they vary {number(float(f'{misfit.dispersion:.2g}'))} "
-            f"times as much as a {family.name} allows, so these errors are too small. Use {remedy}."
+            f"times as much as the {family.name} family allows, so these errors are too small. Use {remedy}."
         )
     if misfit.least:
         yield (
