@@ -88,9 +88,9 @@ def times(case, n, kind):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="*", type=int, default=[10, 1000, 1_000_000])
+    parser.add_argument("--rows", nargs="*", type=int, default=[1000, 1_000_000])
     parser.add_argument("--cases", nargs="*", default=CASES)
-    parser.add_argument("--kinds", nargs="*", default=["left", "right", "rounded"], choices=KINDS)
+    parser.add_argument("--kinds", nargs="*", default=["left"], choices=KINDS)
     arguments = parser.parse_args()
     simulated_binomial()
     header = times("normal-3", 100, "left")  # so that no call is charged for an import

@@ -2,15 +2,15 @@
 
 statsmodels cannot censor, so it has the same design with exact values: OLS for measurements, and
 the faster of its two models for counts. A cell is "time over the fit's (times statsmodels)". Each
-call is a result's first, on both sides: nothing is cached. "many" times the results of fit_many,
-and "factor" the marginal effects of a many-level factor in an interaction.
+call is a result's first, on both sides: nothing is cached. Of the kinds, "many" times the results
+of fit_many, and "factor" the marginal effects of a many-level factor in an interaction.
 """
 
 import argparse
-import copy
 import pickle
 import re
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -20,10 +20,19 @@ from simulated import FAMILIES, KINDS, simulate
 from timing import best_times
 
 import censlik as cl
+from censlik.results.facts import RowFacts
 
 EVERY_KIND = (*KINDS, "many", "factor")
-# Unless they are asked for by name, these calls have few rows, and most kinds have 100,000 at most.
-SLOW, FULL_SIZE = "profile|plot", ("left", "many")
+SLOW = "profile|plot"  # unless they are asked for by name, these calls have few rows
+
+
+def fresh(result):
+    """The same result, with nothing cached."""
+    if isinstance(result, cl.ManyFits):
+        return cl.ManyFits(result._parts, result._keys)
+    record = result._record
+    facts, inference = RowFacts(record.data, record.params), replace(record.inference)
+    return cl.Fit(replace(record, facts=facts, inference=inference))
 
 
 def drawn(kind):
@@ -120,7 +129,7 @@ def column(family, kind, rows, wanted, budget, peers):
     cells, ways = {"fit, ms": f"{1e3 * base:.2f}"}, peer_calls(family, values, X) if peers else None
     for name, call in our_calls(X, smaller, (np.quantile(values, 0.4), None)).items():
         if wanted(name):
-            ours = seconds([lambda call=call: call(copy.copy(fit))], budget)
+            ours = seconds([lambda call=call: call(fresh(fit))], budget)
             theirs = seconds(ways(name), budget) if ways else None
             cells[name] = f"{ours / base:.2f}" + (f" ({theirs / ours:.1f}x)" if theirs else "")
     return cells
@@ -155,7 +164,7 @@ def factor_column(family, rows, budget):
 
 def over_the_first(calls, result, budget):
     (first, base), *rest = (
-        (name, seconds([lambda call=call: call(copy.copy(result))], budget))
+        (name, seconds([lambda call=call: call(fresh(result))], budget))
         for name, call in calls.items()
     )
     return {f"{first}, ms": f"{1e3 * base:.2f}", **{name: f"{t / base:.2f}" for name, t in rest}}
@@ -176,9 +185,9 @@ def show(title, families, make):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("calls", nargs="?", default="", help="time the calls that match")
-    parser.add_argument("--rows", type=int, nargs="+", default=[10, 1000, 1_000_000])
-    parser.add_argument("--families", nargs="+", default=FAMILIES, choices=FAMILIES)
-    parser.add_argument("--kinds", nargs="+", choices=EVERY_KIND)
+    parser.add_argument("--rows", type=int, nargs="+", default=[1000, 1_000_000])
+    parser.add_argument("--families", nargs="+", default=["poisson", "normal"], choices=FAMILIES)
+    parser.add_argument("--kinds", nargs="+", default=["left"], choices=EVERY_KIND)
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--seconds", type=float, default=0.01)
     given = parser.parse_args()
@@ -189,18 +198,17 @@ def main():
             skipped = rows > 10_000 and not given.calls and re.search(SLOW, name)
             return re.search(given.calls, name) and not skipped
 
-        for kind in given.kinds or EVERY_KIND:
+        for kind in given.kinds:
             if kind in KINDS:
                 peers = kind == "left" and not given.no_peers
                 make = partial(column, kind=kind, wanted=wanted, peers=peers)
             else:
                 make = {"many": many_column, "factor": factor_column}[kind]
-            n = rows if given.kinds or kind in FULL_SIZE else min(rows, 100_000)
-            if n >= 1000 or kind != "factor":
+            if rows >= 1000 or kind != "factor":
                 show(
-                    f"{n:,} rows, {kind}",
+                    f"{rows:,} rows, {kind}",
                     given.families,
-                    partial(make, rows=n, budget=given.seconds),
+                    partial(make, rows=rows, budget=given.seconds),
                 )
 
 
