@@ -189,6 +189,8 @@ def test_a_likelihood_is_an_argument_like_any_other():
     assert_allclose(jax.vmap(mean, (0, None))(stack, eta), expected)
     carried = jax.lax.fori_loop(0, 2, lambda _, rows: rows, likelihood)
     assert_array_equal(carried.loglik(eta, 0.3), likelihood.loglik(eta, 0.3))
+    with pytest.raises(ValueError, match="rows="):
+        mean(jax.tree.map(lambda leaf: leaf[:3], likelihood), eta)
     for misuse in (lambda rows: rows.loglik(0.0, 0.0), lambda rows: rows.lower):
         with pytest.raises(TypeError, match="traced Likelihood"):
             jax.jit(misuse)(likelihood)

@@ -47,9 +47,9 @@ def pack(likelihood: Likelihood) -> Packed:
     --------
     >>> rows = pack(cl.Likelihood("poisson", [3, 0, 7]))
     """
-    prepared = checked(likelihood)._prepared
+    prepared, threads = checked(likelihood)._prepared, min(int(likelihood.threads or 0), 1024)
     sized, truncated = int(prepared.sized), int(prepared.truncated)
-    return likelihood.family.code, sized, truncated, _threads(likelihood), prepared.columns
+    return likelihood.family.code, sized, truncated, threads, prepared.columns
 
 
 def checked(likelihood: object) -> Likelihood:
@@ -107,17 +107,14 @@ def weighted_mean(values: Floats, weights: np.ndarray | None) -> float:
 
 
 def evaluate(
-    rows: Likelihood | Packed,
+    rows: Packed,
     parameters: Sequence[np.ndarray],
     wanted: tuple[int, ...],
     dtype: DTypeLike,
 ) -> list[np.ndarray]:
     """The wanted outputs as `dtype`. The parameters are all float32 or all float64."""
-    if isinstance(rows, Likelihood):
-        prepared, threads = rows._prepared, _threads(rows)
-    else:
-        family, sized, truncated, threads, columns = rows
-        prepared = Prepared(family, bool(sized), bool(truncated), columns)
+    family, sized, truncated, threads, columns = rows
+    prepared = Prepared(family, bool(sized), bool(truncated), columns)
     n = prepared.n
     shape: tuple[int, ...] = (n,)
     if parameters[0].ndim > 1 or parameters[-1].ndim > 1:
@@ -128,7 +125,3 @@ def evaluate(
     log_scale = parameters[1] if len(parameters) == 2 else None
     evaluate_batch(prepared, parameters[0], log_scale, tuple(map(out.get, range(6))), threads)
     return [*out.values()]
-
-
-def _threads(likelihood: Likelihood) -> int:
-    return min(int(likelihood.threads or 0), 1024)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .._arrays import as_floats
 from ..likelihood import Likelihood
-from ._shared import as_array, evaluate, needs_extra, pack, parameters_of, weighted_mean
+from ._shared import Packed, as_array, evaluate, needs_extra, pack, parameters_of, weighted_mean
 
 if TYPE_CHECKING:
     from lightgbm import Dataset
@@ -34,7 +34,7 @@ _LONGEST_STEP = 2.0  # in a count's eta, for a row that is alone in its leaf
 _TINY = 1e-16
 
 # For each of the hosts' data sets in use: whose rows it holds, their positions and likelihood.
-_subsets: WeakKeyDictionary[Data, tuple[object, np.ndarray, Likelihood]] = WeakKeyDictionary()
+_subsets: WeakKeyDictionary[Data, tuple[object, np.ndarray, Packed]] = WeakKeyDictionary()
 
 
 class _Loss:
@@ -80,13 +80,13 @@ class _Loss:
     def _evaluate(
         self, eta: np.ndarray, data: Data, wanted: tuple[int, ...], dtype: DTypeLike = np.float32
     ) -> list[np.ndarray]:
-        rows, likelihood = self._subset(data)
+        rows, packed = self._subset(data)
         eta = as_array(eta)
         if eta.shape not in (rows.shape, (len(rows), 1)):
             raise ValueError(f"eta has shape {eta.shape}, but the data have {len(rows)} rows.")
         scales = [scale[rows] if scale.ndim else scale for scale in self._scales]
         parameters = [eta.reshape(-1), *(scale.astype(eta.dtype, copy=False) for scale in scales)]
-        return evaluate(likelihood, parameters, wanted, dtype)
+        return evaluate(packed, parameters, wanted, dtype)
 
     def _labels(self, X: object, rows: Positions) -> np.ndarray:
         positions = np.ravel(np.arange(self.likelihood.n, dtype=np.uint32)[rows])
@@ -98,7 +98,7 @@ class _Loss:
             )
         return (positions + np.uint32(self._first_label)).view(np.float32)
 
-    def _subset(self, data: Data) -> tuple[np.ndarray, Likelihood]:
+    def _subset(self, data: Data) -> tuple[np.ndarray, Packed]:
         """The rows that the labels name. The hosts slice their data, as in cross-validation."""
         if not hasattr(data, "get_label"):
             raise TypeError(
@@ -114,7 +114,7 @@ class _Loss:
                     "These data have no rows of this loss. Make training and validation sets "
                     "alike with loss.data(X[rows], rows), from one loss over all the rows."
                 )
-            _subsets[data] = owner, rows, self.likelihood.take(rows)
+            _subsets[data] = owner, rows, pack(self.likelihood.take(rows))
         return _subsets[data][1:]
 
 

@@ -68,7 +68,9 @@ def loglik(
     -0.5
     """
     parameters = [_as_jax(p) for p in parameters_of(likelihood, eta, log_scale)]
-    (words,), (header, _, n) = _flatten(likelihood)
+    (words,), (header, count, n) = _flatten(likelihood)
+    if words.shape != (count, 2 * n) or words.dtype != np.uint32:
+        raise ValueError("A Likelihood's array must stay as it is. For a minibatch, pass rows=.")
     if rows is not None:
         rows = jnp.asarray(rows).ravel() if _is_traced(rows) else _checked_positions(rows, n)
         words = words.reshape(len(words), n, 2)[:, rows].reshape(len(words), -1)

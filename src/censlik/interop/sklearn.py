@@ -251,16 +251,10 @@ def _variances(X: Design, weights: Floats | None) -> Floats:
     if sparse.issparse(X):
         means, variances = mean_variance_axis(X, 0, weights)
     else:
-        means, variances = np.transpose([_moments(column, weights) for column in X.T])
+        means = np.average(X, axis=0, weights=weights)
+        variances = np.average(np.square(X - means), axis=0, weights=weights)
     constant = variances <= (1e-14 * means) ** 2
     return np.where(constant, np.where(means == 0, 1, means**2), variances)
-
-
-def _moments(values: Floats, weights: Floats | None) -> tuple[float, float]:
-    mean = values.mean() if weights is None else np.average(values, weights=weights)
-    squares = values - mean
-    squares *= squares
-    return mean, squares.mean() if weights is None else np.average(squares, weights=weights)
 
 
 def _response_variance(likelihood: Likelihood, weights: Floats | None) -> float:

@@ -61,13 +61,10 @@ def loglik(likelihood: Likelihood, eta: Parameter, log_scale: Parameter | None =
     transformed = torch._C._are_functorch_transforms_active()
     if torch.compiler.is_compiling() and not transformed:
         values = _traceable(likelihood, int(moving), *parameters)[0]
-    elif transformed or forward_ad._current_level >= 0 or _traced():
-        # These demand the general form of a Function, which takes twice as long to call.
-        values = _Derivatives.apply(likelihood, 0, *parameters)[0]
-    elif moving:
+    elif moving and not (transformed or forward_ad._current_level >= 0 or _traced()):
         values = _Loglik.apply(likelihood, 0, *parameters)
-    else:
-        values = torch.from_numpy(_evaluate(likelihood, 0, *parameters)[0])
+    else:  # the general form of a Function, which takes twice as long to call
+        values = _Derivatives.apply(likelihood, 0, *parameters)[0]
     return values if values.dtype is dtype else values.to(dtype)
 
 
@@ -97,7 +94,7 @@ def _as_tensor(values: Parameter) -> Tensor:
     return values if isinstance(values, Tensor) else torch.from_numpy(as_array(values).copy())
 
 
-def _evaluate(rows: Likelihood | Packed, order: int, *parameters: Tensor) -> list[np.ndarray]:
+def _evaluate(rows: Packed, order: int, *parameters: Tensor) -> list[np.ndarray]:
     arrays = [p.numpy(force=True) for p in parameters]
     return evaluate(rows, arrays, outputs_of(order, len(arrays)), arrays[0].dtype)
 
@@ -109,7 +106,7 @@ class _Derivatives(torch.autograd.Function):
     def forward(likelihood: Likelihood, order: int, *parameters: Tensor) -> tuple[Tensor, ...]:
         if _traced():
             return tuple(_traceable(likelihood, order, *parameters))
-        return tuple(map(torch.from_numpy, _evaluate(likelihood, order, *parameters)))
+        return tuple(map(torch.from_numpy, _evaluate(pack(likelihood), order, *parameters)))
 
     @staticmethod
     def setup_context(ctx: _Context, inputs: tuple, output: object) -> None:
@@ -167,7 +164,7 @@ class _Loglik(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: _Context, likelihood: Likelihood, order: int, *parameters: Tensor) -> Tensor:
-        values, *ctx.slopes = _evaluate(likelihood, 1, *parameters)
+        values, *ctx.slopes = _evaluate(pack(likelihood), 1, *parameters)
         ctx.likelihood, ctx.order = likelihood, order
         ctx.save_for_backward(*parameters)
         return torch.from_numpy(values)
