@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays import Floats, Indices
 from ..data import ModelData
 from ..results.blocks import by_row, over_blocks
-from ..results.distribution import Distribution, kernel_window, pick
+from ..results.distribution import Distribution, kernel_window, pick, pick_range
 from ..results.predict import asked
 from ..results.predictor import Linear, Predictor
 from ..results.rows import rows_asked
@@ -35,7 +35,8 @@ def _responses(rows: ModelData, rng: np.random.Generator) -> AtDraws:
     seed, window = int(rng.integers(1 << 63)), kernel_window(rows.family, rows.truncation)
 
     def draw(positions: Indices, at: Linear) -> Floats:
-        law = Distribution(rows.family, at.eta, at.log_scale, *pick((rows.size, window), positions))
+        size, ends = pick(rows.size, positions), pick_range(window, positions)
+        law = Distribution(rows.family, at.eta, at.log_scale, size, ends)
         return law.draw(np.random.default_rng([seed, positions[0]]))  # whichever thread does it
 
     return draw

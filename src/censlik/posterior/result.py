@@ -15,6 +15,7 @@ from .._blas import one_blas_thread
 from .._cached import cached_property
 from ..fitting.inference import check_level
 from ..priors import JointPrior, Prior
+from ..response import Truncation as Ends
 from ..results.distribution import Seed
 from ..results.estimates import check_choice, position_of
 from ..results.functions import Coefficients, Function
@@ -22,7 +23,7 @@ from ..results.plots.canvas import draw_curve
 from ..results.predictor import Predictor
 from ..results.quantity import Kind
 from ..results.record import Record
-from ..results.rows import Ends, NewRows, row_options, rows_asked
+from ..results.rows import NewRows, row_options, rows_asked
 from ..results.text import Printable, Report, number, percent
 from ..saved.state import reduced
 from . import predictive

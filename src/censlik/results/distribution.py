@@ -14,15 +14,17 @@ from numpy.typing import ArrayLike
 
 from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
+from .._kernels import evaluate_rows
 from .._outputs import Derivatives
+from .._rows import SIZE_KEYWORDS, rows_of
 from ..families import Family, find_family
 from ..likelihood import Likelihood, derivatives, likelihood_of
 from ..response import Censored
 
 PerRow: TypeAlias = "float | Floats"  # a number stands for all rows
 Range: TypeAlias = "tuple[PerRow, PerRow]"
-Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
-T = TypeVar("T")
+Seed: TypeAlias = "int | np.random.Generator | None"
+V = TypeVar("V", "PerRow", "PerRow | None")
 
 _MOST_COUNT = 1e15
 _LARGEST_MEAN = 1e14  # NumPy's samplers of counts refuse far larger ones
@@ -32,11 +34,13 @@ def kernel_window(family: Family, window: Range | None) -> Range | None:
     return window and (family.to_kernel_scale(window[0]), family.to_kernel_scale(window[1]))
 
 
-def pick(values: T, rows: slice | Indices) -> T:
-    """Some rows of an array, or of each in a tuple. A number, or None, stands for all rows."""
-    if isinstance(values, tuple):
-        return tuple(pick(part, rows) for part in values)  # type: ignore[return-value]
-    return values[rows] if getattr(values, "ndim", 0) else values  # type: ignore[index]
+def pick(values: V, rows: slice | Indices) -> V:
+    """Some rows of an array. A number, or None, stands for all rows."""
+    return values[rows] if isinstance(values, np.ndarray) and values.ndim else values
+
+
+def pick_range(ends: Range | None, rows: slice | Indices) -> Range | None:
+    return ends and (pick(ends[0], rows), pick(ends[1], rows))
 
 
 def open_uniforms(rng: np.random.Generator, shape: int | tuple[int, ...]) -> Floats:
@@ -87,8 +91,9 @@ class Distribution:
         self._kernel = find_family("normal" if self.family.logged else self.family.name)
 
     def take(self, rows: slice | Indices) -> Distribution:
+        log_scale, size = pick(self.log_scale, rows), pick(self.size, rows)
         return Distribution(
-            self.family, *pick((self.eta, self.log_scale, self.size, self.window), rows)
+            self.family, self.eta[rows], log_scale, size, pick_range(self.window, rows)
         )
 
     @cached_property
@@ -250,8 +255,10 @@ class Distribution:
         return Censored(start, stop), empty
 
     def _derivatives(self, y: Censored, location: Floats, order: int) -> Derivatives:
-        name, size = self._kernel.name, {str(self._kernel.size_keyword): self.size}
-        return derivatives(name, y, location, self.log_scale, order, threads=1, **size)  # type: ignore[arg-type]
+        sizes = (self.size if word == self._kernel.size_keyword else None for word in SIZE_KEYWORDS)
+        trials, exposure, replicates = sizes
+        rows = rows_of(self._kernel, y, trials, exposure, replicates, None)
+        return evaluate_rows(rows, location, self.log_scale, order, None, 1)
 
 
 def expit(x: Floats) -> Floats:

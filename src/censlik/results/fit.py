@@ -14,6 +14,7 @@ from ..fitting.inference import CovType
 from ..fitting.objective import LogPrior
 from ..posterior.result import Method as PosteriorMethod
 from ..posterior.result import Posterior
+from ..response import Truncation as Ends
 from ..saved.state import reduced
 from .components import variance_components
 from .delta import delta
@@ -44,7 +45,7 @@ from .profile import Profile, profile
 from .quantity import Kind
 from .record import Record
 from .residuals import ResidualKind, residuals
-from .rows import Ends, NewRows, row_options
+from .rows import NewRows, row_options
 from .summary import summary
 from .text import Printable, Report
 

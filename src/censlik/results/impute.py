@@ -130,7 +130,8 @@ def _imputed(
         # The ranges are already cut to any window.
         law = replace(fixed.distribution(some), window=None)
         lower, upper = map(family.to_kernel_scale, some.bounds)
-        ranges = Ranges(law, lower, upper, *(sites.rule(part) if sites else _NO_RANDOM_PART))
+        nodes, weights = sites.rule(part) if sites else _NO_RANDOM_PART
+        ranges = Ranges(law, lower, upper, nodes, weights)
         if family.counts:
             found = [ranges.mean(), *ranges.interval(level)]
         else:

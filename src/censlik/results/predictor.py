@@ -51,10 +51,8 @@ class Predictor:
         self.record, self.threads, self.p = record, record.threads, record.p
         at_limit = not np.isfinite(record.params[self.p :]).all()
         self.family = find_family("poisson") if at_limit else record.family
-        self.mean, self.scale = (
-            slice(0, self.p),
-            slice(self.p, self.p if at_limit else len(record.names)),
-        )
+        self.mean = slice(0, self.p)
+        self.scale = slice(self.p, self.p if at_limit else len(record.names))
         self.effects = "zero" if record.mixed is None else effects
 
     @property
@@ -113,10 +111,6 @@ class Predictor:
         """Draws of the parameters from their normal approximation, less the estimates."""
         return rng.standard_normal((count, self.size)) @ self.inference.root
 
-    def draws(self, count: int, rng: np.random.Generator) -> Floats:
-        """Likewise of the coefficients themselves, for `at`."""
-        return self.record.params + self.steps(count, rng)[:, : len(self.record.params)]
-
     def changes(self, rows: ModelData, steps: Floats) -> tuple[Floats, Floats]:
         """What a stack of steps in the parameters adds to eta and log_scale, (steps, rows)."""
         eta, log_scale = ((J @ steps[:, block].T).T for J, block in self._jacobians(rows, 2)[0])
@@ -125,13 +119,10 @@ class Predictor:
     def gradient(self, rows: ModelData, slopes: Floats) -> Floats:
         """In the parameters, of a sum over rows with `slopes` (width, ..., rows) in `Linear`."""
         gradient = np.zeros((*slopes.shape[1:-1], self.size))
-        for slope, (design, block) in zip(
-            slopes, self._jacobians(rows, len(slopes))[0], strict=True
-        ):
-            shared = design.shape[0] < len(rows)
-            gradient[..., block] += (
-                slope.sum(axis=-1, keepdims=True) if shared else slope
-            ) @ design
+        jacobians, _ = self._jacobians(rows, len(slopes))
+        for slope, (J, block) in zip(slopes, jacobians, strict=True):
+            by_row = slope if J.shape[0] == len(rows) else slope.sum(axis=-1, keepdims=True)
+            gradient[..., block] += by_row @ J
         return gradient
 
     def error(self, rows: ModelData, slopes: Floats) -> tuple[Spread, list[PerRow], list[PerRow]]:

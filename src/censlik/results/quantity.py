@@ -11,7 +11,7 @@ import numpy as np
 
 from .._arrays import Floats, Indices
 from ..families import Family
-from .distribution import Distribution, PerRow, Range, expit, pick
+from .distribution import Distribution, PerRow, Range, expit, pick, pick_range
 from .limits import Limits
 
 Kind = Literal[
@@ -47,8 +47,10 @@ class Quantity:
     averaged: bool = False  # over a normal random part of eta
 
     def take(self, rows: slice | Indices) -> Quantity:
-        size, window, limits = pick((self.size, self.window, self.limits), rows)
-        return Quantity(self.kind, self.family, size, window, Limits(*limits), self.averaged)
+        floor, ceiling, hidden = self.limits
+        limits = Limits(pick(floor, rows), pick(ceiling, rows), pick_range(hidden, rows))
+        size, window = pick(self.size, rows), pick_range(self.window, rows)
+        return Quantity(self.kind, self.family, size, window, limits, self.averaged)
 
     @property
     def width(self) -> int:

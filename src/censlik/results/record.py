@@ -86,10 +86,6 @@ class Record:
         )
 
     @property
-    def cov(self) -> Floats:
-        return self.inference.cov
-
-    @property
     def cov_type(self) -> str:
         return self.inference.cov_type
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol, TypeAlias, cast
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,7 +26,6 @@ class _Shaped(Protocol):
 
 
 NewRows: TypeAlias = "ArrayLike | _Shaped | Mapping[str, object] | None"  # a design or a table
-Ends: TypeAlias = "tuple[ArrayLike | None, ArrayLike | None]"
 
 _OPTIONS = (
     "limits",
@@ -157,14 +156,14 @@ def _matched(term: RandomTerm, fitted: RandomTerm) -> RandomTerm:
 
 def _design(values: object, name: str, labels: list[str], by_name: bool) -> object:
     """A user's design, with its columns in the fitted order. One row may be given flat."""
-    if hasattr(values, "columns"):
+    if hasattr(values, "columns") and hasattr(values, "__getitem__"):
         columns = dict(zip(column_names(values) or (), values.columns, strict=True))
         absent = [label for label in labels if label not in columns]
         if not absent:
-            return values[[columns[label] for label in labels]]  # type: ignore[index]
+            return values[[columns[label] for label in labels]]
         if by_name:
             raise DataError(f"{name} lacks columns of the fitted design: {', '.join(absent)}.")
-    shape = np.shape(cast(ArrayLike, values))
+    shape = values.shape if hasattr(values, "shape") else as_floats(values, name).shape
     if shape == (len(labels),) and len(labels) > 1:
         return as_floats(values, name)[None]
     if shape[1:] != (len(labels),) and (len(shape), len(labels)) != (1, 1):
