@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
@@ -54,6 +55,7 @@ def library_fit(fitter=cl.fit, rows=slice(None), **options):
         ("--cluster County --scale '~ Poverty'", {"cluster": "County", "scale": "~ Poverty"}),
         ("--truncation 0 1000 --cov robust", {"truncation": (0, 1000), "cov": "robust"}),
         ("--prior 'Normal(0, 0.01)'", {"prior": Normal(0, 0.01)}),
+        ("--cluster County --strata Region", {"cluster": "County", "strata": "Region"}),
         ("--offset 1.5", {"offset": 1.5}),
         ("--offset -Poverty/100", {"offset": "(-0.01 * Poverty)"}),
         ("--only year=2021 --only 'Year = 2022'", {"rows": lambda t: t.Year < 2023}),
@@ -66,7 +68,7 @@ def library_fit(fitter=cl.fit, rows=slice(None), **options):
 def test_json_equals_the_library(run, flags, options):
     printed, fit = json.loads(run(f"{MARKED} --json {flags}")), library_fit(**options)
     assert printed["names"] == fit.names
-    for field in ("params", "se", "loglik", "nobs"):
+    for field in ("params", "se", "pvalues", "loglik", "nobs"):
         assert_allclose(printed[field], getattr(fit, field))
 
 
@@ -115,6 +117,8 @@ def test_errors_are_one_line(run, command, message):
     ("command", "message"),
     [
         (f"{FIT} --marker Suppressed", "TEXT=LOW-HIGH"),
+        (f"{FIT} --marker Suppressed=LOW-HIGH", "TEXT=LOW-HIGH"),
+        (f"{FIT} --marker Suppressed=9-1", "TEXT=LOW-HIGH"),
         (f"{MARKED} --marker Suppressed=0-9", "twice"),
         (f"{MARKED} --trials Population", "Use --exposure"),
         (f"{MARKED} --ratios --json", "Give one of them"),
@@ -224,3 +228,59 @@ def test_small_commands(run):
 def test_the_module_runs_as_a_command():
     command = [sys.executable, "-m", "censlik", "--version"]
     assert subprocess.check_output(command, text=True) == f"censlik {cl.__version__}\n"
+
+
+@pytest.mark.parametrize("by", ["", "--by Region"])
+def test_ratios_are_both_printed_and_written(run, by):
+    printed = run(f"{MARKED} {by} --ratios --output out.csv")
+    fit = library_fit(cl.fit_many, by="Region") if by else library_fit()
+    expected = np.exp(np.atleast_2d(fit.params)[:, :2]).ravel()
+    assert_allclose(pd.read_csv("out.csv")["estimate"], expected)
+    assert f"{expected[1]:.4f}" in printed
+
+
+def test_a_row_keeps_its_number_under_a_filter(run):
+    Path("t.csv").write_text("g,y\na,3\nb,4\nb,?\n")
+    for flag in ("", "--exclude g=a"):
+        assert "row 2 (line 4)" in run(f"fit t.csv 'y ~ 1' --family poisson {flag}", fails=True)
+
+
+@pytest.mark.parametrize(
+    ("meaning", "words"),
+    [
+        ("0-a-b", "0 to 'a-b'"),
+        ("-inf-a-b", "up to 'a-b'"),
+        ("lo-inf", "'lo' or more"),
+        ("LO-hi", "'LO' to 'hi'"),
+    ],
+)
+def test_the_ends_of_a_marker_may_name_columns(run, meaning, words):
+    Path("t.csv").write_text("y,a-b,lo,hi\n3,,,\n5,,,\nx,2,1,2\n")
+    assert words in run(f"fit t.csv 'y ~ 1' --family normal --marker x={meaning}")
+
+
+def test_random_effects(run):
+    command = MARKED.replace("Poverty", "Poverty + (1 | County)").replace(
+        "negative_binomial", "poisson"
+    )
+    components = json.loads(run(f"{command} --json --output out.csv"))["variance_components"]
+    written = pd.read_csv("out.csv", index_col="term")["estimate"]
+    assert written["sd(County)"] == pytest.approx(components["sd(County)"]["estimate"])
+    Path("t.csv").write_text("area,y\na,3\nb,9\nc,30\nd,12\n")
+    Path("graph.csv").write_text("from,to\na,b\nb,c\n")
+    command = "fit t.csv 'y ~ spatial(area)' --family poisson --graph graph.csv"
+    assert "--unmatched island" in run(command, fails=True)
+    assert "sd(spatial(area))" in run(f"{command} --unmatched island")
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("SampleDate,Site ID,Depth\n41001,17,2\n41002,19,5\n41003,X,4\n", "No one column"),
+        ("Name,Pupils,Passed %\na,30,80\nb,4,*\nc,50,62\n", "--family normal"),
+        ("Name,Passed\na,80%\nb,20-29%\nc,62%\n", "--family normal"),
+    ],
+)
+def test_inspect_suggests_only_what_is_clear(run, text, advice):
+    Path("t.csv").write_text(text)
+    assert advice in run("inspect t.csv")

@@ -3,9 +3,12 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
+from hosts import host
 from numpy.testing import assert_allclose, assert_array_equal
 
 import censlik as cl
+from censlik.tables.frames import as_column
+from censlik.tables.intervals import read_response
 
 INF = np.inf
 
@@ -27,6 +30,13 @@ def ranges(cells, *args, **options):
         ("1.234.567", (1234567,) * 2, (1234567,) * 2),
         *((text, (1, 4), (-INF, 5)) for text in ("<5", "< 5", "Fewer than 5", "\uff1c5")),
         *((text, (1, 10), (-INF, 10)) for text in ("<=10", "\u226410", "10 or fewer")),
+        *(
+            (text, (1, 9), (-INF, 10))
+            for text in ("n<10", "N < 10", "LT10", "ND<10", "ND (<10)", "<10 U", "<10UJ", "BDL(10)")
+        ),
+        ("LE20", (1, 20), (-INF, 20)),
+        ("GE95", (95, INF), (95, INF)),
+        ("GT95", (96, INF), (95, INF)),
         ("<1", (0, 0), (-INF, 1)),
         ("<2.5", (1, 2), (-INF, 2.5)),
         (">95", (96, INF), (95, INF)),
@@ -151,6 +161,13 @@ def test_a_numeric_code_matches_however_it_is_stored(cells, code):
         (["1", "2.5"], {}, "'2.5' in row 1.*whole"),
         (["-1"], {}, "not negative"),
         (["<0"], {}, "holds no count"),
+        (["20-29%"], {}, "percentages need a continuous family"),
+        (["20-29%", "0.45"], {"counts": False}, "one scale"),
+        (["< 1 year"], {"counts": False}, "no number"),
+        (["131 e", "52 e"], {}, 'markers={"e": "exact"}'),
+        (["120*"], {"markers": {"*": (1, 9)}}, "no number"),
+        (["e"], {"markers": {"e": "exact"}}, "no number"),
+        (["U"], {"markers": {"U": (0, "Limit")}}, "use a formula"),
         (["1.5", "2,5"], {"counts": False}, "two ways"),
         (["12"], {"rounded_to": 5}, "not a multiple of 5"),
         (["10"], {"rounded_to": 0}, "positive"),
@@ -178,13 +195,14 @@ def test_fuzz_any_text_gives_ordered_intervals_or_a_value_error():
     rng = random.Random(5)
     pieces = [*"00112599<>=+-.,' e*\0\n\u2264\u2013\u00a0\u00b2\u0663\uff15\ud800"]
     pieces += [" to ", " or fewer", "inf", "nan", "000", "e999", "9" * 320, "_"]
+    pieces += ["%", "nd", "ge", "u", "(", ")", "p"]
     read = 0
     for _ in range(2500):
         cells = [
             "".join(rng.choices(pieces, k=rng.randint(0, 4))) for _ in range(rng.randint(1, 2))
         ]
         options = {"counts": rng.random() < 0.5, "rounded_to": rng.choice([None, None, 1, 5])}
-        markers = rng.choice([None, {cells[0]: (1, 9)}])
+        markers = rng.choice([None, {cells[0]: (1, 9)}, {"p": "exact", "(": None}])
         try:
             y = cl.Censored.parse(["0", *cells], markers, **options)
         except ValueError as error:
@@ -192,7 +210,7 @@ def test_fuzz_any_text_gives_ordered_intervals_or_a_value_error():
             continue
         read += 1
         assert ((y.lower <= y.upper) & (y.lower < INF) & (y.upper > -INF)).all(), cells
-        if markers:
+        if markers and len(markers) == 1:
             assert (y.lower[1], y.upper[1]) == (1, 9), cells
     assert read > 300
 
@@ -209,3 +227,66 @@ def test_fuzz_written_numbers_come_back(group, mark):
     y = cl.Censored.parse(cells, counts=False)
     assert_array_equal(y.lower, np.where(signs == "<", -INF, values))
     assert_array_equal(y.upper, np.where(signs == "> ", INF, values))
+
+
+def test_percentages():
+    cells = ["20-29%", "20% - 29%", "45 %", "\u22645%", "88"]
+    assert ranges(cells, counts=False) == [(20, 29), (20, 29), (45, 45), (-INF, 5), (88, 88)]
+
+
+def test_a_flag_is_declared_once():
+    markers = {"e": "exact", "p": "exact", "Unreliable": "exact", ":": None, "u": None}
+    cells = ["131 e", "80P", "1,200 ep", "16.6 (Unreliable)", "<5 [e]", "1e2", ": p", "7 u"]
+    exact = [(value, value) for value in (131, 80, 1200, 16.6)]
+    expected = [*exact, (-INF, 5), (100, 100), (-INF, INF), (-INF, INF)]
+    assert ranges(cells, markers, counts=False) == expected
+
+
+def response(columns, markers, **options):
+    options = {"counts": False, "marker_column": "flag" if "flag" in columns else None} | options
+    read = read_response(pd.DataFrame(columns), "y", markers=markers, **options)
+    return list(zip(read.lower.tolist(), read.upper.tolist(), strict=True)), read
+
+
+def test_a_marker_column_overrides_the_response():
+    columns = {
+        "y": ["3", None, "0", "<2", "junk", "7"],
+        "flag": [None, "nd", "ND ", "E", "x", " "],
+        "limit": [None, "0.5", "<1", None, "n/a", None],
+    }
+    found, read = response(columns, {"ND": (0, "limit"), "E": "exact", "x": None})
+    assert found == [(3, 3), (0, 0.5), (0, 1), (-INF, 2), (-INF, INF), (7, 7)]
+    assert "y: 'ND' read as 0 to 'limit' in 2 rows" in read.notes
+    assert read.take(np.array([0, 1])).notes == ("y: 'ND' read as 0 to 'limit' in 1 row",)
+    with pytest.raises(cl.DataError, match=r"'flag' has markers.*'x' \(1 time, first in row 4"):
+        response(columns, {"ND": (0, "limit"), "E": "exact"})
+    with pytest.raises(cl.DataError, match="'limit' holds no limit in row 4"):
+        response(columns, {"ND": (0, "limit"), "E": "exact", "x": (0, "limit")})
+    with pytest.raises(cl.DataError, match="ends below its start in row 1"):
+        response(columns, {"ND": (0.7, "limit"), "E": "exact", "x": None})
+
+
+@pytest.mark.parametrize(
+    ("flags", "on", "off"), [([0, 1, 0], 1, 0), ([False, True, False], True, False)]
+)
+def test_a_numeric_flag_says_nothing_of_an_equal_response(flags, on, off):
+    found, _ = response({"y": [1, 2, 0], "flag": flags}, {on: (None, "y"), off: "exact"})
+    assert found == [(1, 1), (-INF, 2), (0, 0)]
+
+
+def test_a_flag_may_make_its_number_a_limit():
+    assert response({"y": ["0.5 U", "2"]}, {"U": (0, "y")})[0] == [(0, 0.5), (2, 2)]
+
+
+def test_withheld_zeros_are_not_printed_zeros():
+    with pytest.raises(cl.DataError, match="prints no zeros"):
+        response({"y": ["0", "<5"], "flag": ["D", None]}, {"D": (0, 19)}, counts=True)
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+def test_integers_beside_a_null_keep_every_digit(library):
+    ids = [10**17 + 1, None, 10**17 + 2]
+    column = (
+        host(library).Series(ids) if library == "polars" else host(library).chunked_array([ids])
+    )
+    assert as_column(column).dropna().tolist() == ids[::2]

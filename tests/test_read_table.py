@@ -1,6 +1,7 @@
 import gzip
 import io
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -150,6 +151,21 @@ def test_rows_whose_count_is_blank_are_kept(text):
             ["Place", "Men n", "Men N", "Women n", "Women N"],
         ),
         (",x,x\n0,7,8\n1,8,9\n", ["column_1", "x_1", "x_2"]),
+        ("id,censored\n1,0\n2,1\n", ["id", "censored"]),
+        ("Age,0,1,2\nA,7,8,1\nB,5,9,4\n", ["Age", "0", "1", "2"]),
+        ("Place,0-4,5-9,10+\nA,7,8,1\nB,5,9,4\n", ["Place", "0-4", "5-9", "10+"]),
+        ("Site,Lead,Zinc\n,mg/L,mg/L\nA,7,8\nB,<1,9\n", ["Site", "Lead mg/L", "Zinc mg/L"]),
+        ("Site,Lead,Zinc\nUnit,mg/L,ug/L\nA,7,8\nB,<1,9\n", ["Site", "Lead mg/L", "Zinc ug/L"]),
+        ("Place,Deaths\n,2023\nA,7\nB,8\n", ["Place", "Deaths 2023"]),
+        ("Place,Deaths\nYear,2023\nA,7\nB,8\n", ["Place", "Deaths 2023"]),
+        ("Place,Oats,Rye\nArea,2023,2023\nA,7,8\nB,5,9\n", ["Area", "Oats 2023", "Rye 2023"]),
+        ("Place,Oats,Rye\n,1000,1000\nA,7,8\nB,5,9\n", ["Place", "Oats 1000", "Rye 1000"]),
+        (
+            ",Men,Women\nPlace,Number,Number\nA,7,8\nB,5,9\n",
+            ["Place", "Men Number", "Women Number"],
+        ),
+        ("Place,Age,,\n,0,1,2\nA,7,8,1\nB,5,9,4\n", ["Place", "0", "1", "2"]),
+        ("Place,Men,\n,2018-19,2019-20\n\nA,7,8\nB,5,9\n", ["Place", "2018-19", "2019-20"]),
     ],
 )
 def test_headers(text, names):
@@ -523,3 +539,158 @@ def test_the_footer_of_a_long_file_is_found(place, end):
     table = read("Place,Deaths\n" + f"{place},12\n" * 6000 + f"\nSource: made up\n{end}\n")
     assert table["Deaths"].tolist() == [12] * 6000
     assert "Skipped a footer" in table.attrs["reading_notes"][0]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "Ash,2019,2001",
+        "Ash,Hidden,Hidden",
+        "Ash,S,X",
+        "Ash,,",
+        ",40,51",
+        "Ash,1-4,1-4",
+        "Ash,131 e,7 p",
+    ],
+)
+@pytest.mark.parametrize("above", ["", "Made-up counts by place\n\n", ",Cases,\n"])
+def test_a_first_row_of_data_is_never_part_of_the_header(above, row):
+    table = read(f"{above}Place,a,b\n{row}\nBirch,1500,12\nCedar,32,2300\nElm,9,8\n")
+    assert (list(table), len(table)) == (["Place", "a", "b"], 4)
+
+
+def test_a_file_without_names_is_refused():
+    with pytest.raises(ValueError, match="Line 1 holds numbers"):
+        read("Ash,12,5\nBirch,4,8\nCedar,7,9\n")
+
+
+@pytest.mark.parametrize(
+    ("between", "line"),
+    [
+        ("Place,a,b\n", 5),
+        ("\nPlace,c,d\n", 6),
+        ("\nTown,2019,2020\n", 6),
+        ("Source: none\n\nTable 2\nTown,Cases\n", 8),
+        ("Table 2,,\nTown,Men,Women\n", 6),
+    ],
+)
+@pytest.mark.parametrize("rows", [1, 3000])
+def test_a_second_table_is_refused(between, line, rows):
+    first, second = "Ash,12,5\nBirch,4,8\nCedar,7,9\n" * rows, "Elm,1,2\nFir,6,4\n"
+    with pytest.raises(ValueError, match=f"second table begins in line {line + 3 * rows - 3}\\b"):
+        read(f"Place,a,b\n{first}{between}{second}")
+
+
+@pytest.mark.parametrize("row", ["Elm,S,S", "Elm,S,X", "Elm,Hidden,Hidden", "Elm,<5,..", "Elm,3,"])
+def test_sections_are_one_table(row):
+    table = read(f"Place,a,b\nAsh,12,5\nBirch,4,8\n\nSouth,,\n{row}\nFir,6,4\n")
+    assert table["Place"].tolist() == ["Ash", "Birch", "South", "Elm", "Fir"]
+
+
+def test_long_cells_and_footers_are_ordinary():
+    long = "word, " * 40_000 + "\nend"
+    footer = "\nNotes:\n" + "These counts are made up, and so is this note.\n" * 3000
+    table = read(f'Place,n\n"{long}",3\n' + "Ash,4\n" * 5000 + f'"{long}",5\n' + footer)
+    assert table["n"].tolist() == [3, *[4] * 5000, 5]
+    assert table["Place"][0] == long
+
+
+def test_pieces_of_a_large_file_agree(monkeypatch):
+    monkeypatch.setattr("censlik.tables.delimited._PIECE_BYTES", 1)
+    table = read("a,b\n" + "7,1\n" * 50_000 + "<5,\n" + '"x\ny",2\n' * 30_000)
+    assert table["a"].value_counts().to_dict() == {"7": 50_000, "x\ny": 30_000, "<5": 1}
+    assert table["b"].sum() == 110_000
+
+
+def ods(rows):
+    spaces = " ".join(
+        f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"'
+        for name in ("office", "table", "text")
+    )
+    empty = '<table:table-cell table:number-columns-repeated="16000"/>'
+    body = "".join(f"<table:table-row>{''.join(row)}{empty}</table:table-row>" for row in rows)
+    body += f'<table:table-row table:number-rows-repeated="1000000">{empty}</table:table-row>'
+    return zipped(
+        mimetype="application/vnd.oasis.opendocument.spreadsheet",
+        content_xml=f"<office:document-content {spaces}><office:body><office:spreadsheet>"
+        f'<table:table table:name="Data">{body}</table:table>'
+        "</office:spreadsheet></office:body></office:document-content>",
+    )
+
+
+def ods_cell(shown, value=None, more=""):
+    kind = '"string"' if value is None else f'"float" office:value="{value}"'
+    text = f"<text:p>{shown.replace('<', '&lt;')}</text:p>"
+    return f"<table:table-cell office:value-type={kind} {more}>{text}</table:table-cell>"
+
+
+def test_formats_and_merges_in_xls_and_ods():
+    alder, covered = (
+        ods_cell("Alder", more='table:number-rows-spanned="2"'),
+        "<table:covered-table-cell/>",
+    )
+    rows = [
+        [ods_cell(name) for name in ("Area", "Code", "Cases", "Result")],
+        [alder, ods_cell("01001", 1001), ods_cell("12", 12), ods_cell("<.50", 0.5)],
+        [covered, ods_cell("01003", 1003), ods_cell("<5", 0), ods_cell("1.3", 1.25)],
+        [ods_cell("Birch"), ods_cell("11005", 11005), ods_cell("10", 10), ods_cell("10+", 10)],
+    ]
+    xls = cl.read_table(Path(__file__).parent / "files/formats.xls")
+    assert xls.pop("Day")[0] == "2024-01-03"
+    for table in (xls, read(ods(rows))):
+        assert table.drop(columns="Result").to_numpy().tolist() == [
+            ["Alder", "01001", "12"],
+            ["Alder", "01003", "<5"],
+            ["Birch", "11005", "10"],
+        ]
+        y = cl.Censored.parse(table["Result"], counts=False)
+        assert (y.lower.tolist(), y.upper.tolist()) == ([-np.inf, 1.25, 10], [0.5, 1.25, np.inf])
+
+
+def test_percentages_beside_ranges_keep_their_scale():
+    book = workbook(Data=[["x", "y"], ["a", 0.45], ["b", "20-29%"], ["c", 0.07]])
+    book["Data"]["B2"].number_format = book["Data"]["B4"].number_format = "0%"
+    assert read(saved(book))["y"].tolist() == ["45%", "20-29%", "7%"]
+
+
+def test_a_limit_shown_by_conditional_formatting_is_refused():
+    from openpyxl.formatting import Rule
+    from openpyxl.styles.differential import DifferentialStyle
+    from openpyxl.styles.numbers import NumberFormat
+
+    book = workbook(Data=[["x", "y"], ["a", 0], ["b", 7]])
+    style = DifferentialStyle(numFmt=NumberFormat(200, '"<5"'))
+    rule = Rule("cellIs", operator="lessThan", formula=["5"], dxf=style)
+    book["Data"].conditional_formatting.add("B2:B3", rule)
+    with pytest.raises(ValueError, match="Conditional formatting"):
+        read(saved(book))
+
+
+def wonder_export(least, dataset, *caveats):
+    rows = "".join(f'\t"P{k}"\t{least + k % 9}\t{20_000 + 997 * k}\n' for k in range(40))
+    footer = ["---", f"Dataset: {dataset}", "Show Zero Values: Disabled", "Show Suppressed: False"]
+    lines = "".join(f'"{line}"\n' for line in [*footer, "---", "Caveats:", *caveats])
+    return f'"Notes"\t"Place"\tCount\tPopulation\n{rows}{lines}'
+
+
+@pytest.mark.parametrize(
+    ("least", "dataset", "caveats"),
+    [
+        (10, "Underlying Cause of Death, 1999-2020", ["1. Rates of fewer than 20 are unreliable."]),
+        (16, "Cancer Statistics", ["1. Data are suppressed if fewer than", "16 cases occur."]),
+        (16, "Cancer Statistics, Mortality", []),
+        (10, "Made up", ["1. Counts of zero to nine (0-9) are suppressed."]),
+    ],
+)
+def test_the_threshold_of_a_wonder_export(least, dataset, caveats):
+    text, window = wonder_export(least, dataset, *caveats), rf"truncation=\({least}, np.inf\)"
+    with pytest.raises(ValueError, match=window) as raised:
+        read(text)
+    assert "leave out the rows of zeros" not in str(raised.value)
+    table = read(text, hidden_rows="truncated")
+    for wrong in (None, (1, np.inf), (least - 6, np.inf), (least + 1, np.inf)):
+        with pytest.raises(ValueError, match=window):
+            cl.fit("Count ~ 1", table, family="poisson", truncation=wrong)
+    assert cl.fit("Count ~ 1", table, family="poisson", truncation=(least, np.inf)).nobs == 40
+    large = table[table["Count"] >= least + 3]
+    assert cl.fit("Count ~ 1", large, family="poisson", truncation=(least + 3, np.inf)).nobs == 25

@@ -15,7 +15,7 @@ from ..wording import listing, marker_option, option, plural, quoted
 from .cells import Cells, Statements, located
 from .frames import as_column, require_columns
 from .markers import Markers, Meaning, checked_markers, marker_columns, marker_key, match_markers
-from .notation import Relation, check_decimal, flag_of, relation_of
+from .notation import Relation, check_decimal, flag_of
 
 Range = tuple[float, float]
 _MOST_LISTED = 12
@@ -96,30 +96,15 @@ def read_response(
     else:
         marker, coded = _read_marker_column(Cells(_as_flags(frame[marker_column]), labels), given)
         coded = conventions.coded_flags if conventions else coded
-        # Where the flags are 0 and 1, a response of 1 is no marker.
-        in_cells = {
-            f"\0{k}" if coded and relation_of(text) == Relation.EQUAL else text: meaning
-            for k, (text, meaning) in enumerate(given.items())
-        }
         free = np.flatnonzero(marker < 0)
         part = None if repeats is None else repeats[free]
         cells = Cells(frame[column].iloc[free], labels.take(free, n), part)
-        own = _read_cells(cells, in_cells, counts, rounded_to, None, conventions)
+        # Where the flags are 0 and 1, a response of 1 is no marker.
+        own = _read_cells(cells, given, counts, rounded_to, None, conventions, coded=not coded)
         lower, upper, missing = _marker_ranges(given, marker)
         lower[free], upper[free], missing[free], marker[free] = own[:4]
-        readings = [*_marker_readings(cells, given), *own.readings[len(given) :]]
-        conventions = own.conventions._replace(coded_flags=coded)
-        read = Intervals(
-            lower,
-            upper,
-            missing,
-            marker,
-            None,
-            readings,
-            own.remarks,
-            conventions,
-            own.needs_counts,
-        )
+        read = own._replace(lower=lower, upper=upper, missing=missing, reading=marker)
+        read = read._replace(conventions=own.conventions._replace(coded_flags=coded))
     _fill_limits(read, frame, given, labels)
     return read._replace(repeats=repeats)
 
@@ -194,9 +179,10 @@ def _read_cells(
     rounded_to: float | None,
     decimal: str | None,
     conventions: Conventions | None,
+    coded: bool = True,
 ) -> Intervals:
     decimal = conventions.decimal if conventions else decimal
-    reading, said, decimal = match_markers(cells, given, decimal, counts=counts)
+    reading, said, decimal = match_markers(cells, given, decimal, counts=counts, coded=coded)
     reading[_is_exact(given, reading)] = -1
     free = reading < 0
     exact = free & (said.relation == Relation.EQUAL) & np.isfinite(said.first)

@@ -249,6 +249,13 @@ def _names(block: list[Record], columns: _Columns) -> list[str]:
     """Each column's cells in the header, joined. A cell spans the blanks to its right."""
     width = max(map(len, block))
     *upper, last = (row + [""] * (width - len(row)) for row in block)
+    are_units = set(map(_kind, columns.values(last).values())) == {"unit"}
+    if (
+        upper
+        and upper[-1][columns.stub]
+        and (are_units or (_PERIOD.fullmatch(last[columns.stub]) and _kind(last[-1]) == "year"))
+    ):
+        last[columns.stub] = ""  # it names its row, not its column
     spanning = [row.copy() for row in upper]
     for depth, row in enumerate(spanning):
         for k in range(1, width):
@@ -307,11 +314,10 @@ def _refuse_second_table(
     columns = _Columns(head[header.rows.stop :])
     for at, cells in zip(suspects, frame.take(suspects).to_numpy(object), strict=True):
         record = ["" if pd.isna(cell) else as_text(cell) for cell in cells]
-        values = set(columns.values(record).values())
+        values = list(columns.values(record).values())
         again = sum(bool(a) and a == b for a, b in zip(record, header.first, strict=False))
-        # One word may be a marker, unless a title or a blank row sets it apart and names match.
-        is_header = len(values) > 1 or again or (at - 1 in gaps and at - 2 in gaps)
-        if again == filled(header.first) > 1 or (is_header and columns.may_name(record)):
+        are_names = len(set(values)) == len(values) and max(map(len, values), default=0) > 2
+        if again == filled(header.first) > 1 or ((again or are_names) and columns.may_name(record)):
             raise ValueError(
                 f"A second table begins in line {frame.index[at]}. Save each table on its own, "
                 f"or read the last with {option('header', int(frame.index[at]))}, or with the "
@@ -351,6 +357,8 @@ def find_footer(records: list[Record], width: int) -> int:
             if start == at + 1 and (width > 1 or not record):
                 start = at
             continue
+        if record[-1].endswith(".") and not any(map(is_value, record)) and len(text.split()) > 2:
+            record = [text := ", ".join(record)]  # a sentence that its commas cut up
         above = records[max(0, at - 30) : at]
         set_apart = text.endswith(":") or (bool(above) and not any(above[-1]))
         heads_notes = start == at + 1 and any(map(any, records[start : start + 3])) and set_apart

@@ -98,14 +98,28 @@ def marker_columns(markers: Markers | None, marker_column: str | None) -> list[s
 
 
 def match_markers(
-    cells: Cells, given: Mapping[str, Meaning], decimal: str | None = None, *, counts: bool = False
+    cells: Cells,
+    given: Mapping[str, Meaning],
+    decimal: str | None = None,
+    *,
+    counts: bool = False,
+    coded: bool = True,
 ) -> Matched:
-    """Find the cells that are markers, and read the others. This takes flags off `cells`."""
+    """Find the cells that are markers, and read the others. This takes flags off `cells`.
+
+    Unless `coded`, a cell that is a number is no marker.
+    """
     marker = _match_texts(cells, given)
     _strip_flags(cells, given, marker)
     decimal = decimal or cells.decimal_mark(counts=counts, settled=marker >= 0)
     said = cells.read(decimal)
     _match_values(cells, said, given, decimal, marker)
+    if not coded:
+        marker[
+            np.isin(
+                marker, [k for k, text in enumerate(given) if relation_of(text) == Relation.EQUAL]
+            )
+        ] = -1
     return Matched(marker, said, decimal)
 
 

@@ -22,7 +22,7 @@ from .notation import Relation, relation_of
 
 Label = tuple[str, list[str | float | None]]  # a column, and the cells that only totals have there
 
-_CHANCE = 2e-3  # a proposal is accepted below this; random tables then pass under 1 in 2,000 times
+_CHANCE = 2e-3  # a proposal is accepted below this, which about 1 small random table in 3,000 meets
 _MOST_COLUMNS = 30  # of amounts, and of labels
 _SPREAD = np.arange(1, 201) * 0.6180339887498949 % 1  # even over (0, 1), and in step with no table
 # A label proves nothing, but it lets looser arithmetic convince.
@@ -136,7 +136,7 @@ def _first_totals(frame: pd.DataFrame, columns: Sequence[Hashable]) -> np.ndarra
         chances, best = len(amounts) * np.sort([c for c, _ in found]), amounts[min(found)[1]]
         chance = chances[0] * np.prod(np.minimum(chances[1:], 1)) * proposal.freedom
         texts = [label for name, label in labels if not is_numeric(label) and name != best.name]
-        if chance * _rarity(best, proposal) * _label_odds(texts, proposal.rows) < _CHANCE:
+        if chance * _rarity(best, proposal) * _label_odds(texts, proposal) < _CHANCE:
             return proposal.rows
     return None
 
@@ -173,7 +173,7 @@ def _grand_total(column: Amounts) -> Iterator[Totals]:
     n, row = len(column.values), column.values.argmax()
     if 2 * column.values[row] >= 0.8 * column.before[-1]:
         owner = np.where(np.arange(n) == row, -1, 0)
-        yield Totals(np.array([row]), owner, 1 if row in (0, n - 1) else 10 * n)
+        yield Totals(np.array([row]), owner, 1 if row in (0, n - 1) else 100)
 
 
 def _blocks(column: Amounts) -> Iterator[Totals]:
@@ -274,13 +274,12 @@ def _coincidence(column: Amounts, proposal: Totals) -> float | None:
 
     # A total may come from another source, take in cases of no part, or sum large hidden cells.
     # A share that stays near a half from year to year is one coincidence, however many the years.
-    near = within(rounding, rounding + small)
+    near, error = within(rounding, rounding + small), np.maximum(rounding, total / 100)
     large = 2 * unseen * parts / np.maximum(1, count - unseen)
-    if not usual(within(rounding + total / 100, rounding + total / 20 + small + large)):
+    if not usual(within(error, rounding + total / 20 + small + large)):
         return None
-    rough = 0.1 if usual(within(rounding + total / 100, rounding + total / 100)) else 1
     if not usual(near) and (tested.sum() == 1 or not unseen.any()):
-        return rough if rough < 1 else 30
+        return 0.1 if usual(within(error, error)) else 30
     spread = np.maximum(np.sqrt(4 * np.pi * unit * total), 0.3 * total) + unit
     exact = (np.abs(excess) < unit / 2) & (unseen == 0)
     chances = np.where(exact, unit, 2 * rounding + small + unit) / spread
@@ -314,13 +313,13 @@ def _rarity(column: Amounts, proposal: Totals) -> float:
     return float(stdtr(size - 1, (parts.mean() - np.log(totals[totals > 0]).mean()) / spread))
 
 
-def _label_odds(texts: list[pd.Series], rows: np.ndarray) -> float:
-    """How much the labels of some rows count for or against their being totals."""
-    for column in texts:
-        own = column.iloc[rows[:20]]
-        others = column.iloc[np.setdiff1d(np.arange(min(len(column), 100)), rows)]
-        said = own.isna().all() and not others.isna().any()
-        worded = [bool(_TOTAL_WORD.search(str(cell))) for cell in (*own, *others)]
-        if said or (all(worded[: len(own)]) and not all(worded[len(own) :])):
-            return 1e-3
+def _label_odds(texts: list[pd.Series], proposal: Totals) -> float:
+    """How much the rows' labels count for or against a proposal."""
+
+    def worded(cells: pd.Series) -> float:
+        return float(np.mean([pd.isna(c) or bool(_TOTAL_WORD.search(str(c))) for c in cells]))
+
+    parts = np.flatnonzero(proposal.owner >= 0)[:100]
+    if any(worded(c.iloc[proposal.rows[:20]]) == 1 and worded(c.iloc[parts]) < 0.1 for c in texts):
+        return 1e-3
     return 1 if texts else 100  # totals come with names

@@ -114,11 +114,8 @@ def check_truncation(
         return
     start = np.ceil(np.min(-np.inf if lower_end is None else lower_end))
     least, smallest = hidden["least"], upper.min(initial=np.inf)
-    if least:
-        # A later start is the user's own cut, if the rows below it are gone.
-        wrong = start < least or (least < start and smallest < start)
-    else:
-        crowded = (upper < smallest + min(smallest - start, 6)).sum() >= _CROWD
-        wrong = start < min(2, smallest) or crowded
-    if wrong:
+    # A later start is the user's own cut, if the rows below it are gone.
+    too_late = smallest < start and start != least
+    crowded = not least and (upper < smallest + min(smallest - start, 6)).sum() >= _CROWD
+    if start < (least or min(2, smallest)) or too_late or crowded:
         raise DataError(advice(hidden, reading=False), option="truncation")

@@ -1,0 +1,143 @@
+"""Totals are known by their arithmetic, and chance does not pass for it."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import censlik as cl
+from censlik.tables.totals import find_totals
+
+
+def published(counts):
+    return ["x" if 0 < count < 5 else f"{count:,}" for count in counts]
+
+
+def found(table):
+    rows = [rows for rows, _ in find_totals(table, ["n"])]
+    return np.unique(np.concatenate(rows)).tolist() if rows else []
+
+
+def by_sex(seed, areas=8, mean=25, label="Molemmat"):
+    """Two sexes and their total in each area and year, and which rows are totals."""
+    counts = np.random.default_rng(seed).negative_binomial(3, 3 / (3 + mean), (2 * areas, 2))
+    index = pd.MultiIndex.from_product(
+        [[f"A{k}" for k in range(areas)], [2020, 2021], ["M", "F", label]],
+        names=["area", "year", "sex"],
+    )
+    return pd.DataFrame(
+        {"n": np.column_stack([counts, counts.sum(1)]).ravel()}, index
+    ).reset_index()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("form", ["plain", "hidden", "shuffled", "rounded", "coded"])
+def test_a_level_that_sums_the_others_in_its_groups(form, seed):
+    table = by_sex(seed, mean=300 if form == "rounded" else 25)
+    if form == "hidden":
+        table["n"] = published(table["n"])
+    elif form == "rounded":
+        table["n"] = (table["n"] + 2) // 5 * 5
+    elif form != "plain":
+        table = table.sample(frac=1, random_state=seed)
+    expected = np.flatnonzero(table["sex"] == "Molemmat").tolist()
+    if form == "coded":
+        table["sex"] = table["sex"].map({"M": 1, "F": 2, "Molemmat": 9})
+    assert found(table) == expected
+
+
+def test_totals_of_totals():
+    table = by_sex(0)
+    nation = table.groupby(["year", "sex"], as_index=False)["n"].sum().assign(area="Suomi")
+    table = pd.concat([table, nation], ignore_index=True)
+    assert found(table) == table.index[(table.sex == "Molemmat") | (table.area == "Suomi")].tolist()
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("hidden", [False, True])
+def test_regions_and_their_nation_among_districts(step, hidden):
+    blocks = [[41, 3, 78, 120], [15, 66, 32], [230, 0, 54, 19, 87], [61, 140]]
+    counts = [sum(map(sum, blocks)), *(n for block in blocks for n in [sum(block), *block])]
+    names = [f"P{k}" for k in range(len(counts))]
+    table = pd.DataFrame({"place": names, "n": published(counts) if hidden else counts})[::step]
+    assert sorted(table.index[found(table)]) == [0, 1, 6, 10, 16]
+
+
+@pytest.mark.parametrize(("place", "excess"), [(0, 0), (17, 0), (60, 0.001), (0, 0.008)])
+def test_a_grand_total_anywhere_and_from_another_source(place, excess):
+    counts = np.random.default_rng(1).lognormal(3.5, 1.2, 60).astype(int)
+    counts = np.insert(counts, place, round(counts.sum() * (1 + excess)))
+    table = pd.DataFrame({"place": [f"P{k}" for k in range(61)], "n": published(counts)})
+    assert found(table) == [place]
+
+
+def test_chance_raises_no_alarm():
+    rng = np.random.default_rng(0)
+    laws = [
+        lambda n: rng.poisson(rng.choice([2, 8, 30, 300]), n),
+        lambda n: rng.integers(0, rng.choice([20, 100, 1000]), n),
+        lambda n: rng.geometric(1 / rng.choice([10, 50, 300]), n),
+        lambda n: rng.poisson(rng.lognormal(3, 1, n)),
+    ]
+    alarms = 0
+    for k in range(3000):
+        areas, levels = rng.integers(3, 16), rng.choice([1, 1, 2, 3, 4])
+        counts = laws[k % 4](areas * levels)
+        columns = {
+            "area": np.repeat(np.arange(areas), levels).astype(str),
+            "group": list("abcd"[:levels]) * areas,
+            "n": published(counts) if k % 3 == 0 else counts,
+        }
+        alarms += bool(found(pd.DataFrame(columns)))
+    assert alarms <= 1  # a few small tables do have a row that is exactly the sum of the rest
+
+
+@pytest.mark.parametrize(
+    "amounts",
+    [
+        lambda rng: np.tile([1, 2, 3], 40),  # doses
+        lambda rng: np.outer(rng.integers(20, 900, 40), [1, 1, 2]).ravel(),  # a trial's arms
+        lambda rng: rng.poisson(np.tile([4000, 6000, 10_050], 40)),  # a steady share near a half
+        lambda rng: rng.poisson(0.4, 120),
+    ],
+)
+def test_designs_are_no_totals(amounts):
+    table = by_sex(0, areas=20).assign(n=amounts(np.random.default_rng(0)))
+    assert found(table) == []
+
+
+def test_the_word_total_on_rows_that_sum_nothing():
+    for seed in range(30):
+        table = by_sex(seed, areas=2, label="Total")
+        assert found(table.assign(n=np.random.default_rng(seed).integers(5, 200, 12))) == []
+
+
+def test_a_fit_stops_whatever_made_the_frame():
+    table = by_sex(0)
+    with pytest.raises(cl.DataError, match=r"'Molemmat' in 'sex'.*totals=\"drop\"") as raised:
+        cl.fit("n ~ 1", table, family="poisson")
+    assert raised.value.rows.tolist() == list(range(2, 48, 3))
+    fit = cl.fit("n ~ 1", table, family="poisson", totals="drop")
+    assert fit.params["Intercept"] == pytest.approx(np.log(table.n[table.sex != "Molemmat"].mean()))
+    assert "Dropped 16 Total rows" in fit.summary()
+    assert cl.fit("n ~ 1", table, family="poisson", totals="keep").nobs == 48
+    assert cl.fit_many("n ~ 1", table, family="poisson", by="sex").ok.all()
+    assert cl.fit("n ~ 1", table[table.sex == "Molemmat"], family="poisson").nobs == 16
+
+
+def test_a_file_remembers_its_totals_when_they_no_longer_add_up():
+    table = cl.read_table(io.StringIO(by_sex(0).to_csv(index=False)))
+    with pytest.raises(cl.DataError, match="count twice"):
+        cl.fit("n ~ 1", table[table.sex != "F"], family="poisson")
+    assert cl.fit("n ~ 1", table[table.sex == "Molemmat"], family="poisson").nobs == 16
+
+
+def test_published_totals(shared):
+    nation = cl.read_table(shared / "tables/nci_county_incidence.csv")
+    with pytest.raises(cl.DataError, match=r"'US \(SEER.* row 0"):
+        cl.fit("`Average Annual Count` ~ 1", nation, family="poisson")
+    table = cl.read_table(shared / "tables/nchs_covid_sex_age_state.csv", totals="drop")
+    assert not (table.State == "United States").any() and not (table.Sex == "All Sexes").any()
+    for name in ("wonder_state_sex_age.txt", "scotland_icu.csv", "nhanes_2017_metals.csv"):
+        assert "totals" not in cl.read_table(shared / "tables" / name).attrs
