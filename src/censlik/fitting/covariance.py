@@ -75,7 +75,7 @@ def with_one_sigma(
 
 def counted(problems: Problems) -> tuple[Floats, Floats]:
     """The share (n - p) / n, and degrees of freedom from the rows that say much of the scale."""
-    rows, closed, below, above = sum(problems.map(_count_rows))
+    rows, closed, below, above = np.sum(problems.map(_count_rows), axis=0)
     share = _residual_share(rows, problems.shape[0])
     # Open ranges say little of the scale, and nothing unless some face the other way.
     return share, np.maximum((closed + np.minimum(below, above) / 2) * share, 1)

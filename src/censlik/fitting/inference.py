@@ -37,7 +37,7 @@ def critical_value(level: float, df: Floats | float = np.inf) -> Floats | float:
     from scipy.special import stdtrit
 
     tail = (1 - level) / 2
-    if np.size(df) < _MANY or not (least := np.fmin.reduce(df, None)) >= 1:
+    if np.size(df) < _MANY or not 1 <= (least := np.fmin.reduce(df, None)) < np.inf:
         return -stdtrit(df, tail)
     # Its logarithm is smooth in 1 / df, and a polynomial is ten times as fast.
     curve = np.polynomial.Chebyshev.interpolate(
@@ -106,20 +106,17 @@ class Inference:
         """Batches of one model, end to end."""
         if any(part.basis is not None for part in parts):
             parts = [replace(part, basis=part._basis_or_identity()) for part in parts]
-        names = parts[0]._arrays()
-        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-        return replace(parts[0], **arrays)
+        return parts[0]._with(lambda name: np.concatenate([getattr(p, name) for p in parts]))
 
     def __getitem__(self, fits: int | slice | Indices | Flags) -> Inference:
-        return replace(self, **{name: array[fits, ...] for name, array in self._arrays().items()})
+        return self._with(lambda name: getattr(self, name)[fits, ...])
 
-    def state(self) -> dict[str, object]:
-        """The constructor's arguments."""
-        return {"cov_type": self.cov_type, **self._arrays()}
-
-    def _arrays(self) -> dict[str, np.ndarray]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)[1:]}
-        return {name: np.asarray(value) for name, value in values.items() if value is not None}
+    def _with(self, new: Callable[[str], np.ndarray], names: Sequence[str] = ()) -> Inference:
+        """With new values for the named arrays, or for all, where they are present."""
+        names = names or [field.name for field in fields(self)[1:]]
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        values |= {name: new(name) for name in names if values[name] is not None}
+        return Inference(**values)
 
     def mapped(self, function: Callable[[Floats], Floats]) -> Inference:
         """In other coordinates, to which `function` takes the last axis of a batch's array."""
@@ -130,8 +127,7 @@ class Inference:
                 matrices = rows.reshape(*matrices.shape[:-1], -1).swapaxes(-1, -2)
             return 0.5 * (matrices + matrices.swapaxes(-1, -2))
 
-        present = (name for name in _MATRICES if getattr(self, name) is not None)
-        return replace(self, **{name: both_sides(getattr(self, name)) for name in present})
+        return self._with(lambda name: both_sides(getattr(self, name)), _MATRICES)
 
     @cached_property
     def cov(self) -> Floats:
@@ -165,7 +161,11 @@ class Inference:
     @cached_property
     def coefficients(self) -> Spread:
         """Of each of the users' coefficients."""
-        spread = self.spread_by(lambda matrix: _diagonal(self._for_users(matrix)), self.estimated)
+        spread = self.spread_by(
+            lambda matrix: _diagonal(self._for_users(matrix)),
+            self.estimated,
+            self._for_users(self.sampling)[..., -1],
+        )
         return spread._replace(se=self.se, shift=self.shift)
 
     def spread(self, gradients: Floats) -> Spread:
@@ -175,8 +175,16 @@ class Inference:
         spread = self.spread_by(lambda matrix: ((own @ matrix) * own).sum(axis=-1), known)
         return spread._replace(shift=(gradients @ self.shift[..., None])[..., 0])
 
-    def spread_by(self, form: Callable[[Floats], Floats], known: Flags | bool = True) -> Spread:
-        """Of functions whose variances under a matrix V are ``form(V)``, with no shift."""
+    def spread_by(
+        self,
+        form: Callable[[Floats], Floats],
+        known: Flags | bool = True,
+        with_sigma: Floats | None = None,
+    ) -> Spread:
+        """Of functions whose variances under a matrix V are ``form(V)``, with no shift.
+
+        Their covariances `with_sigma`, if they are at hand, spare a large matrix.
+        """
         if self.blind is not None:
             known = known & (form(self.blind) <= 0)
         variance = np.where(known, np.maximum(form(self.sampling), 0), np.nan)
@@ -191,26 +199,14 @@ class Inference:
                 df = np.fmin(df, np.maximum(variance**3 / (wobble * adjusted), 1))
         elif self.measured is not None:
             with np.errstate(divide="ignore", invalid="ignore"):
-                df = self._censored_df(form(self._through_sigma) / variance)
+                squares = form(self._sigma_products) if with_sigma is None else with_sigma**2
+                through_sigma = squares / (variance * self.sampling[..., -1, -1:])
+            df = _censored_df(df, self.measured[..., None], through_sigma)
         return Spread(np.sqrt(variance), np.sqrt(adjusted), df)
 
     @cached_property
-    def _through_sigma(self) -> Floats:
-        """The part of the covariance that is a regression on log sigma."""
-        last = self.sampling[..., -1:, :]
-        return last.swapaxes(-1, -2) * last / last[..., -1:]
-
-    def _censored_df(self, through_sigma: Floats) -> Floats:
-        """Which rows are censored gives a probit, whose z statistics do not depend on sigma.
-
-        So sigma's error enters a t only by the exact rows' share, and as far as the function
-        moves with sigma. The factors are from simulation.
-        """
-        assert self.measured is not None
-        df, measured = self.df[..., None], self.measured[..., None]
-        entering = np.fmin(measured + 2.5 * (1 - measured) * through_sigma, 1)
-        # For log sigma itself, this t has about the width of the chi-square's interval.
-        return np.where(through_sigma > 1 - 1e-9, 3 * df, 1 + (df - 1) / entering**2)
+    def _sigma_products(self) -> Floats:
+        return self.sampling[..., -1:] * self.sampling[..., -1:, :]
 
     def joint_test(self, gradients: Floats, estimates: Floats) -> tuple[Floats, Floats]:
         """F, and its denominator's degrees of freedom, that k independent functions are all 0.
@@ -218,7 +214,7 @@ class Inference:
         NaN if they cannot be tested together, as when there are no more than k clusters.
         """
         k, spread, own = gradients.shape[-2], self.spread(gradients), self._own(gradients)
-        usable = (spread.t_se > 0).all(axis=-1)
+        usable = np.asarray((spread.t_se > 0).all(axis=-1))
         own = own / np.where(usable[..., None], spread.t_se, 1)[..., None]
         correlation = own @ self.t_cov @ own.swapaxes(-1, -2)
         correlation = np.where(usable[..., None, None], correlation, np.eye(k))
@@ -248,6 +244,18 @@ class Inference:
     def _basis_or_identity(self) -> Floats:
         identity = np.broadcast_to(np.eye(self.sampling.shape[-1]), self.sampling.shape)
         return identity if self.basis is None else self.basis
+
+
+def _censored_df(df: Floats, measured: Floats, through_sigma: Floats) -> Floats:
+    """For functions that have these squared correlations with log sigma.
+
+    Which rows are censored gives a probit, whose z statistics do not depend on sigma. So sigma's
+    error enters a t only by the exact rows' share, and as far as the function moves with sigma.
+    The factors are from simulation.
+    """
+    entering = np.fmin(measured + 2.5 * (1 - measured) * through_sigma, 1)
+    # For log sigma itself, this t has about the width of the chi-square's interval.
+    return np.where(through_sigma > 1 - 1e-9, 3 * df, 1 + (df - 1) / entering**2)
 
 
 def _diagonal(matrices: Floats) -> Floats:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from .coordinates import Coordinates
 from .inference import Inference
 from .partition import Partition
 from .passes import Problems
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _BLOCK_NUMBERS = 1 << 17
 _MOST_CANCELLATION = 1e8
@@ -52,7 +55,7 @@ def by_rows(data: Problems, coordinates: Coordinates, theta: Floats, model: Infe
     """HC0, and HC3 for intervals. `model` has the inverse information."""
     bread = model.sampling
     point = _point(data, coordinates, theta, bread)
-    sampling, adjusted, blind = sum(data.map(_row_sums, point, bread))
+    sampling, adjusted, blind = np.sum(data.map(_row_sums, point, bread), axis=0)
     blind -= _UNSEEN * point.inverse
     return replace(model, sampling=sampling, adjusted=adjusted, blind=blind)
 
@@ -126,9 +129,8 @@ def _step_without(
     length = _dot(residual, direction)
     goal, live = tolerance**2 * length, length > 0
     for _ in range(_MOST_STEPS):
-        going, residual, direction, image, length = (
-            values[live] for values in (going, residual, direction, image, length)
-        )
+        going, length = going[live], length[live]
+        residual, direction, image = residual[live], direction[live], image[live]
         if not len(going):
             break
         own = _merged(data.map(_cluster_products, point, keys[going], direction))[1]
@@ -164,11 +166,12 @@ def _blind_directions(data: Problems, point: _Point, keys: Indices) -> Floats:
 
 def _scale_gram(rows: Partition, point: _Point) -> Floats:
     size = rows.model.shape[1]
-    identity, total = np.broadcast_to(np.eye(size), (len(point.theta), size, size)), 0.0
+    identity = np.broadcast_to(np.eye(size), (len(point.theta), size, size))
+    total = np.zeros(identity.shape)
     for here, problem, designs in _designs(rows, point.coordinates):
         rooted = _scaled(designs[1], np.sqrt(_weights(rows.model.weights, here)))
-        total = total + _crossed(rooted, problem, identity)
-    return np.asarray(total)
+        total += _crossed(rooted, problem, identity)
+    return total
 
 
 def _row_sums(rows: Partition, point: _Point, bread: Floats) -> Floats:
@@ -203,8 +206,8 @@ def _cluster_sums(rows: Partition, point: _Point) -> list[tuple[Indices, Floats]
             _add_up(codes, len(keys), design, weight * slope)
             for design, slope in zip(block.designs, block.slopes, strict=True)
         ]
-        facts = (ones, stratum, weight, weight * sum(_leverages(block, point)))
-        sums.append((keys, np.column_stack(columns + [np.bincount(codes, x) for x in facts])))
+        facts = np.column_stack([ones, stratum, weight, weight * sum(_leverages(block, point))])
+        sums.append((keys, np.hstack([*columns, _add_up(codes, len(keys), facts)])))
     return sums
 
 
@@ -307,7 +310,7 @@ def _leverages(block: _Block, point: _Point) -> list[Floats]:
     return leverages
 
 
-def sparse_row_products(A: Design, V: Floats, B: Design) -> Floats:
+def sparse_row_products(A: csr_array, V: Floats, B: csr_array) -> Floats:
     """``a V b`` for each pair of rows. A @ V would be dense, so V is read only at their entries."""
     total, right = np.zeros(A.shape[0]), _entries(B)
     for i, a in _entries(A):
@@ -316,7 +319,7 @@ def sparse_row_products(A: Design, V: Floats, B: Design) -> Floats:
     return total
 
 
-def _entries(design: Design) -> list[tuple[Indices, Floats]]:
+def _entries(design: csr_array) -> list[tuple[Indices, Floats]]:
     """The column and value of each row's first entry, then its second; 0 once a row runs out."""
     starts, counts = design.indptr[:-1], np.diff(design.indptr)
     places = [(np.minimum(starts + k, design.nnz - 1), k < counts) for k in range(counts.max())]
@@ -363,7 +366,9 @@ def _dot_picked(design: Design, vectors: Floats, picks: Indices) -> Floats:
     if isinstance(design, np.ndarray):
         return _dot(design, vectors.take(picks, axis=0))
     row = np.repeat(np.arange(len(picks)), np.diff(design.indptr))
-    return np.bincount(row, design.data * vectors[picks[row], design.indices], len(picks))
+    return np.bincount(row, design.data * vectors[picks[row], design.indices], len(picks)).astype(
+        float
+    )
 
 
 def _stacks(problem: Indices) -> Iterator[tuple[Indices, Indices]]:

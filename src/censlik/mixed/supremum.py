@@ -123,7 +123,6 @@ class MixedSupremum:
             going = ~close & ~np.isnan(now)
             if not going.any():
                 break
-            fits, sides, outward, last, here, before = (
-                x[going] for x in (fits, sides, outward, here, here + step, now)
-            )
+            fits, sides, outward = fits[going], sides[going], outward[going]
+            last, here, before = here[going], (here + step)[going], now[going]
         return ends

@@ -27,7 +27,7 @@ def variance_components(record: Record, level: float) -> pd.DataFrame:
     for j, term in enumerate(layout.term[layout.slots[:, 0]]):
         if layout.kinds[j] != layout.SD or record.terms[term].kind != "groups":
             continue
-        sd, se, groups = *table.iloc[j, :2], effects.groups[term]
+        sd, se, groups = effects.estimate[j], table["se"].iloc[j], effects.groups[term]
         noise = (
             getattr(effects, "noise", np.full(99, np.nan))[j]
             if np.isnan(se)

@@ -7,7 +7,6 @@ from functools import cache
 from typing import TYPE_CHECKING, NamedTuple, SupportsIndex
 
 from .._arrays import Floats, Indices
-from ..fitting.inference import critical_value
 from ..wording import listing
 
 if TYPE_CHECKING:
@@ -28,16 +27,6 @@ class Estimate(NamedTuple):
     se: Floats | float
     lower: Floats | float
     upper: Floats | float
-
-    @classmethod
-    def wald(cls, estimate: Floats | float, se: Floats | float, level: float) -> Estimate:
-        reach = normal_quantile(level) * se
-        return cls(estimate, se, estimate - reach, estimate + reach)
-
-
-def normal_quantile(level: float) -> float:
-    """Half the width, in standard errors, of a Wald interval."""
-    return float(critical_value(level))
 
 
 def estimate_frame(

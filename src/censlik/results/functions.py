@@ -24,7 +24,7 @@ class Coefficients(np.ndarray):
             key = self._position(key)
         elif isinstance(key, list):
             key = [self._position(part) if isinstance(part, str) else part for part in key]
-        return self.view(np.ndarray)[key]
+        return self.view(np.ndarray)[key]  # type: ignore[call-overload]
 
     def _position(self, name: str) -> int:
         if name not in self._positions:
@@ -32,9 +32,9 @@ class Coefficients(np.ndarray):
             raise KeyError(f"There is no coefficient {name!r}. The names are: {known}.")
         return self._positions[name]
 
-    def __array_wrap__(
+    def __array_wrap__(  # type: ignore[override]
         self, array: Floats, context: object = None, return_scalar: bool = False
-    ) -> Floats:  # type: ignore[override]
+    ) -> Floats:
         if array.shape != self.shape:
             return array.view(np.ndarray)[()]
         named = array.view(Coefficients)

@@ -166,7 +166,7 @@ class ManyFits:
         failed = np.flatnonzero(~self.ok)
         keys = self.keys[failed]
         plain = list(keys) if keys.dtype.kind in "mM" else keys.tolist()  # not as nanoseconds
-        errors = (part.error(fit) for part, fit in map(self._locate, failed))
+        errors = (part.error(fit) for part, fit in map(self._locate, failed.tolist()))
         return dict(zip(plain, map(str, errors), strict=True))
 
     def conf_int(self, level: float = 0.95, method: Method = "t") -> Floats:
@@ -349,8 +349,8 @@ class ManyFits:
         part, fit = self._places[place].tolist()
         return self._parts[part], fit
 
-    def _columns(self, part: Part) -> list[int]:
-        return [self._column_of[name] for name in part.names]
+    def _columns(self, part: Part) -> Indices:
+        return np.array([self._column_of[name] for name in part.names])
 
     def _gathered(
         self,

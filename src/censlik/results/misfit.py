@@ -31,7 +31,7 @@ def find_misfit(problems: Problems, params: Floats) -> Misfit:
     if not family.counts:
         return found
     if family.scale_name is None:
-        squares, expected, worth = sum(problems.map(_score_sums, params))
+        squares, expected, worth = np.sum(problems.map(_score_sums, params), axis=0)
         residual = max(1 - len(params) / problems.nobs, 0)
         if expected > 0 and worth * residual > 0:
             ratio = squares / expected / residual
@@ -56,8 +56,8 @@ def _sample(part: Partition, params: Floats) -> tuple[ModelData, Floats, Floats 
     p, log_scale = rows.shape[0], None
     eta = rows.X @ params[:p] + (0 if rows.offset is None else rows.offset)
     if len(params) > p:
-        constant = rows.scale is None or np.isinf(params[p:]).any()
-        log_scale = np.full(len(rows), params[p:].min()) if constant else rows.scale @ params[p:]
+        scale = np.ones((len(rows), 1)) if rows.scale is None else rows.scale
+        log_scale = scale @ np.maximum(params[p:], -800)  # an alpha of 0, without 0 * inf
     copies = np.ones(len(rows)) if rows.freq_weights is None else rows.freq_weights
     return rows, eta, log_scale, stride * copies * (rows.weights is None or rows.weights > 0)
 
@@ -91,7 +91,7 @@ def _expected_under(part: Partition, params: Floats, least: float) -> float:
         return 0.0
     under = Censored(np.zeros(could.sum()), least - 1)
     rows, log_scale = (
-        replace(rows.take(could), y=under),
+        replace(rows.take(np.flatnonzero(could)), y=under),
         log_scale if log_scale is None else log_scale[could],
     )
     return float(copies[could] @ np.exp(rows.likelihood.loglik(eta[could], log_scale)))

@@ -157,7 +157,7 @@ class Part:
                 "predict, or use fits[key].predict()."
             )
         # Any fit can say which rows are meant, and what is asked of them.
-        first = ok[0] if len(ok) else 0
+        first = int(ok[0]) if len(ok) else 0
         data = None if new is not None else self.record(first).data
         record = replace(self.record(first, False), params=np.zeros(len(self.names)), data=data)
         predictor = Predictor(record, effects)
@@ -165,10 +165,10 @@ class Part:
         values = np.full((len(self), len(rows)), np.nan)
         params = np.nan_to_num(self.optimum.params[ok], neginf=_LOG_ALPHA_AT_ZERO)
         if record.mixed is None:
-            at = predictor.at(rows, params)
+            at = [*predictor.at(rows, params)]
         else:  # each fit has effects of its own
-            each = (Predictor(self.record(fit, False), effects).at(rows) for fit in ok)
-            at = np.stack([np.broadcast_arrays(*linear) for linear in each], axis=1)
+            each = (Predictor(self.record(fit, False), effects).at(rows) for fit in ok.tolist())
+            at = [*np.stack([np.broadcast_arrays(*linear) for linear in each], axis=1)]
         flat = [np.broadcast_to(x, (len(ok), len(rows))).ravel() for x in at]
         with np.errstate(all="ignore"):
             found = quantity.take(np.tile(np.arange(len(rows)), len(ok)))(flat)
@@ -182,7 +182,7 @@ def _without_rows(data: ModelData) -> tuple[RandomTerm, ...]:
 
 def _share_rows(data: ModelData) -> bool:
     options = (data.offset, data.size, *(data.truncation or ()))
-    return data.by is None and data.matrix is None and all(np.ndim(x) < 2 for x in options)
+    return data.by is None and data.matrix is None and all(x is None or x.ndim < 2 for x in options)
 
 
 def _chunk_facts(problems: LocalProblems, _: slice) -> tuple[dict[str, object], dict[str, Floats]]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._arrays import Floats
-from .estimates import normal_quantile
+from ..fitting.inference import critical_value
 from .record import Record
 from .text import Printable, Report, number, percent
 
@@ -90,7 +90,7 @@ class _Path:
         self.design_effect = 1.0
         if record.inference.clusters is not None and index < len(self.surface.mode):
             reach = record.inference.coefficients.reach(level)[index]
-            self.design_effect = (reach / normal_quantile(level) / self.unit) ** 2
+            self.design_effect = (reach / float(critical_value(level)) / self.unit) ** 2
         self.solved = {0.0: mode}
         self.roots = {0.0: 0.0}
 
@@ -104,22 +104,12 @@ class _Path:
             if self.rival_scale is not None:  # away from the estimate, some alpha may do better
                 start = np.append(points[0], self.rival_scale)[None]
                 value = np.fmax(value, self.surface.maximise_holding(self.index, start)[1][0])
-            self._record(t, value)
+            lost = 2 * (self.peak - value) / self.design_effect
+            self.roots[t] = math.sqrt(max(lost, 0)) if lost < _BEYOND**2 else _BEYOND
         return self.roots[t]
 
-    def _record(self, t: float, value: float) -> None:
-        lost = 2 * (self.peak - value) / self.design_effect
-        self.roots[t] = math.sqrt(max(lost, 0)) if lost < _BEYOND**2 else _BEYOND
-
-    def curve(self, grid: list[float], together: bool) -> Floats:
-        """The deviances. `together` tries all at once, from between the solutions at the ends."""
-        if together and len(grid) * len(self.heading) ** 2 <= _BATCH_NUMBERS:
-            starts = np.array([*map(self._start, grid)])
-            found = self.surface.maximise_holding(self.index, starts)
-            for t, point, value, strict in zip(grid, *found, strict=True):
-                if strict:
-                    self.solved[t] = point
-                    self._record(t, value)
+    def curve(self, grid: list[float]) -> Floats:
+        """The deviances, found from the estimate outwards."""
         roots = {t: self.root(t) for t in sorted(grid, key=abs)}
         return np.array([roots[t] for t in grid]) ** 2
 
@@ -197,7 +187,7 @@ def _meaningful(record: Record) -> list[int]:
 
 
 def profile_intervals(record: Record, level: float) -> Floats:
-    reach, intervals = normal_quantile(level), np.full((len(record.names), 2), np.nan)
+    reach, intervals = float(critical_value(level)), np.full((len(record.names), 2), np.nan)
     paths = _paths(record, _meaningful(record), level)
     while batch := list(islice(paths, max(1, _BATCH_NUMBERS // len(intervals) ** 2))):
         with np.errstate(all="ignore"):
@@ -213,7 +203,7 @@ def profile(record: Record, index: int, level: float, points: int) -> Profile:
     if index not in _meaningful(record):
         cause = "The clusters give no error" if record.inference.estimated[index] else "Alpha is 0"
         raise ValueError(f"{cause}, so {record.names[index]} has no profile.")
-    reach, (path,) = normal_quantile(level), _paths(record, [index], level)
+    reach, (path,) = float(critical_value(level)), _paths(record, [index], level)
     with np.errstate(all="ignore"):
         (known,) = _newton_ends([path], reach)
     ends = path.ends(reach, known)
@@ -224,7 +214,7 @@ def profile(record: Record, index: int, level: float, points: int) -> Profile:
     else:
         first, last = np.where(np.isfinite(ends), 1.35 * ends, [-2 * reach, 2 * reach])
         grid = np.linspace(first, last, points)
-    deviance = path.curve(grid.tolist(), together=bool(np.isfinite(known).all()))
+    deviance = path.curve(grid.tolist())
     lower, upper = (path.origin + path.unit * ends).tolist()
     values = path.origin + path.unit * grid
     return Profile(record.names[index], values, deviance, float(estimate), se, lower, upper, level)

@@ -165,7 +165,8 @@ def _model_notes(record: Record, ratios: bool) -> Iterator[str]:
             remedy = f"{option('family', 'negative_binomial')}, or {remedy}"
         yield (
             f"The data are overdispersed: they vary {number(float(f'{misfit.dispersion:.2g}'))} "
-            f"times as much as the {family.name} family allows, so these errors are too small. Use {remedy}."
+            f"times as much as the {family.name} family allows, so these errors are too small. "
+            f"Use {remedy}."
         )
     if misfit.least:
         yield (
