@@ -64,31 +64,34 @@ def report(label, seconds, unit, peers):
     print(f"  {label:32}{seconds * scale:8.1f} {name}   {ratios}", flush=True)
 
 
-def large(rng, arguments):
-    from glum import GeneralizedLinearRegressor
-    from sklearn.linear_model import PoissonRegressor
+def against_glms(rng, p, families, with_r=False):
+    from glm_peers import poisson_solvers
 
-    print("1e6 rows x 10 columns; glum and scikit-learn fit the uncensored Poisson")
-    X = design(rng, 10**6, 10)
-    data = {family: simulate(rng, family, X) for family in arguments.families}
+    print(f"1e6 rows x {p} columns; the peers fit uncensored Poisson counts, with no errors")
+    X = design(rng, 10**6, p)
+    data = {family: simulate(rng, family, X)[0] for family in families}
     slopes, counts = np.ascontiguousarray(X[:, 1:]), simulate(rng, "poisson", X)[1].astype(float)
-    glum = GeneralizedLinearRegressor(family="poisson", alpha=0)
-    sklearn = PoissonRegressor(alpha=0, solver="newton-cholesky")
-    calls = {family: ours(cl.fit, data[family][0], X, family) for family in data}
-    calls |= {
-        "glum": partial(glum.fit, slopes, counts),
-        "sklearn": partial(sklearn.fit, slopes, counts),
-    }
+    solvers = poisson_solvers(slopes, counts)
+    calls = {family: ours(cl.fit, matrix, X, family) for family, matrix in data.items()}
     with threadpool_limits(1):  # again, for the libraries that these imports loaded
-        times = best_times(calls, 0.3, 2)
-    for family, (matrix, _) in data.items():
-        peers = {peer: times[peer] for peer in ("glum", "sklearn")}
-        if arguments.r and family == "normal":
+        times = best_times(calls | solvers, 0.2, 2)
+    fastest = min(solvers, key=times.get)
+    for family, matrix in data.items():
+        peers = {f"the fastest, {fastest}": times[fastest]}
+        if with_r and family == "normal":
             peers["survreg"] = r_seconds("survreg", matrix, X)
-        if arguments.r and family == "poisson":
+        if with_r and family == "poisson":
             tenth = r_seconds("vgam", matrix[:100_000], X[:100_000])
             peers["VGAM (ten times its time for 1e5 rows)"] = tenth and 10 * tenth
         report(family, times[family], (1e3, "ms"), peers)
+
+
+def large(rng, arguments):
+    against_glms(rng, 10, arguments.families, arguments.r)
+
+
+def narrow(rng, arguments):
+    against_glms(rng, 2, dict.fromkeys([*arguments.families, "negative_binomial"]))
 
 
 def batches(rng, family, fits, threads=1):
@@ -174,32 +177,47 @@ def scaling(rng, arguments):
 
 
 def wide(rng, arguments):
-    from glum import GeneralizedLinearRegressor
+    from glm_peers import poisson_solvers
 
-    print("Wide and sparse Poisson designs; glum fits the uncensored counts")
+    print("Wide and sparse Poisson designs; the peers fit the uncensored counts")
     n, levels = 10**6, 3000
     effects = sparse.csr_array((np.ones(n), (np.arange(n), rng.integers(0, levels, n))))
     counties = sparse.hstack([design(rng, n, 4), effects[:, 1:]], format="csr")
     designs = {f"{10**7 // p:,} x {p}": design(rng, 10**7 // p, p) for p in (30, 100, 300)}
     for label, X in (designs | {"1e6 x 4, and 3,000 effects": counties}).items():
         matrix, counts = simulate(rng, "poisson", X if label in designs else X[:, :4].toarray())
-        glum = GeneralizedLinearRegressor(family="poisson", alpha=0)
         slopes = np.ascontiguousarray(X[:, 1:]) if label in designs else sparse.csc_matrix(X[:, 1:])
-        calls = {
-            "ours": ours(cl.fit, matrix, X, "poisson"),
-            "glum": partial(glum.fit, slopes, counts),
-        }
+        solvers = poisson_solvers(slopes, counts.astype(float))
         with threadpool_limits(1):
-            times = best_times(calls, 0, 1)
-        report(label, times["ours"], (1e3, "ms"), {"glum": times["glum"]})
+            times = best_times({"ours": ours(cl.fit, matrix, X, "poisson"), **solvers}, 0, 1)
+        report(label, times.pop("ours"), (1e3, "ms"), times)
 
 
-CASES = {case.__name__: case for case in (large, many, one, threads, scaling, wide)}
+def crossed(rng, arguments):
+    print("200,000 Poisson rows, with fixed factors of 3,000 levels")
+    n, levels = 200_000, 3000
+    X = design(rng, n, 2)
+    matrix = simulate(rng, "poisson", X)[0]
+    cells = ((np.arange(n), rng.integers(0, levels, n)) for _ in range(2))
+    first, second = (sparse.csr_array((np.ones(n), places))[:, 1:] for places in cells)
+    fit = cl.fit(matrix, sparse.hstack([X, first]), family="poisson", threads=1)
+    calls = {
+        "one factor, a profile": partial(fit.profile, "x1"),
+        "two crossed factors": ours(cl.fit, matrix, sparse.hstack([X, first, second]), "poisson"),
+    }
+    for label, seconds in best_times(calls, 0, 1).items():
+        report(label, seconds, (1e3, "ms"), {})
+
+
+CASES = {
+    case.__name__: case for case in (large, narrow, many, one, crossed, threads, scaling, wide)
+}
+QUICK = ["large", "narrow", "many", "one", "crossed"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("cases", nargs="*", default=QUICK, help=", ".join(CASES))
     parser.add_argument("--families", nargs="+", default=FAMILIES)
     parser.add_argument("--r", action="store_true", help="also time R's survival and VGAM")
     arguments = parser.parse_args()

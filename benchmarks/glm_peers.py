@@ -20,6 +20,18 @@ Calls = dict[str, Callable[[], object]]
 warnings.filterwarnings("ignore", module="statsmodels")  # ten rows need not converge
 
 
+def poisson_solvers(slopes: np.ndarray, counts: np.ndarray) -> Calls:
+    """Each solver of scikit-learn and glum, with its default tolerance."""
+    models = {
+        f"scikit-learn {solver}": PoissonRegressor(alpha=0, solver=solver)
+        for solver in ("lbfgs", "newton-cholesky")
+    } | {
+        f"glum {solver}": GeneralizedLinearRegressor(family="poisson", alpha=0, solver=solver)
+        for solver in ("irls-ls", "lbfgs")
+    }
+    return {name: partial(model.fit, slopes, counts) for name, model in models.items()}
+
+
 def peers(family: str, link: str | None, n: int) -> Calls:
     rng = np.random.default_rng(0)
     x = rng.standard_normal((n, 1))
@@ -39,8 +51,7 @@ def peers(family: str, link: str | None, n: int) -> Calls:
         y = rng.poisson(np.exp(2 + effect)).astype(float)
         return {
             "statsmodels": lambda: sm.GLM(y, X, sm.families.Poisson()).fit().bse,
-            "scikit-learn": partial(PoissonRegressor(alpha=0, solver="newton-cholesky").fit, x, y),
-            "glum": partial(glum(family="poisson").fit, x, y),
+            **poisson_solvers(x, y),
         }
     y = rng.binomial(TRIALS, special.expit(effect - 1))
     both, links = np.column_stack([y, TRIALS - y]), sm.families.links

@@ -62,10 +62,11 @@ typedef struct {
 
 typedef struct {
     double rows, sharpness, to_beat; /* given; the rest start at 0 */
-    double verdict, iterations, pivot, decrement, move;
+    double pivot, decrement, move;
     double radius; /* the longest step allowed; 0 once no step gains */
     double length; /* of the step on trial, as a multiple of Newton's */
-    double damped;
+    int verdict, iterations;
+    bool damped;
 } climb_state;
 
 /* `trial` is `base` plus a multiple of `step`. `theta` is the best point yet, with its `sums`.

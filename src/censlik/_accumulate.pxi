@@ -1,6 +1,7 @@
 # Bindings for csrc/fitting. The fitting layer checks shapes, so these do not.
 # Any array that the layer did not just make goes through `aligned`.
 
+from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
@@ -58,6 +59,7 @@ cdef extern from "fitting/start.h" nogil:
     bint scale_start(size_t, size_t, bint, const double *, double, double *)
 
 cdef extern from "fitting/newton.h" nogil:
+    enum: CONVERGED
     ctypedef struct step_request:
         int bend
         double damping
@@ -71,7 +73,8 @@ cdef extern from "fitting/newton.h" nogil:
         void *context
         double *workspace
     ctypedef struct climb_state:
-        double rows, sharpness, to_beat
+        double rows, sharpness, to_beat, pivot, decrement
+        int verdict, iterations
     ctypedef struct climb:
         size_t problem
         climb_state *state
@@ -132,12 +135,12 @@ cdef class FusedPass:
     cdef const double[:, :, ::1] basis
     cdef int64_t period
 
-    def __init__(self, Prepared prepared, offset, weights, X, scale, spans, int64_t period,
-                 centre, gain, basis):
-        offset, weights, X, scale = aligned(offset), aligned(weights), aligned(X), aligned(scale)
+    def __init__(self, data, spans, int64_t period, coordinates):
+        offset, weights = aligned(data.offset), aligned(data.weights)
+        X, scale, prepared = aligned(data.X), aligned(data.scale), data.likelihood._prepared
         self.owners, self.period = (prepared, offset, weights, X, scale), period
-        self.spans, self.basis = aligned(spans), aligned(basis)
-        self.centre, self.gain = aligned(centre), aligned(gain)
+        self.spans, self.basis = aligned(spans), aligned(coordinates.basis)
+        self.centre, self.gain = aligned(coordinates.centre), aligned(coordinates.gain)
         self.model = model_of(prepared, offset, weights, 0)
         self.model.mean = design_of(X)
         if scale is not None:
@@ -171,37 +174,70 @@ cdef class FusedPass:
 
 
 cdef class Climbs:
-    """A batch of climbs of csrc/fitting/newton.h, in arrays that fitting/newton.py makes."""
+    """A batch of the climbs of csrc/fitting/newton.h, for fitting/newton.py."""
 
     cdef climb_rules rules
-    cdef double[:, ::1] states, sums
+    cdef climb_state *states
+    cdef double[:, ::1] sums
     cdef double[:, :, ::1] points
     cdef const double[:, :, :] held
+    cdef const int64_t[:] which
     cdef object wide_step, error
+    cdef readonly object trial, theta, base, heading
 
-    def __init__(self, size_t p, size_t q, int bend, double short_step, double damping,
-                 bint counts, bint patient, size_t diagonal_stride, states, points, sums, held,
-                 wide_step):
-        self.states, self.points, self.sums, self.held = states, points, sums, held
-        self.wide_step = wide_step
-        cdef size_t size = self.points.shape[2]
+    def __init__(self, objective, which, start, sums, held, wide_step, to_beat, bint patient,
+                 double damping):
+        count, size = start.shape
+        points = np.zeros((6, count, size))
+        points[0] = start
+        self.trial, self.theta, self.heading, self.base = points[0], points[1], points[2], points[4]
+        self.points, self.sums, self.held, self.wide_step = points, sums.data, held, wide_step
+        self.which = aligned(which)
+        p, q, _ = objective.blocks
+        scale_held = held is not None and held[..., p:].any()
         self.rules = climb_rules(
-            p, q, size, 0 if held is None else self.held.shape[1], self.sums.shape[1],
-            diagonal_stride, bend, short_step, damping, counts, patient, NULL, <void *>self,
-            new_workspace(CLIMB_WORKSPACE(size) if wide_step is None else size))
+            p=p, q=0 if scale_held or damping else q, size=size,
+            constraints=0 if held is None else self.held.shape[1], width=self.sums.shape[1],
+            diagonal_stride=sums.diagonal_stride, bend=0 if scale_held else objective.bend,
+            short_step=objective.short_step, damping=damping, counts=objective.family.counts,
+            patient=patient, solve_wide=NULL, context=<void *>self,
+            workspace=new_workspace(CLIMB_WORKSPACE(size) if wide_step is None else size))
         if wide_step is not None:
             self.rules.solve_wide = call_wide_step
+        self.states = <climb_state *>new_workspace((count + 1) * sizeof(climb_state) // 8)
+        cdef const int64_t[:] rows = aligned(objective.counts)
+        cdef const double[:] sharpness = aligned(objective.sharpness), rivals = to_beat
+        cdef Py_ssize_t i
+        for i in range(count):
+            self.states[i].rows = rows[self.which[i]]
+            self.states[i].sharpness = sharpness[self.which[i]]
+            self.states[i].to_beat = -INFINITY if rivals is None else rivals[i]
 
     def __dealloc__(self):
         free(self.rules.workspace)
+        free(self.states)
 
     cdef climb one(self, Py_ssize_t i) noexcept nogil:
         cdef const double *held = NULL
         if self.rules.constraints:
             held = &self.held[i, 0, 0]
-        return climb(i, <climb_state *>&self.states[i, 0], &self.points[0, i, 0],
-                     &self.points[1, i, 0], &self.points[2, i, 0], &self.points[3, i, 0],
-                     &self.points[4, i, 0], &self.points[5, i, 0], &self.sums[i, 0], held)
+        return climb(i, self.states + i, &self.points[0, i, 0], &self.points[1, i, 0],
+                     &self.points[2, i, 0], &self.points[3, i, 0], &self.points[4, i, 0],
+                     &self.points[5, i, 0], &self.sums[i, 0], held)
+
+    def verdicts(self):
+        """Whether each climb converged, its last pivot and decrement, and its iterations."""
+        cdef cnp.npy_intp i, count = self.which.shape[0]
+        cdef cnp.ndarray converged = cnp.PyArray_EMPTY(1, &count, cnp.NPY_BOOL, 0)
+        cdef cnp.ndarray pivot = cnp.PyArray_EMPTY(1, &count, cnp.NPY_DOUBLE, 0)
+        cdef cnp.ndarray decrement = cnp.PyArray_EMPTY(1, &count, cnp.NPY_DOUBLE, 0)
+        cdef cnp.ndarray iterations = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INT64, 0)
+        for i in range(count):
+            (<cnp.npy_bool *>converged.data)[i] = self.states[i].verdict == CONVERGED
+            (<double *>pivot.data)[i] = self.states[i].pivot
+            (<double *>decrement.data)[i] = self.states[i].decrement
+            (<int64_t *>iterations.data)[i] = self.states[i].iterations
+        return converged, pivot, decrement, iterations
 
     def advance(self, int64_t[::1] going, const double[:, ::1] sums):
         """Take these climbs' sums. Moves those that go on to the front, and returns how many."""
@@ -216,8 +252,9 @@ cdef class Climbs:
             raise self.error
         return left
 
-    def finish(self, FusedPass rows, const int64_t[:] which):
+    def finish(self, FusedPass rows):
         """Run each climb to its end, while its rows are in cache."""
+        cdef const int64_t[:] which = self.which
         cdef size_t size = self.rules.size, width = self.rules.width
         cdef double *sums = new_workspace(width + FIT_WORKSPACE(size))
         cdef Py_ssize_t i
@@ -249,10 +286,10 @@ cdef double call_wide_step(void *context, size_t problem, step_request request,
     return 0
 
 
-def row_terms(Prepared prepared, offset, weights, int kind, size_t first, const double[::1] eta,
-              log_scale, size_t scale_columns, double[:, ::1] terms):
-    offset, weights = aligned(offset), aligned(weights)
-    cdef fit_model model = model_of(prepared, offset, weights, scale_columns)
+def row_terms(data, int kind, size_t first, const double[::1] eta, log_scale, size_t scale_columns,
+              double[:, ::1] terms):
+    offset, weights = aligned(data.offset), aligned(data.weights)
+    cdef fit_model model = model_of(data.likelihood._prepared, offset, weights, scale_columns)
     cdef censlik_column scales = optional_column(log_scale)
     with nogil:
         c_row_terms(&model, <sum_kind>kind, first, eta.shape[0], &eta[0], scales, &terms[0, 0])
@@ -269,8 +306,10 @@ cdef class SparseRows:
     def __init__(self, starts, columns, values=None):
         self.starts = aligned(starts.astype("int64", copy=False))
         self.columns = aligned(columns.astype("int32", copy=False))
-        self.c = sparse_rows(len(starts) - 1, &self.starts[0], &self.columns[0], NULL)
-        if values is not None:
+        self.c = sparse_rows(len(starts) - 1, &self.starts[0], NULL, NULL)
+        if len(columns):
+            self.c.columns = &self.columns[0]
+        if values is not None and len(values):
             self.values = aligned(values)
             self.c.values = &self.values[0]
 

@@ -3,7 +3,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._arrays import Floats, Indices
+from ._arrays import Flags, Floats, Indices
 from ._outputs import Derivatives
 from .families import Family
 
@@ -72,24 +72,32 @@ LEAST_PIVOT: float
 FIT_BLOCK: int
 
 class FusedPass:
-    def __init__(self, *arguments: object) -> None: ...
-    def fill(self, kind: int, which: object, theta: Floats, sums: Floats) -> None: ...
+    def __init__(self, data: object, spans: Indices, period: int, coordinates: object) -> None: ...
+    def fill(self, kind: int, which: Indices, theta: Floats, sums: Floats) -> None: ...
 
 class Climbs:
-    def __init__(self, *arguments: object) -> None: ...
-    def advance(self, going: object, sums: Floats) -> int: ...
-    def finish(self, rows: FusedPass, which: object) -> None: ...
+    trial: Floats
+    theta: Floats
+    base: Floats
+    heading: Floats
+    def __init__(
+        self,
+        objective: object,
+        which: Indices,
+        start: Floats,
+        sums: object,
+        held: Floats | None,
+        wide_step: Callable[[int, int, float, bool], tuple[Floats, float]] | None,
+        to_beat: Floats | None,
+        patient: bool,
+        damping: float,
+    ) -> None: ...
+    def advance(self, going: Indices, sums: Floats) -> int: ...
+    def finish(self, rows: FusedPass) -> None: ...
+    def verdicts(self) -> tuple[Flags, Floats, Floats, Indices]: ...
 
 def row_terms(
-    prepared: Prepared,
-    offset: Floats | None,
-    weights: Floats | None,
-    kind: int,
-    first: int,
-    eta: Floats,
-    log_scale: Floats,
-    scale_columns: int,
-    terms: Floats,
+    data: object, kind: int, first: int, eta: Floats, log_scale: Floats, scales: int, terms: Floats
 ) -> None: ...
 def add_sparse(Z: object, terms: Floats, p: int, *pattern_and_sums: object) -> None: ...
 def subtract_product(A: object, B: object, lower: Floats) -> None: ...

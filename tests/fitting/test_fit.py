@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import censlik as cl
-from censlik.fitting import partition
+from censlik.fitting import partition, solver
 
 
 def regression(family, n=301, p=3, seed=0):
@@ -146,6 +146,30 @@ def test_many_sparse_effects(constant):
     assert_allclose(fit.se[0], np.exp(fit.params[-1]) / np.linalg.norm(x_within), rtol=1e-6)
     with pytest.raises(cl.FitError, match=r"collinear.* x401:"):
         cl.fit(y, sparse.hstack([X, effects[:, 3:4] + effects[:, 5:6]]), family="normal")
+
+
+@pytest.mark.parametrize("family", ["poisson", "normal"])
+@pytest.mark.parametrize("n", [6000, 20_000])
+def test_crossed_sparse_factors_agree_with_the_dense_fit(family, n):
+    rng = np.random.default_rng(0)
+    levels = [np.eye(count)[rng.permutation(n) % count, 1:] for count in (40, 270)]
+    X = np.column_stack([design(rng, n, 2), *levels, 2015 + rng.random(n)])
+    y, options = simulate(rng, family, X[:, :2])
+    dense, fit = cl.fit(y, X, **options), cl.fit(y, sparse.csr_array(X), **options)
+    assert_same_fit(fit, dense)
+    assert_allclose(fit.cov, dense.cov, atol=1e-6 * np.outer(fit.se, fit.se).min(), rtol=1e-5)
+    if n < 10_000:
+        found, expected = (each.profile("Intercept", points=3) for each in (fit, dense))
+        assert_allclose(found.deviance, expected.deviance, atol=1e-5)
+
+
+def test_a_covariance_too_large_for_memory_is_refused(monkeypatch):
+    def full(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(solver, "Search", full)
+    with pytest.raises(ValueError, match=r"not enough memory for 11,000 coefficients.* 0\.97 GB"):
+        cl.fit(np.ones(11_000), sparse.identity(11_000), family="poisson")
 
 
 def test_names():

@@ -43,7 +43,7 @@ class Coordinates:
         _kernels.choose_coordinates(summary, counts, p, centre, gain, constant)
         return cls(p, centre, gain, constant)
 
-    def take(self, problems: Indices | slice) -> Coordinates:
+    def __getitem__(self, problems: Indices | slice) -> Coordinates:
         parts = (self.centre, self.gain, self.constant, self.basis)
         return Coordinates(self.p, *(part[problems] for part in parts if part is not None))
 
@@ -124,10 +124,7 @@ class Coordinates:
         return self.pull_back(which, half.swapaxes(1, 2))
 
     def covariance(self, which: Indices, internal: Floats) -> Floats:
-        mapped = self.to_user(which, self.to_user(which, internal).swapaxes(1, 2))
-        variances = np.einsum("bjj->bj", mapped)
-        np.maximum(variances, 0, out=variances)  # a robust one is 0 for a level with one row
-        return 0.5 * (mapped + mapped.swapaxes(1, 2))
+        return self.to_user(which, self.to_user(which, internal).swapaxes(1, 2))
 
     def map_in_place(self, covariances: Floats) -> None:
         """As `covariance`, for all the problems, if there is no basis."""

@@ -13,7 +13,7 @@ _END_ROUNDING = 1e-7  # relative; a climb may end far outside a window, where di
 
 
 def best_mean(
-    objective: Regression, which: Indices, theta: Floats, to_beat: Floats | float = -np.inf
+    objective: Regression, which: Indices, theta: Floats, to_beat: Floats | None = None
 ) -> Ascent:
     """Climb from `theta` with its scale held."""
     blocks = objective.blocks
@@ -56,5 +56,6 @@ def on_ridge(objective: Regression, ascent: Ascent, first: Floats) -> Flags:
     everywhere = np.ones(len(ascent), bool)
     compare(everywhere, back(0, 0), back(-1, 0))
     if not objective.family.counts:  # about one threshold, the mean grows as sigma does
-        compare(everywhere, *(back(shift, np.exp(shift - drift)[:, None]) for shift in (0, -1)))
+        shrunk = np.exp(-drift)[:, None]
+        compare(everywhere, back(0, shrunk), back(-1, shrunk / np.e))
     return ridge

@@ -17,7 +17,7 @@ _CHUNK = 256  # rows of an inverse
 _DENSE_SHARE = 0.04  # of entries, past which BLAS multiplies faster than a sparse product
 
 
-def _diagonal_block(matrix: Design) -> Indices:
+def _diagonal_block(matrix: sparse.csr_array) -> Indices:
     """Columns that have no entry in common, found among the sparser ones."""
     counts, order = np.diff(matrix.indptr), np.arange(matrix.shape[0])
     rare, rows = 2 * counts <= len(counts), order.repeat(counts)
@@ -40,7 +40,7 @@ class _Factor:
         size = len(sizes)
         if isinstance(matrix, np.ndarray) and 4 * np.count_nonzero(matrix) > matrix.size:
             self.block, self.rest = np.arange(0), np.arange(size)
-            self.diagonal, self.links = np.empty(0), np.empty((0, size))
+            self.diagonal, self.links = np.empty(0), sparse.csr_array((0, size))
             remainder = matrix.copy()
         else:
             remainder = self._eliminate(sparse.csr_array(matrix), ridge * sizes)
@@ -56,7 +56,7 @@ class _Factor:
         else:
             self.pivot = float((roots**2 / sizes).min(initial=self.pivot))
 
-    def _eliminate(self, matrix: Design, ridge: Floats) -> Floats:
+    def _eliminate(self, matrix: sparse.csr_array, ridge: Floats) -> Floats:
         """Returns the lower triangle of the Schur complement, which is never empty."""
         self.block = _diagonal_block(matrix)[: len(ridge) - 1]
         self.rest = np.delete(np.arange(len(ridge)), self.block)
@@ -66,8 +66,7 @@ class _Factor:
         self.links = links = sparse.csr_array(across.T)
         links.sort_indices()
         links.data = links.data / self.diagonal.repeat(np.diff(links.indptr))
-        if links.nnz:
-            _kernels.subtract_product(across, links, remainder)
+        _kernels.subtract_product(across, links, remainder)
         return remainder
 
     def solve(self, right: Floats) -> Floats:
@@ -84,7 +83,7 @@ class _Factor:
             inner[rows, first:] = np.triu(inner[first:, rows].T, 1) + np.tril(inner[rows, first:])
             out[np.ix_(self.rest[rows], self.rest)] = inner[rows]
         links = self.links
-        if len(self.block) and links.nnz > _DENSE_SHARE * len(self.block) * len(self.rest):
+        if links.nnz > _DENSE_SHARE * len(self.block) * len(self.rest):
             links = links.toarray()
         for first in range(0, len(self.block), _CHUNK):
             rows, so_far = slice(first, first + _CHUNK), slice(first + _CHUNK)

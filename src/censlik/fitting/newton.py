@@ -12,10 +12,6 @@ from .._arrays import Flags, Floats, Indices
 from .objective import Objective, Regression
 from .sums import LAPACK_SIZE, Sums
 
-# The columns of climb_state that are set or read here, of so many.
-_ROWS, _SHARPNESS, _TO_BEAT, _VERDICT, _ITERATIONS, _PIVOT, _DECREMENT = range(7)
-_STATE_COLUMNS = 11
-_CONVERGED = 1
 _CLEAR_PIVOT = 1e-5
 
 
@@ -26,12 +22,12 @@ class Ascent:
     which: Indices
     theta: Floats
     base: Floats
+    heading: Floats  # the last step taken from a positive definite information
     sums: Sums
     converged: Flags
     pivot: Floats
     decrement: Floats  # twice the gain that the last Newton step promised
     iterations: Indices
-    heading: Floats  # the last step taken from a positive definite information
 
     @property
     def clear(self) -> Flags:
@@ -51,7 +47,7 @@ def maximise(
     theta: Floats,
     *,
     patient: bool = False,
-    to_beat: Floats | float = -np.inf,
+    to_beat: Floats | None = None,
     held: Floats | None = None,
     damping: float = 0,
 ) -> Ascent:
@@ -63,54 +59,28 @@ def maximise(
     as it is at the start. `damping`, a share of the mean's greatest curvature, lets a quick climb
     go on where some directions have gone flat.
     """
-    (count, size), (p, q, _), bend = theta.shape, objective.blocks, objective.bend
+    count, size = theta.shape
     if held is not None:
         held = np.broadcast_to(_orthonormal(held), (count, *held.shape[-2:]))
-        if held[..., p:].any():
-            q = bend = 0  # the rules for a free scale do not apply
-    state, points = np.zeros((count, _STATE_COLUMNS)), np.zeros((6, count, size))
-    state[:, _ROWS], state[:, _SHARPNESS] = objective.counts[which], objective.sharpness[which]
-    state[:, _TO_BEAT], points[0] = to_beat, theta
-    trial, wide = points[0], size >= LAPACK_SIZE
+    wide = size >= LAPACK_SIZE
     fused = objective.fused() if isinstance(objective, Regression) and not wide else None
     if fused is None:
-        sums = objective(which, trial.copy())
+        sums = objective(which, np.array(theta, order="C"))
     else:
         sums = Sums(np.empty((count, Sums.width(size))), size)
+    wide_step = partial(_wide_step, sums, objective.blocks.n_mean, held) if wide else None
     climbs = _kernels.Climbs(
-        *(p, 0 if damping else q, bend, objective.short_step, damping, objective.family.counts),
-        *(patient, sums.diagonal_stride, state, points, sums.data, held),
-        partial(_wide_step, sums, p, held) if wide else None,
+        objective, which, theta, sums, held, wide_step, to_beat, patient, damping
     )
     if fused is None:
         going = np.arange(count)
         going = going[: climbs.advance(going, sums.data)]
         while len(going):
-            going = going[: climbs.advance(going, objective(which[going], trial[going]).data)]
+            at_trial = objective(which[going], climbs.trial[going])
+            going = going[: climbs.advance(going, at_trial.data)]
     else:
-        climbs.finish(fused, which)
-    converged, iterations = state[:, _VERDICT] == _CONVERGED, state[:, _ITERATIONS].astype(np.int64)
-    pivot, decrement = state[:, _PIVOT], state[:, _DECREMENT]
-    return Ascent(
-        which, points[1], points[4], sums, converged, pivot, decrement, iterations, points[2]
-    )
-
-
-def maximise_fully(
-    objective: Objective, which: Indices, theta: Floats, held: Floats | None = None
-) -> Ascent:
-    """A quick climb, then a patient one for the problems that it leaves."""
-    ascent = maximise(objective, which, theta, held=held)
-    if ascent.converged.all():
-        return ascent
-    left = np.flatnonzero(~ascent.converged)
-    held = held if held is None or held.ndim == 2 else held[left]
-    again = maximise(objective, which[left], ascent.theta[left], patient=True, held=held)
-    ascent.sums.data[left] = again.sums.data
-    ascent.iterations[left] += again.iterations
-    for name in ("theta", "base", "converged", "pivot", "decrement", "heading"):
-        getattr(ascent, name)[left] = getattr(again, name)
-    return ascent
+        climbs.finish(fused)
+    return Ascent(which, climbs.theta, climbs.base, climbs.heading, sums, *climbs.verdicts())
 
 
 def _orthonormal(rows: Floats) -> Floats:

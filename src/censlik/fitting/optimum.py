@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -66,23 +66,17 @@ class Optimum:
         """(k, P, P), of params; NaN for a parameter at its boundary."""
         return self.inference.cov
 
-    def _arrays(self) -> dict[str, np.ndarray]:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-
     def take(self, fits: Indices | slice) -> Optimum:
-        arrays = {name: values[fits] for name, values in self._arrays().items()}
-        coordinates, inference = self.coordinates.take(fits), self.inference[fits]
-        return replace(self, coordinates=coordinates, inference=inference, **arrays)  # type: ignore[arg-type]
+        own = {name: value[fits] for name, value in vars(self).items() if name != "blocks"}
+        return replace(self, **own)
 
     @staticmethod
     def joined(parts: Sequence[Optimum]) -> Optimum:
         if len(parts) == 1:
             return parts[0]
-        arrays = {
-            name: np.concatenate([getattr(part, name) for part in parts])
-            for name in parts[0]._arrays()
-        }
-        coordinates = Coordinates.joined([part.coordinates for part in parts])
-        inference = Inference.joined([part.inference for part in parts])
-        return replace(parts[0], coordinates=coordinates, inference=inference, **arrays)
+        own = vars(parts[0]).copy()
+        for name, value in own.items():
+            if name != "blocks":
+                join = np.concatenate if isinstance(value, np.ndarray) else value.joined
+                own[name] = join([getattr(part, name) for part in parts])
+        return replace(parts[0], **own)

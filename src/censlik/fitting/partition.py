@@ -79,20 +79,16 @@ class Partition:
         size, totals = theta.shape[1], []
         for point in theta:
             ((Z, terms),) = self.blocks(kind, coordinates, problem, point)
+            assert not isinstance(Z, np.ndarray)
             if self._pattern is None:
                 self._pattern = product_pattern(Z)
             totals.append(total := np.zeros(SCALARS + 2 * size + len(self._pattern.columns)))
             total[:SCALARS] = terms[:SCALARS].sum(axis=1)
-            if Z.nnz:
-                _kernels.add_sparse(Z, terms, coordinates.p, *self._pattern, total)
+            _kernels.add_sparse(Z, terms, coordinates.p, *self._pattern, total)
         return Sums(np.array(totals), size, self._pattern)
 
     def fused(self, coordinates: Coordinates) -> _kernels.FusedPass:
-        model = self.model
-        return _kernels.FusedPass(
-            *(model.likelihood._prepared, model.offset, model.weights, model.X, model.scale),
-            *(self.spans, self.period, coordinates.centre, coordinates.gain, coordinates.basis),
-        )
+        return _kernels.FusedPass(self.model, self.spans, self.period, coordinates)
 
     def blocks(
         self, kind: Kind, coordinates: Coordinates, problem: int, theta: Floats
@@ -119,10 +115,7 @@ class Partition:
             else:
                 log_scale = np.broadcast_to(theta[p] if size > p else -np.inf, eta.shape)
             terms = np.empty((8, len(eta)))
-            _kernels.row_terms(
-                *(model.likelihood._prepared, model.offset, model.weights, kind, first + done),
-                *(eta, log_scale, size - p, terms),
-            )
+            _kernels.row_terms(model, kind, first + done, eta, log_scale, size - p, terms)
             yield Z, terms
 
     def _designs(self, rows: slice, size: int) -> list[Design]:

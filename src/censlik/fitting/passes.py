@@ -128,7 +128,8 @@ class LocalProblems(Problems):
 
     def observations(self) -> Floats:
         weights = self.model.freq_weights
-        return 1.0 * self.counts if weights is None else np.add.reduceat(weights, self.spans[:, 0])
+        totals = self.counts if weights is None else np.add.reduceat(weights, self.spans[:, 0])
+        return totals.astype(np.float64)
 
     def map(self, function: Callable[..., T], *args: object) -> list[T]:
         if len(self.parts) == 1:

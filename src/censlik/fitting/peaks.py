@@ -13,8 +13,10 @@ from .status import Status, succeeded
 from .sums import Sums
 
 _NO_PEAK_FOUND = (
-    *(Status.SCALE_TO_ZERO, Status.SCALE_TO_INFINITY),
-    *(Status.NOT_IDENTIFIED, Status.NOT_CONVERGED),
+    Status.SCALE_TO_ZERO,
+    Status.SCALE_TO_INFINITY,
+    Status.NOT_IDENTIFIED,
+    Status.NOT_CONVERGED,
 )
 # In the random problems of tests/fit_sweep.py, nearly every fit whose scale has a better value
 # elsewhere has few rows for each coefficient, or a long climb.

@@ -40,7 +40,8 @@ def without_plain_poissons(search: Search, ascent: Ascent) -> Ascent:
 
 def accept_vanished_alphas(search: Search, ascent: Ascent) -> None:
     """Of climbs on which alpha ran to 0, those that the Poisson matches are successes."""
-    ascent = ascent[search.objective.coordinates.constant[ascent.which, search.p :].any(axis=1)]
+    constant = search.objective.coordinates.constant[ascent.which, search.p :]
+    ascent = ascent[np.flatnonzero(constant.any(axis=1))]
     if len(ascent):
         poisson = search.climb(
             ascent.which, ascent.theta[:, : search.p], patient=True, poisson=True

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from .. import _kernels
 from .._arrays import Design, Floats, Indices
 from .sums import D_ETA, D_SCALE, ETA_ETA, ETA_SCALE, SCALE_SCALE, Pattern, Sums
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _COMMON = 50  # one row in so many
 
@@ -46,7 +51,7 @@ def add_dense(Z: Floats, terms: Floats, p: int, sums: Sums) -> None:
     information[p:, p:] -= (scale.T * terms[SCALE_SCALE]) @ scale
 
 
-def product_pattern(Z: Design) -> Pattern:
+def product_pattern(Z: csr_array) -> Pattern:
     """Where Z'Z may have entries. A column with many is taken to meet all the others."""
     from scipy import sparse
 

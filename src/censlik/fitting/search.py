@@ -30,7 +30,7 @@ class Search:
         theta: Floats,
         *,
         patient: bool = False,
-        to_beat: Floats | float = -np.inf,
+        to_beat: Floats | None = None,
         poisson: bool = False,
     ) -> Ascent:
         """As `maximise`, but counted, and not misled by a truncated normal's rounding."""

@@ -7,11 +7,9 @@ leaves all other rows still and moves some open rows towards their open side, an
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from .._arrays import Flags, Floats, Indices
+from .._arrays import Design, Flags, Floats, Indices
 from .coordinates import Coordinates
 from .objective import Regression
 from .partition import Partition
@@ -118,7 +116,7 @@ def _by_linear_programming(objective: Regression, which: Indices, gain: Floats) 
 
 def _worst_rows(
     rows: Partition, coordinates: Coordinates, problem: int, direction: Floats, first: bool
-) -> tuple[Any, Floats]:
+) -> tuple[Design, Floats]:
     """Rows of the design that most object to the direction, or any at first; and their sides."""
     from scipy import sparse
 

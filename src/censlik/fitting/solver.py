@@ -80,8 +80,17 @@ def _optimum(search: Search, robust: bool) -> Optimum:
         constant = coordinates.constant[at_boundary]
         params[at_boundary] = np.where(constant != 0, -np.inf * constant, 0)
     return Optimum(
-        *(blocks, coordinates, params, search.theta, inference, loglik, search.status),
-        *(search.iterations, objective.problems.observations(), at_boundary, search.at_fault),
+        blocks=blocks,
+        coordinates=coordinates,
+        params=params,
+        theta=search.theta,
+        inference=inference,
+        loglik=loglik,
+        status=search.status,
+        iterations=search.iterations,
+        nobs=objective.problems.observations(),
+        at_boundary=at_boundary,
+        at_fault=search.at_fault,
     )
 
 
@@ -168,7 +177,7 @@ def _examine(search: Search, ascent: Ascent, start: Floats) -> None:
     search.fail(ascent.which[separated], Status.SEPARATION, at_fault[separated])
     if separated.all():
         return
-    ascent = _clear_of_overflow(objective, ascent[~separated])
+    ascent = _clear_of_overflow(objective, ascent[np.flatnonzero(~separated)])
     # The Hessian that the columns are straightened by may change much on the way: so twice.
     for last in (False, True):
         heading = ascent.heading

@@ -86,7 +86,9 @@ def _third_order_step(objective: Regression, theta: Floats) -> Floats:
     step, pivot = sums.solve()
     if not (pivot[0] > _WEAK_PIVOT and sums.gradient[0] @ step[0] < 1e-2 * sums.weight[0]):
         return theta
-    ends = sample.sums(Kind.LIKELIHOOD, objective.coordinates, only, theta + [[0], [1]] * step)
+    ends = sample.sums(
+        Kind.LIKELIHOOD, objective.coordinates, only, np.vstack([theta, theta + step])
+    )
     left = ends.gradient[1] - ends.gradient[0] + ends.information[0] @ step[0]
     sums.gradient[0] = left * sums.weight[0] / ends.weight[0]
     correction = sums.solve()[0]

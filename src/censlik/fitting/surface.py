@@ -8,7 +8,7 @@ from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from .._threads import run_tasks, thread_count
 from .coordinates import Coordinates
-from .newton import maximise_fully
+from .newton import maximise
 from .objective import LogPrior, Regression
 from .passes import LocalProblems, Problems
 from .sums import Kind, Sums
@@ -76,8 +76,13 @@ class Surface:
             objective = objective.without_scale()
         normal = objective.coordinates.pull_back(only[:1], np.eye(1, start.shape[1], index))
         with np.errstate(all="ignore"):
-            ascent = maximise_fully(objective, only, start, normal)
-        return ascent.theta, ascent.sums.value, ascent.converged
+            ascent = maximise(objective, only, start, held=normal)
+            theta, value, converged = ascent.theta, ascent.sums.value, ascent.converged
+            if len(left := np.flatnonzero(~converged)):
+                again = maximise(objective, only[left], theta[left], patient=True, held=normal)
+                theta[left], value[left] = again.theta, again.sums.value
+                converged[left] = again.converged
+        return theta, value, converged
 
 
 def _only(points: Floats) -> Indices:
