@@ -29,6 +29,7 @@ __all__ = [
     "get_include",
     "inla_library",
     "isa",
+    "load",
     "loglik",
     "lr_test",
     "plot_map",
@@ -47,6 +48,7 @@ if _typing.TYPE_CHECKING:
     from .results.likelihood_ratio import lr_test
     from .results.many import ManyFits
     from .results.plots.map import plot_map
+    from .saved.load import load
     from .tables.read import read_table
 else:
     # These load on first use, so that importing the kernels stays quick. A type checker that saw
@@ -58,6 +60,7 @@ else:
         "Posterior": ".posterior",
         "fit": ".api",
         "fit_many": ".api",
+        "load": ".saved.load",
         "lr_test": ".results.likelihood_ratio",
         "plot_map": ".results.plots.map",
         "read_graph": ".areas.graph",

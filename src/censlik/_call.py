@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
+from ._arrays import Floats
 from ._threads import checked_threads
 from ._wide import matched_sheet, of_samples, split_batched
 from .data import RandomTerm
@@ -104,7 +105,7 @@ def _on_sheet(
     options, own = split_batched(y, options, reordered=sheet is not table)
     ((arguments, formula),) = _built(family, text if "~" in text else f"~ {text}", sheet, options)
     labels = cast(RowLabels, arguments["labels"])
-    n = np.shape(arguments["X"])[0] if labels.given is None else len(labels.given)  # type: ignore[arg-type]
+    n = cast(Floats, arguments["X"]).shape[0] if labels.given is None else len(labels.given)
     return [Model(arguments | of_samples(own, n, labels.positions), formula)]
 
 

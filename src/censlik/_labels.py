@@ -66,27 +66,30 @@ def label_codes(labels: object, name: str, n: int, gaps: bool = False) -> tuple[
         raise DataError(
             f"{name} can name a column only if the model is a formula. Give labels.", option=name
         )
-    if isinstance(labels, (list, tuple)) or (is_masked(labels) and np.ndim(labels) == 1):
-        labels = pd.Series(labels)
-    elif not isinstance(labels, (np.ndarray, pd.Series, pd.Index, pd.Categorical)):
-        labels = _foreign_labels(labels)
-    if labels.shape != (n,):
+    column = _as_column(labels)
+    if column.shape != (n,):
         raise DataError(
-            f"{name} has shape {labels.shape}. Give a label for each of the {n} rows.", option=name
+            f"{name} has shape {column.shape}. Give a label for each of the {n} rows.", option=name
         )
-    if isinstance(labels.dtype, pd.CategoricalDtype):
-        codes, keys = pd.Categorical(labels).codes, labels.dtype.categories
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, keys = pd.Categorical(column).codes, column.dtype.categories
     else:
-        codes, keys = pd.factorize(labels, sort=True)
+        codes, keys = pd.factorize(column, sort=True)
     if not gaps and codes.min() < 0:
         raise DataError(f"{name} is missing in {ROWS}. {FILL_OR_DROP}", codes.argmin(), option=name)
     return pd.Index(keys, tupleize_cols=False), codes.astype(np.int64, copy=False)
 
 
-def _foreign_labels(labels: object) -> np.ndarray | pd.Series:
-    """As an array, polars' and Arrow's whole numbers turn into floats if one is null."""
+def _as_column(labels: object) -> np.ndarray | pd.Series:
     import pandas as pd
 
+    if isinstance(labels, (pd.Series, pd.Index, pd.Categorical)):
+        return labels
+    if isinstance(labels, (list, tuple)):
+        return pd.Series(labels)
     array = np.asarray(labels)
+    if is_masked(labels) and array.ndim == 1:
+        return pd.Series(labels)
+    # As an array, polars' and Arrow's whole numbers turn into floats if one is null.
     listed = getattr(labels, "to_list", None) or getattr(labels, "to_pylist", None)
     return pd.Series(listed(), dtype=object) if listed and array.dtype.kind == "f" else array

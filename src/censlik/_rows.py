@@ -27,11 +27,11 @@ def rows_of(
     replicates: ArrayLike | None,
     truncation: Truncation | None,
 ) -> Rows:
-    size = None
+    given = None
     if trials is not None or exposure is not None or replicates is not None:
-        size = size_of(family, {"trials": trials, "exposure": exposure, "replicates": replicates})
+        given = size_of(family, {"trials": trials, "exposure": exposure, "replicates": replicates})
 
-    upper = code = None
+    upper = code = size = None
     if isinstance(y, Censored):
         check_support(family, y)
         lower, upper = as_floats(y.lower, "y"), as_floats(y.upper, "y")  # a pickle may misalign
@@ -40,7 +40,7 @@ def rows_of(
     else:
         lower = as_floats(y, "y")
         if lower.ndim == 2 and lower.shape[1] == 3:
-            if size is not None:
+            if given is not None:
                 raise DataError(
                     f"N is given twice: as the second column of y and as {family.size_keyword}=."
                 )
@@ -51,8 +51,8 @@ def rows_of(
                 "of (Z, N, censored), or Censored(lower, upper)."
             )
     n = len(lower)
-    if code is None and size is not None:
-        size = _per_row(size, str(family.size_keyword), n)
+    if given is not None:
+        size = _per_row(given, str(family.size_keyword), n)
     if size is None and family.size_keyword == "trials":
         raise DataError("The binomial needs its numbers of trials: give trials=.")
     start = stop = None
@@ -103,12 +103,12 @@ def _per_row(values: object, name: str, n: int) -> Floats:
 def row_error(rows: Rows, row: int, status: int) -> DataError:
     """What is wrong with the row, and how to put it right."""
     family = rows.family
-    absent: tuple[float | None, ...] = (np.nan, None, 0, 1, -np.inf, np.inf)
+    absent = (np.nan, np.nan, 0, 1, -np.inf, np.inf)
     lower, upper, code, size, start, stop = (
         default if column is None else np.broadcast_to(column, rows.n)[row]
         for column, default in zip(rows.columns, absent, strict=True)
     )
-    if upper is None:
+    if rows.columns[1] is None:
         lower, upper = (-np.inf if code == 1 else lower), (np.inf if code == 2 else lower)
     value = f"{lower:.15g}" if lower == upper else f"[{lower:.15g}, {upper:.15g}]"
     window = f"[{start:.15g}, {stop:.15g}]"

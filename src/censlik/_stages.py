@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import TYPE_CHECKING, cast
 
@@ -40,8 +39,7 @@ def fit_one(call: Call) -> Fit:
         problems.map(lambda part: part.model.check_designs(names))
     prior = _log_prior(call.prior, data, names, problems.ones)
 
-    with Progress(None, "passes", call.progress if data.random else False) as bar:
-        optimum = _solve(problems, bool(data.random), prior, call.robust, bar.update)
+    optimum = _solve(problems, bool(data.random), prior, call.robust, call.progress)
     if not optimum.ok[0]:
         at_fault = list(compress([*names, *_component_names(data)], optimum.at_fault[0]))
         raise fit_error(Status(optimum.status[0]), at_fault, call.family, data.scale is not None)
@@ -128,17 +126,13 @@ def _read(call: Call, arguments: Arguments) -> ModelData:
         refuse_biased_drop(hidden, np.bincount(kept, minlength=len(hidden)) == 0)
     scale = data.scale
     if scale is not None and scale.shape[1] == 1 and scale.min() == scale.max() == 1:
-        data = replace(data, scale=None)
+        data = data.changed(scale=None)
     check_codes(data.matrix)
     return data
 
 
 def _solve(
-    problems: Problems,
-    mixed: bool,
-    prior: LogPrior | None,
-    robust: bool,
-    tick: Callable[[], None] = lambda: None,
+    problems: Problems, mixed: bool, prior: LogPrior | None, robust: bool, progress: bool | None
 ) -> Optimum:
     if not mixed:
         return solve(problems, prior, robust)
@@ -150,13 +144,14 @@ def _solve(
     from .mixed.solve import solve_mixed
 
     spans = problems.parts[0].spans if len(problems.counts) > 1 else None
-    return solve_mixed(problems.model, spans, problems.threads, tick)
+    with Progress(None, "passes", progress) as bar:
+        return solve_mixed(problems.model, spans, problems.threads, bar.update)
 
 
 def _solve_batch(batch: Batch, prior: LogPrior | None, robust: bool, bar: Progress) -> Optimum:
     mixed = bool(batch.template.random)
     chunks = batch.map_chunks(
-        lambda problems, _: _solve(problems, mixed, prior, robust), bar.update
+        lambda problems, _: _solve(problems, mixed, prior, robust, False), bar.update
     )
     return Optimum.joined(chunks)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
 from ._arguments import as_response, response_shape
-from ._arrays import Indices, is_lazy
+from ._arrays import Floats, Indices, is_lazy
 from ._labels import axis_labels
 from ._rows import SIZE_KEYWORDS
 from .errors import DataError
@@ -61,19 +62,19 @@ def split_batched(
 
 def of_samples(own: Mapping[str, object], n: int, kept: Indices | None) -> dict[str, object]:
     """What `split_batched` held back, for those of the sheet's n rows that the formula kept."""
-    y = own["y"]
-    if not is_lazy(y) and (samples := response_shape(y)[-1]) != n:  # type: ignore[arg-type]
+    y = cast("Censored | Floats", own["y"])
+    if not is_lazy(y) and (samples := response_shape(y)[-1]) != n:
         raise DataError(f"The response has {samples:,} samples, but data has {n:,} rows.")
 
     def cut(value: object) -> object:
         if isinstance(value, (tuple, list)):
             return tuple(map(cut, value))
-        if np.ndim(value) == 0:
-            return value
-        return value.iloc[:, kept] if hasattr(value, "iloc") else np.asarray(value)[..., kept]
+        if hasattr(value, "iloc"):
+            return value.iloc[..., kept]
+        return array[..., kept] if (array := np.asarray(value)).ndim else value
 
     if kept is None:
         return dict(own)
-    rows_last = isinstance(y, Censored) or np.ndim(y) == 1
+    rows_last = isinstance(y, Censored) or y.ndim == 1
     options = {name: cut(value) for name, value in own.items() if name != "y"}
-    return options | {"y": y[..., kept] if rows_last else y[..., kept, :]}  # type: ignore[index]
+    return options | {"y": y[..., kept] if rows_last else y[..., kept, :]}

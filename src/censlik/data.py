@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
 import numpy as np
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from scipy.sparse import csr_array
 
-A = TypeVar("A", bound="np.ndarray | csr_array")
+T = TypeVar("T")
 
 ALL_MISSING = "Every row has a missing value, so there is nothing to fit."
 _WEIGHTS = ("freq_weights", "sampling_weights")
@@ -101,12 +101,19 @@ class ModelData:
         return self.X.shape[0]
 
     def __getstate__(self) -> dict[str, object]:
-        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
+        return vars(self.changed())
 
     def __setstate__(self, state: dict[str, object]) -> None:
         """Align what an out-of-band pickle did not, or every pass would have to."""
         for name, value in state.items():
             vars(self)[name] = np.require(value, None, "A") if type(value) is np.ndarray else value
+
+    def changed(self, **changes: object) -> ModelData:
+        """As `dataclasses.replace`, in a fifth of the time, which a small fit notices."""
+        new = ModelData.__new__(ModelData)
+        own = vars(self)
+        new.__dict__ = {name: own[name] for name in self.__dataclass_fields__} | changes
+        return new
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -175,7 +182,7 @@ class ModelData:
         if self.family.logged:  # the exponential of a log would not be the value given
             bounds, window = self._positive_bounds()
         y = Censored._unchecked(*bounds)
-        data = replace(self, y=y, size=likelihood.size, truncation=window)
+        data = self.changed(y=y, size=likelihood.size, truncation=window)
         vars(data)["likelihood"] = likelihood
         return data
 
@@ -204,7 +211,7 @@ class ModelData:
             change(self.truncation[0], -1),
             change(self.truncation[1], -1),
         )
-        changed = replace(self, y=y, truncation=window)
+        changed = self.changed(y=y, truncation=window)
         for name in (*_NUMBERS, *_CODES):
             if (values := getattr(self, name)) is not None:
                 setattr(changed, name, change(values, -1))
@@ -229,13 +236,18 @@ class ModelData:
     @staticmethod
     def joined(parts: Sequence[ModelData]) -> ModelData:
         """The rows of several partitions, end to end."""
-        first = parts[0]
-        names = ("y", "X", "scale", "truncation", *_NUMBERS, *_CODES)
-        whole = replace(first, **{name: _join([getattr(p, name) for p in parts]) for name in names})
-        whole.labels = first.labels._replace(positions=_join([p.labels.positions for p in parts]))
+
+        def joined(each: Sequence[object], name: str) -> np.ndarray:
+            return _combined(_end_to_end, *(getattr(part, name) for part in each))
+
+        whole = parts[0].changed()
+        for name in ("y", "X", "scale", "truncation", *_NUMBERS, *_CODES):
+            setattr(whole, name, joined(parts, name))
+        places = [part.labels for part in parts]
+        whole.labels = whole.labels._replace(positions=joined(places, "positions"))
         whole.random = tuple(
-            replace(t[0], codes=_join([u.codes for u in t]), design=_join([u.design for u in t]))
-            for t in zip(*(part.random for part in parts), strict=True)
+            replace(terms[0], codes=joined(terms, "codes"), design=joined(terms, "design"))
+            for terms in zip(*(part.random for part in parts), strict=True)
         )
         return whole
 
@@ -265,7 +277,7 @@ class ModelData:
             gaps[...] |= (gap := np.isnan(values))
             return np.where(gap, harmless, values) if gap.any() else values
 
-        data = replace(self)
+        data = self.changed()
         for name in _NUMBERS:  # values that any response agrees with
             if (values := getattr(self, name)) is not None:
                 most = name == "size" and self.family.bounded
@@ -326,7 +338,7 @@ class ModelData:
     def retained(self, threads: int | None = None) -> ModelData:
         """For a result to keep: with copies of the caller's small arrays, and watching the rest."""
         own = "likelihood" in vars(self)  # then the response, N and the window are copies already
-        data = replace(self)
+        data = self.changed()
         checksums = vars(data)["_checksums"] = {}
         for name in (
             "X",
@@ -340,7 +352,7 @@ class ModelData:
             if sum(array.nbytes for array in _arrays_in(value)) > _COPIED_BYTES:
                 checksums[name] = _checksums(value, threads)
             else:
-                setattr(data, name, _copy(value))
+                setattr(data, name, _combined(lambda array: array.copy(), value))
         if own:
             vars(data)["likelihood"] = self.likelihood
         return data
@@ -442,27 +454,13 @@ def _read_labels(data: ModelData, given: dict[str, object]) -> None:
         data.random += (RandomTerm(name, "groups", codes, levels),)
 
 
-def take_rows(values: A, rows: slice | Indices, axis: int = 0) -> A:
+def take_rows(values: Design, rows: slice | Indices, axis: int = 0) -> Design:
     """These rows of an array or a sparse design."""
     if not isinstance(values, np.ndarray):
         return values[rows]
     if isinstance(rows, slice) or not values.flags.c_contiguous:  # take would copy it whole
         return values[(slice(None),) * (axis % values.ndim) + (rows,)]
     return values.take(rows, axis)
-
-
-def _join(parts: list[A]) -> A:
-    """Arrays, designs, responses or windows end to end; None if they are None."""
-    first = parts[0]
-    if isinstance(first, Censored):
-        return Censored._unchecked(*_join([(y.lower, y.upper) for y in parts]))
-    if isinstance(first, tuple):
-        return tuple(map(np.concatenate, zip(*parts, strict=True)))
-    if hasattr(first, "tocsr"):
-        from scipy import sparse
-
-        return sparse.vstack(parts, format="csr")
-    return None if first is None else np.concatenate(parts)
 
 
 def _product(a: Floats | None, b: Floats | None) -> Floats | None:
@@ -482,21 +480,7 @@ def _default_names(ones: Sequence[bool]) -> list[str]:
     return ["Intercept" if j == first else f"x{j}" for j in range(len(ones))]
 
 
-def _arrays_in(value: Design | Censored | tuple[Floats, ...]) -> tuple[np.ndarray, ...]:
-    if isinstance(value, np.ndarray):
-        return (value,)
-    if isinstance(value, Censored):
-        return value.lower, value.upper
-    return value if isinstance(value, tuple) else (value.data, value.indices, value.indptr)
-
-
-def _copy(value: Design | Censored | tuple[Floats, ...]) -> object:
-    if isinstance(value, Censored):
-        return Censored._unchecked(value.lower.copy(), value.upper.copy())
-    return tuple(end.copy() for end in value) if isinstance(value, tuple) else value.copy()
-
-
-def _checksums(value: Design | Censored | tuple[Floats, ...], threads: int | None) -> list[int]:
+def _checksums(value: object, threads: int | None) -> list[int]:
     def checksum(values: np.ndarray) -> int:
         matrix = values.astype(np.float64, copy=False).reshape(len(values), -1)
         parts = over_slices(
@@ -505,3 +489,32 @@ def _checksums(value: Design | Censored | tuple[Floats, ...], threads: int | Non
         return sum(parts) % 2**64
 
     return [checksum(values) for values in _arrays_in(value)]
+
+
+def _arrays_in(value: object) -> tuple[np.ndarray, ...]:
+    """Those that hold a design, a response, a window or an option."""
+    if isinstance(value, np.ndarray):
+        return (value,)
+    if isinstance(value, Censored):
+        return value.lower, value.upper
+    if isinstance(value, tuple):
+        return value
+    design = cast("csr_array", value)
+    return design.data, design.indices, design.indptr
+
+
+def _combined(combine: Callable[..., object], *values: T) -> T:
+    """Like `values`, but with ``combine(*their arrays)`` in place of each array or design."""
+    first = values[0]
+    if isinstance(first, (Censored, tuple)):
+        ends = tuple(map(combine, *map(_arrays_in, values)))
+        return cast(T, ends if isinstance(first, tuple) else Censored._unchecked(*ends))  # type: ignore[arg-type]
+    return first if first is None else cast(T, combine(*values))
+
+
+def _end_to_end(*parts: Design) -> Design:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    from scipy import sparse
+
+    return sparse.vstack(parts, format="csr")

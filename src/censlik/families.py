@@ -73,7 +73,7 @@ FAMILIES = (
     Family("lognormal", "identity", 6, False, None, "log_sigma"),
 )
 FAMILY_NAMES = tuple(dict.fromkeys(family.name for family in FAMILIES))
-_BY_NAME_AND_LINK = {
+_BY_NAME_AND_LINK: dict[tuple[str, str | None], Family] = {
     (family.name, link): family for family in reversed(FAMILIES) for link in (None, family.link)
 }
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from ._arrays import Flags, Floats, as_floats
 from ._labels import axis_labels, common_labels
 from .errors import ROWS, DataError, error_at
+from .saved.state import reduced
 from .wording import listing
 
 if TYPE_CHECKING:
@@ -206,6 +207,9 @@ class Censored:
             picked.axes = _picked_axes(self.axes, index, picked.lower.ndim)
         return picked
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return reduced(self)
+
     def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
         raise TypeError(
             "A Censored holds a range for each row, so it is no array of values. Use its .lower "
@@ -305,19 +309,15 @@ def _picked_axes(axes: Axes, index: object, ndim: int) -> Axes:
     """The labels that remain after indexing, where each axis is indexed by itself."""
     keys = list(index) if isinstance(index, tuple) else [index]
     at = next((i for i, key in enumerate(keys) if key is Ellipsis), len(keys))
-    del keys[at : at + 1]
-    keys[at:at] = [slice(None)] * (len(axes) - len(keys))
-    if len(keys) != len(axes) or any(key is None or np.ndim(key) > 1 for key in keys):
-        return (None,) * ndim
+    keys[at : at + 1] = [slice(None)] * (len(axes) - len(keys) + (at < len(keys)))
     picked = []
-    for labels, key in zip(axes, keys, strict=True):
-        if not isinstance(key, slice):
-            if np.ndim(key) == 0:
-                continue
-            if np.asarray(key).dtype == bool:
+    for labels, key in zip(axes, keys, strict=False):
+        if isinstance(key, slice):
+            picked.append(None if labels is None else labels[key])
+        elif (chosen := np.asarray(key)).ndim == 1:
+            if chosen.dtype == bool:
                 common_labels(
                     [("the response", labels), *(("the mask", a) for a in axis_labels(key))]
                 )
-            key = np.asarray(key) if np.size(key) else slice(0)
-        picked.append(None if labels is None else labels[key])
-    return tuple(picked) if len(picked) == ndim else (None,) * ndim
+            picked.append(None if labels is None else labels[chosen if chosen.size else slice(0)])
+    return tuple(picked) if len(picked) == ndim and len(keys) == len(axes) else (None,) * ndim

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from ..data import RandomTerm
 from ..errors import DataError
+from ..saved.state import reduced
 from ..wording import listing, option, plural, quoted
 from . import ids
 from .boundaries import is_boundaries, read_boundaries, touching_pairs
@@ -44,9 +45,12 @@ class Graph:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return reduced(self)
+
     def __repr__(self) -> str:
         areas, pairs = plural(len(self), "area"), plural(self.neighbours.nnz // 2, "pair")
-        alone = plural(np.count_nonzero(np.diff(self.neighbours.indptr) == 0), "island")
+        alone = plural(int((np.diff(self.neighbours.indptr) == 0).sum()), "island")
         return f"<Graph: {areas}, {pairs} of neighbours, {alone}>"
 
 

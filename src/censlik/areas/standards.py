@@ -11,7 +11,7 @@ import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from itertools import pairwise
-from typing import Literal, get_args
+from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from . import ids
 
 Standard = Literal["us2000", "europe2013", "who"]
 STANDARDS = get_args(Standard)
-OwnStandard = Mapping[str, float] | Mapping[int, float] | pd.Series
+OwnStandard: TypeAlias = "Mapping[str, float] | Mapping[int, float] | pd.Series"
 
 _FILLER = re.compile(r"\b(?:aged?s?|old|of)\b|(?<![a-z])(?:years?|yrs?|y)(?![a-z])|\s+")
 _N = r"(\d{1,3})"

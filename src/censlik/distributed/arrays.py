@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TypeVar, cast
+from typing import TypeAlias, TypeVar, cast
 
 import dask
 import dask.array as da
@@ -28,7 +28,7 @@ from ..formula.missing import refuse_biased_drop
 from ..response import Censored
 
 T = TypeVar("T")
-Array = np.ndarray | da.Array
+Array: TypeAlias = "np.ndarray | da.Array"
 
 _LABELS = ("cluster", "strata", "by", "groups")
 _PER_ROW = (*SIZE_KEYWORDS, "offset", "freq_weights", "sampling_weights", "X", "scale", *_LABELS)
@@ -36,7 +36,7 @@ _PER_ROW = (*SIZE_KEYWORDS, "offset", "freq_weights", "sampling_weights", "X", "
 _SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
 
 
-def on_each(parts: Sequence[Delayed], function: Callable[..., T], *arguments: object) -> list[T]:
+def on_each(parts: Sequence[object], function: Callable[..., T], *arguments: object) -> list[T]:
     return list(dask.compute(*(dask.delayed(function)(part, *arguments) for part in parts)))
 
 
@@ -69,7 +69,9 @@ def by_rows(family: Family, arguments: Mapping[str, object]) -> tuple[list[Delay
 
 def _hidden_and_dropped(arrays: dict[str, np.ndarray], kept: ModelData, start: int) -> Flags:
     hidden = hidden_rows(as_response(_response(arrays)))
-    return np.stack([hidden, ~np.isin(start + np.arange(len(hidden)), kept.labels.positions)])
+    return np.stack(
+        [hidden, ~np.isin(start + np.arange(len(hidden)), np.asarray(kept.labels.positions))]
+    )
 
 
 def _response(arrays: dict[str, np.ndarray]) -> object:
@@ -173,7 +175,7 @@ def _sized_arrays(arguments: Mapping[str, object]) -> dict[str, Array]:
         y = y.lower, y.upper
     named |= dict(zip(("lower", "upper"), y, strict=True)) if isinstance(y, tuple) else {"y": y}
     arrays = {name: _as_array(values) for name, values in named.items() if values is not None}
-    lazy = {name: values for name, values in arrays.items() if is_lazy(values)}
+    lazy = {name: values for name, values in arrays.items() if isinstance(values, da.Array)}
     _check_one_shuffle(lazy)
     # All at once, since a graph that ran twice might give its rows in two orders.
     for name, values in zip(lazy, dask.persist(*lazy.values()), strict=True):
@@ -182,8 +184,10 @@ def _sized_arrays(arguments: Mapping[str, object]) -> dict[str, Array]:
 
 
 def _as_array(values: object) -> Array:
+    if hasattr(values, "tocsr"):
+        return values.tocsr()
     if not is_lazy(values):
-        return values if hasattr(values, "tocsr") or is_masked(values) else np.asarray(values)
+        return np.asanyarray(values) if is_masked(values) else np.asarray(values)
     if isinstance(values, da.Array):
         return values
     # Optimised one by one, the columns of a frame would each get a shuffle of their own.
@@ -198,8 +202,8 @@ def _check_one_shuffle(arrays: Mapping[str, da.Array]) -> None:
     """Arrays that were taken from a frame one at a time may each repeat its shuffle."""
     seen: dict[frozenset[str], str] = {}
     for name, values in arrays.items():
-        tasks = {key[0] if isinstance(key, tuple) else key for key in values.__dask_graph__()}
-        shuffles = frozenset(t for t in tasks if str(t).startswith(_SHUFFLES))
+        tasks = {str(key[0] if isinstance(key, tuple) else key) for key in values.__dask_graph__()}
+        shuffles = frozenset(t for t in tasks if t.startswith(_SHUFFLES))
         if shuffles and seen.setdefault(shuffles, name) == name and len(seen) > 1:
             raise DataError(
                 f"{next(iter(seen.values()))} and {name} come from separate runs of a shuffle, as "
@@ -212,8 +216,9 @@ def _blocks(
     arrays: dict[str, Array], split: list[str]
 ) -> tuple[list[int], list[dict[str, object]]]:
     """Cut the arrays in `split` alike along their first axis: the cuts, and each block's arrays."""
-    leader = next(name for name in ("X", *split) if name in split and is_lazy(arrays[name]))
-    lengths = [length for length in arrays[leader].chunks[0] if length]
+    lazy = {name: values for name in split if isinstance(values := arrays[name], da.Array)}
+    leader = "X" if "X" in lazy else next(iter(lazy))
+    lengths = [length for length in lazy[leader].chunks[0] if length]
     if not lengths:
         raise DataError("y has no rows, so there is nothing to fit.")
     starts = np.cumsum([0, *lengths]).tolist()
@@ -222,11 +227,10 @@ def _blocks(
         values = arrays[name]
         if values.shape[0] != starts[-1]:
             raise DataError(f"{name} has {values.shape[0]} rows, but {leader} has {starts[-1]}.")
-        if is_lazy(values):
+        if isinstance(values, da.Array):
             whole_rows = (tuple(lengths), *(-1,) * (values.ndim - 1))
             pieces = values.rechunk(whole_rows).to_delayed().ravel()
         else:  # copies, since the caller may change the array after the fit
-            values = values.tocsr() if hasattr(values, "tocsr") else values
             pieces = [values[start:stop].copy() for start, stop in pairwise(starts)]
         for block, piece in zip(blocks, pieces, strict=True):
             block[name] = piece

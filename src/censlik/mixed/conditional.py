@@ -129,14 +129,22 @@ class Conditional:
         points = np.vstack([unrooted[:, :fixed], np.pad(root, ((0, 0), (0, fixed - p)))])
         points[:, :p] *= self._rows.unit[0]
         users = self._rows.pooled.coordinates.to_user(self._objective.which, points[None])[0]
+        eta, log_scale = self._rows.predictors(unrooted)
         return Slice(
-            *(components, loglik, loglik - np.log(lower.diagonal()).sum(), users[0], users[1:]),
-            *self._rows.predictors(unrooted),
-            root,
-            Normal(marginal.mean + response.marginals[:, :fixed] @ step, marginal.variance),
-            Normal(cavity.mean + response.cavities[:, :fixed] @ step, cavity.variance),
-            root @ response.marginals[:, :p].T,
-            at.joined.stand_ins.precision,
+            components=components,
+            loglik=float(loglik),
+            log_marginal=loglik - np.log(lower.diagonal()).sum(),
+            params=users[0],
+            params_root=users[1:],
+            fixed=eta,
+            log_scale=log_scale,
+            root=root,
+            marginal=Normal(
+                marginal.mean + response.marginals[:, :fixed] @ step, marginal.variance
+            ),
+            cavity=Normal(cavity.mean + response.cavities[:, :fixed] @ step, cavity.variance),
+            site_slopes=root @ response.marginals[:, :p].T,
+            precision=at.joined.stand_ins.precision,
         )
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:

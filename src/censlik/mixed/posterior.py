@@ -91,7 +91,7 @@ def _by_site(conditional: Conditional, values: Floats) -> Floats:
 def _shares(conditional: Conditional, at: Slice) -> Floats:
     """Each row's share of its site's information."""
     sites, eta = conditional.sites, at.fixed + at.marginal.mean[conditional.site]
-    log_scale = at.log_scale[sites.order] if np.ndim(at.log_scale) else at.log_scale  # type: ignore[index]
+    log_scale = at.log_scale[sites.order] if isinstance(at.log_scale, np.ndarray) else at.log_scale
     information = np.empty(len(eta))
     curvature = sites.likelihood.derivatives(eta[sites.order], log_scale).d_eta_eta
     information[sites.order] = (np.abs(curvature) + 1e-12) * (

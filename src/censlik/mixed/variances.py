@@ -39,10 +39,10 @@ def weighted_slices(conditional: Conditional, effects: RandomEffects) -> tuple[l
         return -np.inf if found is None else found.log_marginal
 
     # The quadratic costs nothing, and leaves a round or two for the true likelihood.
-    start = _from_components(layout, effects.estimate), np.eye(size)
-    *start, _ = _fitted(conditional.approximation(), layout, _rule(size, 0), *start, 0.1)
+    mean, root = _from_components(layout, effects.estimate), np.eye(size)
+    mean, root, _ = _fitted(conditional.approximation(), layout, _rule(size, 0), mean, root, 0.1)
     rule = _rule(size, min(_AFFORDABLE_ROWS // len(conditional.rows), _MOST_POINTS))
-    weights = _fitted(log_marginal, layout, rule, *start, 1.0)[2]
+    weights = _fitted(log_marginal, layout, rule, mean, root, 1.0)[2]
     kept = [(at, weight) for at, weight in zip(slices[-len(weights) :], weights, strict=True) if at]
     return [at for at, _ in kept], np.array([weight for _, weight in kept])
 

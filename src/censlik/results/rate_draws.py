@@ -110,11 +110,13 @@ def _coefficient_draws(
 
 def _mean_less_mode(predictor: Predictor, rows: ModelData) -> Floats:
     """To first order (Lindley 1980). Without it, a rate from y events is 1 / 2y too high."""
-    eta, log_scale, _ = predictor.at(rows)
-    if rows.family.scale_name is None or predictor.family.scale_name is None:
-        log_scale = None if rows.family.scale_name is None else -np.inf
+    eta, fitted_scale, _ = predictor.at(rows)
+    log_scale = fitted_scale if predictor.family.scale_name else -np.inf  # at the Poisson limit
     above, below = (
-        rows.likelihood.derivatives(eta + h, log_scale).d_eta_eta for h in (_STEP, -_STEP)
+        rows.likelihood.derivatives(
+            eta + h, log_scale if rows.family.scale_name else None
+        ).d_eta_eta
+        for h in (_STEP, -_STEP)
     )
     third = (above - below) / (2 * _STEP) * (1 if rows.weights is None else rows.weights)
     mean = predictor.mean

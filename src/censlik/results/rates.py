@@ -110,7 +110,7 @@ def _labels(record: Record, rows: ModelData, given: object, name: str) -> pd.Ser
         if given.index.is_unique and whole.is_unique and fitted.isin(given.index).all():
             return given.loc[fitted]
         raise DataError(f"{name} has another index than the data, so their rows may not match.")
-    if np.ndim(given) == 0:
+    if not pd.api.types.is_list_like(given):
         raise DataError(f"{name} must be a column's name, or a label for each row.", option=name)
     labels = pd.Series(given)
     # Without an index, only the length of the table is unknown.

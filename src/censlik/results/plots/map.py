@@ -145,8 +145,14 @@ def _draw(
             shapes[chosen].plot(ax=ax, aspect=None, **style)
             key.append(Patch(label=name, **style))
     if key:
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0)}
-        ax.legend(handles=key, frameon=False, fontsize="small", ncols=2, **place)
+        ax.legend(
+            handles=key,
+            frameon=False,
+            fontsize="small",
+            ncols=2,
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+        )
 
 
 def _projected(shapes: GeoSeries, known: np.ndarray) -> GeoSeries:
