@@ -699,3 +699,46 @@ def test_any_text_gives_a_design_or_a_data_error():
 def test_an_absurd_formula_is_refused(terms):
     with pytest.raises(cl.DataError):
         normal(f"flag ~ {terms}", frame())
+
+
+@pytest.mark.parametrize("terms", ["(1 + x | g:flag)", "walk(year) + (1 | g)"])
+def test_random_terms_of_grouped_fits_stay_on_dask(terms):
+    def built(kind):
+        data = as_kind(kind, {**COLUMNS, "by": [0, 1] * 3})
+        return normal(f"x ~ {terms}", data, by="by").options["random"]
+
+    for lazy, local in zip(built("dask"), built("pandas"), strict=True):
+        assert lazy.levels.equals(local.levels)
+        assert_array_equal(lazy.codes.compute(), local.codes)
+        assert_array_equal(np.asarray(lazy.design), np.asarray(local.design))
+
+
+def test_a_file_decides_what_its_whole_numbers_are(tmp_path):
+    ages = [*range(20, 64), "NA"]
+    rows = [f"{k % 5},{age},{2019 + k % 2},{k % 4 or 'Other'}" for k, age in enumerate(ages)]
+    (path := tmp_path / "table.csv").write_text("\n".join(["y,age,year,code", *rows]))
+    table = cl.read_table(path).astype({"year": str})
+    for data in (table, table[table["age"] != "NA"], table[table["code"] != "Other"]):
+        names = normal("y ~ age + year", data, missing="drop").names
+        assert names == ["Intercept", "age", "year[T.2020]"]
+        with pytest.raises(cl.DataError, match=r"I\(code\).*C\(code\)"):
+            normal("y ~ code", data, missing="drop")
+
+
+@pytest.mark.parametrize(
+    ("left", "expected"),
+    [
+        ("left(y, ~(y > 1))", [-0.3064, 0.5657, -0.7730]),
+        ("right(left(y, y <= 1), y >= 5)", [-0.6693, 0.6510, -0.6669]),
+    ],
+)
+def test_fits_of_left_sides(left, expected):
+    data = {"y": [1, 1.4, 1, 2.1, 1.9, 3.2, 4.4, 4.1, 5, 5], "x": range(1, 11)}
+    assert_allclose(cl.fit(f"{left} ~ x", data, family="normal").params, expected, atol=6e-5)
+
+
+def test_a_limit_is_needed_only_where_it_fills_a_gap():
+    data = {"value": [17, 12.8, None, 0.9, 4.1, 3.6, 8.8, None]}
+    data["limit"] = [None, 0.5, 0.5, 0.5, None, 1, None, 1]
+    fit = cl.fit("left(value.fillna(limit), value.isna()) ~ 1", data, family="lognormal")
+    assert_allclose(fit.params, [0.9593, 0.4540], atol=6e-5)

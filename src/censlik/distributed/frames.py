@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import dask
@@ -19,6 +19,7 @@ from ..formula.build import (
     all_arguments,
     groups_alike,
     learn,
+    random_terms,
     require_dropping,
     row_arguments,
 )
@@ -48,13 +49,14 @@ class _Tally(NamedTuple):
     whole: pd.DataFrame  # the clean columns that splines, centring and the like must see in full
 
 
+@dataclass(eq=False)
 class _Reader:
-    """What every task shares. Dask would take a tuple apart, and copy it into each of them."""
+    """What every task shares."""
 
-    def __init__(
-        self, request: Request, decided: Decisions, formula: Formula | None = None
-    ) -> None:
-        self.request, self.decided, self.formula = request, decided, formula
+    request: Request
+    decided: Decisions
+    formula: Formula | None = None
+    levels: tuple[pd.Index, ...] = ()  # of each random term
 
     def read(self, part: pd.DataFrame, at: Indices) -> tuple[Sample, dict[str, Gap]]:
         return read_sample(self.request, part, RowLabels(None, at), {}, self.decided)
@@ -78,7 +80,7 @@ class _Reader:
             sample.frame[sorted(learning)],
         )
 
-    def arrays(self, part: pd.DataFrame, start: int) -> dict[str, np.ndarray]:
+    def arrays(self, part: pd.DataFrame, start: int) -> dict[str, np.ndarray | None]:
         assert self.formula
         sample, gaps = self.read(part, np.arange(start, start + len(part)))
         if gaps:
@@ -86,8 +88,11 @@ class _Reader:
         rows = row_arguments(
             self.request, sample, self.formula, self.formula.evaluator(sample.frame)
         )
-        y = rows.pop("y")
+        y, terms = rows.pop("y"), rows.pop("random", ())
         arrays = {k: np.asarray(v, object if k in sample.groups else None) for k, v in rows.items()}
+        for k, (term, levels) in enumerate(zip(terms, self.levels, strict=True)):
+            arrays[f"codes {k}"] = levels.get_indexer(term.levels)[term.codes]
+            arrays[f"design {k}"] = term.design
         return {**arrays, "lower": y.lower, "upper": y.upper}
 
 
@@ -100,7 +105,7 @@ def build_partitioned(
         raise DataError(f"With a Dask frame, give {name} as the name of a column.", option=name)
     if request.totals == "drop":
         raise DataError("Totals are not sought in a Dask frame. Filter them out.", option="totals")
-    if request.random or not request.response.text:
+    if (request.random and "by" not in request.groups) or not request.response.text:
         return None
     table = table[request.columns]
     parts = table.to_delayed()
@@ -121,7 +126,9 @@ def build_partitioned(
     require_row_wise(values.factors.values())
     formula = replace(formula, mean=replace(formula.mean, sparse=False))
 
-    reader = _Reader(request, decided, replace(formula, factors=values.factors))
+    terms = random_terms(sample, formula, values)
+    levels = tuple(term.levels for term in terms)
+    reader = _Reader(request, decided, replace(formula, factors=values.factors), levels)
     shared = dask.delayed(reader, traverse=False)
     blocks = [
         (shared.arrays(part, start), tally.kept)
@@ -140,6 +147,14 @@ def build_partitioned(
         "y": (gathered("lower"), gathered("upper")),
         "X": gathered("X", len(formula.mean.names)),
     }
+    rows["random"] = tuple(
+        replace(
+            term,
+            codes=gathered(f"codes {k}", dtype=np.int64),
+            design=None if term.design is None else gathered(f"design {k}", len(term.columns)),
+        )
+        for k, term in enumerate(terms)
+    )
     if "by" in sample.groups:  # the examples hold every group
         rows["label_types"] = {"by": crossed(sample.groups["by"]).dtype}
     if formula.scale:
@@ -202,7 +217,7 @@ def _decide(
 
 
 def _example_rows(request: Request, sample: Sample) -> Indices:
-    """Rows that show every level that each group has, and whether a term looks at other rows."""
+    """Rows that show every level and group, and whether a term looks at other rows."""
     values = Evaluator(sample.frame, request.scope, {})
     with sample.labels.locating():
         plain = [values.learn(e) for e in request.factors if not request.scope.learns(e)]
@@ -210,7 +225,8 @@ def _example_rows(request: Request, sample: Sample) -> Indices:
     coded += [column.array for _, column in sample.frame.items() if column.dtype == "category"]
     by = [crossed(sample.groups["by"]).codes] if "by" in sample.groups else []
     keys = [pd.DataFrame(dict(enumerate([*by, factor.codes]))) for factor in coded]
-    firsts = [key.drop_duplicates().index for key in [*keys, *map(pd.Series, by)]]
+    groups = [crossed(sample.groups[k]).codes for k in range(len(request.random))]
+    firsts = [key.drop_duplicates().index for key in [*keys, *map(pd.Series, by + groups)]]
     return np.unique(np.concatenate([probe_rows(sample.frame), *firsts]))
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Indices
+from ..data import RandomTerm
 from ..errors import DataError, RowLabels
 from ..families import Family
 from ..response import Censored
@@ -154,11 +155,8 @@ def row_arguments(
     request: Request, sample: Sample, formula: Formula, values: Evaluator
 ) -> Arguments:
     """Those of a fit's arguments that have a value for each row."""
-    groups = {key: crossed(parts) for key, parts in sample.groups.items()}
-    arguments: Arguments = {
-        **sample.arrays,
-        **{k: v for k, v in groups.items() if isinstance(k, str)},
-    }
+    groups = {key: crossed(parts) for key, parts in sample.groups.items() if isinstance(key, str)}
+    arguments: Arguments = {**sample.arrays, **groups}
     with sample.labels.locating():
         if request.response.text:
             arguments["y"] = Censored(*response_bounds(request, sample, values))
@@ -169,11 +167,16 @@ def row_arguments(
             values.learn(expression)
             arguments[name] = values.numbers(expression.code)
         if formula.random:
-            arguments["random"] = tuple(
-                random_term(grouping, groups[k].codes, groups[k].categories, slopes, values)
-                for k, (grouping, slopes) in enumerate(formula.random)
-            )
+            arguments["random"] = random_terms(sample, formula, values)
     return arguments
+
+
+def random_terms(sample: Sample, formula: Formula, values: Evaluator) -> tuple[RandomTerm, ...]:
+    groups = (crossed(sample.groups[k]) for k in range(len(formula.random)))
+    return tuple(
+        random_term(grouping, own.codes, own.categories, slopes, values)
+        for own, (grouping, slopes) in zip(groups, formula.random, strict=True)
+    )
 
 
 def all_arguments(
@@ -209,7 +212,6 @@ def groups_alike(sample: Sample, values: Evaluator) -> Iterator[Indices]:
         sets = np.arange(count)
     else:
         coded = [values[code].data for code, factor in values.factors.items() if factor.levels]
-        coded += [crossed(parts) for key, parts in sample.groups.items() if isinstance(key, int)]
         sets = np.zeros(count, np.int64)
         for factor in coded:
             width = len(factor.categories)

@@ -238,9 +238,9 @@ def read_groups(
     """A column of a random term's groups. Those of a walk are numbers."""
     if grouping.kind != "walk":
         return as_factor(column)
-    times = np.asarray(read_column(column, Use.NUMBER, labels, markers).values, np.float64)
-    finite = np.isfinite(times)
-    if not finite.any():
+    read = read_column(column, Use.NUMBER, labels, markers)
+    finite = np.isfinite(times := np.asarray(read.values, np.float64))
+    if read.texts and not finite.any():
         raise DataError(f"{grouping.name} needs numbers, such as years.", column=str(column.name))
     factor = as_factor(pd.Series(np.where(finite, times, np.nan)))
     whole = (factor.categories % 1 == 0).all() and abs(factor.categories).max() < 2**53
