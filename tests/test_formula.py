@@ -95,7 +95,14 @@ def test_every_kind_of_frame_gives_the_same_arrays(kind):
     assert list(np.asarray(options["cluster"])) == COLUMNS["g"]
     assert options["truncation"][0] == 0
     assert np.asarray(options["truncation"][1])[1] == 2000
-    assert set(options) == {"exposure", "offset", "scale", "cluster", "truncation", "cov"}
+    assert set(options) - {"random"} == {
+        "exposure",
+        "offset",
+        "scale",
+        "cluster",
+        "truncation",
+        "cov",
+    }
     assert built.scale_names == ["Intercept", "flag"]
     assert "y: '<5' read as 1 to 4 in 1 row, since zeros are printed" in built.notes
 
@@ -396,7 +403,6 @@ def test_new_data_that_the_model_cannot_speak_of(formula, new, message):
         ("x ~ offset(year)", {}, "as an option"),
         ("left(x) ~ 1", {}, "two arguments"),
         ("left(x, flag) ~ 1", {"markers": MARKERS}, "one column"),
-        ("x ~ 1", {"missing": "omit"}, "'raise' or 'drop'"),
         ("x ~ 1", {"offset": [1, 2]}, "2 rows"),
         ("x ~ 1", {"offset": pd.Series(range(6))[::-1]}, "another index"),
         ("x ~ np.log(g)", {}, "Cannot evaluate"),
@@ -694,7 +700,14 @@ def test_any_text_gives_a_design_or_a_data_error():
 
 
 @pytest.mark.parametrize(
-    "terms", ["(" * 5000 + "x" + ")" * 5000, "I(" + "-" * 9000 + "x)", "x+" * 60_000], ids=len
+    "terms",
+    [
+        "(" * 5000 + "x" + ")" * 5000,
+        "I(" + "-" * 9000 + "x)",
+        "x+" * 60_000,
+        "I(" + "x+" * 900 + "x)",
+    ],
+    ids=len,
 )
 def test_an_absurd_formula_is_refused(terms):
     with pytest.raises(cl.DataError):

@@ -23,7 +23,7 @@ from ..formula.build import (
     require_dropping,
     row_arguments,
 )
-from ..formula.columns import crossed, read_column
+from ..formula.columns import read_column
 from ..formula.design import Evaluator, Factor, probe_rows
 from ..formula.missing import Gap, dropping_notes, incomplete_rows
 from ..formula.model import Formula, require_row_wise
@@ -89,7 +89,9 @@ class _Reader:
             self.request, sample, self.formula, self.formula.evaluator(sample.frame)
         )
         y, terms = rows.pop("y"), rows.pop("random", ())
-        arrays = {k: np.asarray(v, object if k in sample.groups else None) for k, v in rows.items()}
+        arrays = {
+            k: np.asarray(v, object if k in self.request.groups else None) for k, v in rows.items()
+        }
         for k, (term, levels) in enumerate(zip(terms, self.levels, strict=True)):
             arrays[f"codes {k}"] = levels.get_indexer(term.levels)[term.codes]
             arrays[f"design {k}"] = term.design
@@ -155,8 +157,8 @@ def build_partitioned(
         )
         for k, term in enumerate(terms)
     )
-    if "by" in sample.groups:  # the examples hold every group
-        rows["label_types"] = {"by": crossed(sample.groups["by"]).dtype}
+    if "by" in sample.options:  # the examples hold every group
+        rows["label_types"] = {"by": sample.options["by"].dtype}
     if formula.scale:
         rows["scale"] = gathered("scale", len(formula.scale.names))
     return all_arguments(request, formula, rows, labels, notes), formula
@@ -223,9 +225,9 @@ def _example_rows(request: Request, sample: Sample) -> Indices:
         plain = [values.learn(e) for e in request.factors if not request.scope.learns(e)]
     coded = [values[factor.expression.code].data for factor in plain if factor.levels]
     coded += [column.array for _, column in sample.frame.items() if column.dtype == "category"]
-    by = [crossed(sample.groups["by"]).codes] if "by" in sample.groups else []
+    by = [sample.options["by"].codes] if "by" in sample.options else []
     keys = [pd.DataFrame(dict(enumerate([*by, factor.codes]))) for factor in coded]
-    groups = [crossed(sample.groups[k]).codes for k in range(len(request.random))]
+    groups = [term.codes for term in sample.random]
     firsts = [key.drop_duplicates().index for key in [*keys, *map(pd.Series, by + groups)]]
     return np.unique(np.concatenate([probe_rows(sample.frame), *firsts]))
 
@@ -244,7 +246,7 @@ def _rows_kept(
     for name in dict.fromkeys(name for tally in tallies for name in tally.gaps):
         own = [tally.gaps[name] for tally in tallies if name in tally.gaps]
         texts = tuple(dict.fromkeys(text for gap in own for text in gap.texts))
-        gaps[name] = Gap(np.concatenate([gap.rows for gap in own]), texts, own[0].advice)
+        gaps[name] = Gap(np.concatenate([gap.rows for gap in own]), texts)
     if not gaps:
         return RowLabels(), notes
     require_dropping(reader.request, gaps, RowLabels())

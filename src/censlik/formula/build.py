@@ -12,13 +12,13 @@ from .._arrays import Indices
 from ..data import RandomTerm
 from ..errors import DataError, RowLabels
 from ..families import Family
-from ..response import Censored
 from ..tables.frames import is_dask, select
 from ..tables.totals import judge_totals
 from ..tables.wonder import check_truncation
-from ..wording import option
-from .columns import crossed
+from ..wording import option, quoted
+from .columns import in_formula
 from .design import Design, Evaluator
+from .expression import Use
 from .missing import Gap, dropping_notes, incomplete_rows, refuse_gaps
 from .model import Formula, random_term
 from .sample import (
@@ -28,7 +28,7 @@ from .sample import (
     Sample,
     hidden_and_shown,
     read_sample,
-    response_bounds,
+    response,
     row_arrays,
 )
 
@@ -39,21 +39,14 @@ def build(
     formula: str, table: object, family: Family, options: Mapping[str, object]
 ) -> tuple[Arguments, Formula]:
     """The arguments of `ModelData.read`, with the options that named columns as arrays."""
-    return _build(_request(formula, table, family, options), table, by_levels=False)[0]
+    return _build(Request(formula, table, family, options), table, by_levels=False)[0]
 
 
 def build_by_levels(
     formula: str, table: object, family: Family, options: Mapping[str, object]
 ) -> list[tuple[Arguments, Formula]]:
     """`build` for each set of the groups in `by` that can share a design, as each would alone."""
-    return _build(_request(formula, table, family, options), table, by_levels=True)
-
-
-def _request(formula: str, table: object, family: Family, options: Mapping[str, object]) -> Request:
-    try:
-        return Request(formula, table, family, options)
-    except RecursionError:
-        raise DataError("The formula is too long or too deeply nested to read.") from None
+    return _build(Request(formula, table, family, options), table, by_levels=True)
 
 
 def _build(request: Request, table: object, by_levels: bool) -> list[tuple[Arguments, Formula]]:
@@ -70,10 +63,8 @@ def _build(request: Request, table: object, by_levels: bool) -> list[tuple[Argum
         formula = learn(request, sample, values)
     parts = list(groups_alike(sample, values)) if by_levels else []
     built = [_alone(request, sample.take(rows), formula, notes) for rows in parts]
-    if built:  # each keeps all the keys, in their order
-        by = crossed(sample.groups["by"])
-        for (arguments, _), rows in zip(built, parts, strict=True):
-            arguments["by"] = by[rows]
+    for (arguments, _), rows in zip(built, parts, strict=True):
+        arguments["by"] = sample.options["by"][rows]  # with all the keys, in their order
     table = table.copy(deep=False) if isinstance(table, pd.DataFrame) else table
     return [
         (arguments, replace(own, table=(table, arguments["labels"].positions)))
@@ -109,18 +100,21 @@ def _complete_sample(request: Request, table: object) -> tuple[Sample, tuple[str
         sample = whole.take(np.flatnonzero(kept))
         counted = counted and counted.take(kept | counted.missing)
     if request.counts and sample.intervals:
-        least = WINDOW_ENDS[0]
-        named = least in request.sources and sample.frame[request.sources[least].text].to_numpy()
-        given = sample.arrays.get(least, request.options.get(least))
-        check_truncation(attrs, given if named is False else named, sample.intervals.upper)
+        least = {**request.options, **sample.options}.get(WINDOW_ENDS[0])
+        if source := request.sources.get(WINDOW_ENDS[0]):
+            least = sample.frame[source.text].to_numpy()
+        check_truncation(attrs, least, sample.intervals.upper)
     on_markers = counted.notes if counted else ()
     return sample, (*attrs.get("reading_notes", ()), *on_totals, *on_markers, *on_gaps)
 
 
 def require_dropping(request: Request, gaps: Mapping[str, Gap], labels: RowLabels) -> None:
     if request.missing == "raise":
-        advice = f": {{}}. Fill them in, or leave those rows out with {option('missing', 'drop')}."
-        refuse_gaps(gaps, labels, advice)
+        advice = f" Fill them in, or leave those rows out with {option('missing', 'drop')}."
+        for name, gap in gaps.items():
+            if gap.texts and Use.TERM in request.uses.get(name, Use.VALUE):
+                advice += f" If that is a level of {quoted(name)}, write C({in_formula(name)})."
+        refuse_gaps(gaps, labels, advice=advice)
 
 
 def learn(request: Request, sample: Sample, values: Evaluator) -> Formula:
@@ -134,32 +128,27 @@ def learn(request: Request, sample: Sample, values: Evaluator) -> Formula:
         if variable.kind == "factor":
             levels = tuple(sample.frame[name].array.categories.tolist())
             variables[name] = variable._replace(levels=levels)
+    single = bool(request.response.text) and "by" not in sample.options  # a batch must be dense
     return Formula(
         request.response.text or None,
         request.scope,
         variables,
         {expression.code: values.factors[expression.code] for expression in kept},
-        Design.learn(request.mean, values, may_be_sparse=_may_be_sparse(request, sample)),
+        Design.learn(request.mean, values, may_be_sparse=single),
         None if request.scale is None else Design.learn(request.scale, values),
         {name: expression.code for name, expression in sources.items()},
         tuple((group, s and Design.learn(s, values)) for group, s in request.random),
     )
 
 
-def _may_be_sparse(request: Request, sample: Sample) -> bool:
-    """Batches of fits need a dense design."""
-    return "by" not in sample.groups and bool(request.response.text)
-
-
 def row_arguments(
     request: Request, sample: Sample, formula: Formula, values: Evaluator
 ) -> Arguments:
     """Those of a fit's arguments that have a value for each row."""
-    groups = {key: crossed(parts) for key, parts in sample.groups.items() if isinstance(key, str)}
-    arguments: Arguments = {**sample.arrays, **groups}
+    arguments: Arguments = dict(sample.options)
     with sample.labels.locating():
         if request.response.text:
-            arguments["y"] = Censored(*response_bounds(request, sample, values))
+            arguments["y"] = response(request, sample, values)
         arguments["X"] = formula.mean.matrix(values)
         if formula.scale:
             arguments["scale"] = formula.scale.matrix(values)
@@ -172,10 +161,9 @@ def row_arguments(
 
 
 def random_terms(sample: Sample, formula: Formula, values: Evaluator) -> tuple[RandomTerm, ...]:
-    groups = (crossed(sample.groups[k]) for k in range(len(formula.random)))
     return tuple(
         random_term(grouping, own.codes, own.categories, slopes, values)
-        for own, (grouping, slopes) in zip(groups, formula.random, strict=True)
+        for own, (grouping, slopes) in zip(sample.random, formula.random, strict=True)
     )
 
 
@@ -195,8 +183,9 @@ def _finished(
 ) -> tuple[Arguments, Formula]:
     rows = row_arguments(request, sample, formula, values)
     columns = {name: sample.frame[name].array for name in formula.variables}
-    for k, (grouping, _) in enumerate(formula.random):
-        columns = dict(zip(grouping.columns, sample.groups[k], strict=True)) | columns
+    for (grouping, _), groups in zip(formula.random, sample.random, strict=True):
+        if len(grouping.columns) == 1:
+            columns.setdefault(grouping.columns[0], groups)
     data = pd.DataFrame(columns, sample.labels.of_rows(), copy=False)
     return all_arguments(request, formula, rows, sample.labels, notes), replace(formula, data=data)
 
@@ -206,7 +195,7 @@ def groups_alike(sample: Sample, values: Evaluator) -> Iterator[Indices]:
 
     A transform that learns from the rows, such as center(), puts each group in a set of its own.
     """
-    by = crossed(sample.groups["by"])
+    by = pd.Categorical(sample.options["by"])
     groups, count = by.codes.astype(np.int64), len(by.categories)
     if any(factor.state or not factor.row_wise for factor in values.factors.values()):
         sets = np.arange(count)

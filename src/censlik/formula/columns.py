@@ -223,11 +223,14 @@ def crossed(parts: Sequence[pd.Categorical]) -> pd.Categorical:
     """One label a row: a tuple, where several columns make the groups."""
     if len(parts) == 1:
         return parts[0]
-    codes = np.zeros(len(parts[0]), np.int64)
+    complete = np.flatnonzero(np.all([part.codes >= 0 for part in parts], axis=0))
+    own = np.zeros(len(complete), np.int64)
     for part in parts:
-        combined = codes * len(part.categories) + part.codes
-        _, first, codes = np.unique(combined, return_index=True, return_inverse=True)
-    keys = list(zip(*(part[first].tolist() for part in parts), strict=True))
+        combined = own * len(part.categories) + part.codes[complete]
+        _, first, own = np.unique(combined, return_index=True, return_inverse=True)
+    codes = np.full(len(parts[0]), -1)
+    codes[complete] = own
+    keys = list(zip(*(part[complete[first]].tolist() for part in parts), strict=True))
     return pd.Categorical.from_codes(codes, _index(keys), ordered=True)
 
 

@@ -74,8 +74,9 @@ def merged(*several: Uses) -> Uses:
 @lru_cache(maxsize=256)
 def syntax_tree(code: str) -> ast.expr:
     try:
-        return ast.parse(code.strip(), mode="eval").body
-    except (SyntaxError, ValueError, MemoryError):  # the last is for too deep a tree
+        ast.unparse(tree := ast.parse(code.strip(), mode="eval").body)
+        return tree
+    except (SyntaxError, ValueError, MemoryError, RecursionError):  # the last two if it is too deep
         raise DataError(
             f"Cannot read {quoted(unmasked(code))}. A column name with spaces or signs goes in "
             "`backticks`."

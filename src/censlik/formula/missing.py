@@ -17,7 +17,6 @@ class Gap(NamedTuple):
 
     rows: Indices
     texts: tuple[str, ...] = ()  # such as NA
-    advice: str = ""
 
 
 def describe_gaps(gaps: Mapping[str, Gap], labels: RowLabels) -> str:
@@ -35,12 +34,13 @@ def incomplete_rows(gaps: Mapping[str, Gap], n: int) -> Flags:
     return incomplete
 
 
-def refuse_gaps(gaps: Mapping[str, Gap], labels: RowLabels, advice: str) -> None:
+def refuse_gaps(
+    gaps: Mapping[str, Gap], labels: RowLabels, where: str = "", advice: str = ""
+) -> None:
     if gaps:
         with labels.locating():
             raise DataError(
-                f"Values are missing{advice.format(describe_gaps(gaps, labels))}"
-                + next((gap.advice for gap in gaps.values() if gap.advice), ""),
+                f"Values are missing{where}: {describe_gaps(gaps, labels)}.{advice}",
                 np.unique(np.concatenate([gap.rows for gap in gaps.values()])),
                 column=next(iter(gaps)),
                 option="missing",

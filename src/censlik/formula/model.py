@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from .._arrays import Flags, Floats, Indices
 from ..data import RandomTerm
 from ..errors import DataError, RowLabels
 from ..tables.frames import select
+from ..tables.markers import Markers
 from ..wording import quoted
 from .columns import Variable, as_factor, crossed, read_column, recoded, with_levels
 from .design import Design, Evaluator, Factor, Term
@@ -156,13 +157,9 @@ class Formula:
             codes, known = np.full(len(given), -1), pd.Index([]) if levels is None else levels[k]
             if levels is not None:
                 parts = [read_groups(given[c], grouping, labels) for c in grouping.columns]
-                gaps = {
-                    column: Gap(np.flatnonzero(part.codes < 0))
-                    for column, part in zip(grouping.columns, parts, strict=True)
-                    if (part.codes < 0).any()
-                }
-                refuse_gaps(gaps, labels, " in the new data: {}.")
-                codes = _positions(crossed(parts), known, grouping)
+                if (absent := np.flatnonzero((groups := crossed(parts)).codes < 0)).size:
+                    refuse_gaps({grouping.name: Gap(absent)}, labels, " in the new data")
+                codes = _positions(groups, known, grouping)
             with labels.locating():
                 terms.append(random_term(grouping, codes, known, slopes, values))
         return tuple(terms)
@@ -195,7 +192,7 @@ class Formula:
             if read.absent.any() and not variable.use & Use.NULLS:
                 gaps[name] = Gap(np.flatnonzero(read.absent), read.texts)
             clean[name] = read.values
-        refuse_gaps(gaps, labels, " in the new data: {}.")
+        refuse_gaps(gaps, labels, " in the new data")
         with labels.locating():
             return self.evaluator(pd.DataFrame(clean, pd.RangeIndex(len(given)), copy=False)), given
 
@@ -233,7 +230,7 @@ def read_groups(
     column: pd.Series,
     grouping: Grouping,
     labels: RowLabels,
-    markers: Mapping[str, None] | None = None,
+    markers: Markers | None = None,
 ) -> pd.Categorical:
     """A column of a random term's groups. Those of a walk are numbers."""
     if grouping.kind != "walk":

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,17 +12,18 @@ import pandas as pd
 from .._arrays import Flags, Floats, Indices, as_floats
 from ..errors import ROWS, DataError, RowLabels
 from ..families import Family
+from ..response import Censored
 from ..tables.cells import float_type
 from ..tables.frames import as_column, column_names, is_dask, require_columns
 from ..tables.intervals import Conventions, Intervals, read_response
 from ..tables.markers import checked_markers, marker_columns, marker_key
 from ..wording import marker_option, plural, quoted
-from .columns import Column, Variable, as_factor, in_formula, read_column, used_levels
+from .columns import Column, Variable, as_factor, crossed, in_formula, read_column, used_levels
 from .design import Evaluator
 from .expression import Expression, Use, masked, merged
 from .missing import Gap, incomplete_rows
 from .model import read_groups
-from .parse import Parser, Response, Terms, is_literal, split_sides
+from .parse import Grouping, Parser, Response, Terms, is_literal, split_sides
 
 PREDICTION_OPTIONS = ("offset", "trials", "exposure", "replicates")
 WINDOW_ENDS = ("truncation lower", "truncation upper")
@@ -43,10 +44,6 @@ class Request:
         self.rounded_to = options.pop("rounded_to", None)
         self.totals = options.pop("totals", "raise")
         self.missing = options.pop("missing", "raise")
-        if self.missing not in ("raise", "drop"):
-            raise DataError(
-                f"missing must be 'raise' or 'drop', not {self.missing!r}.", option="missing"
-            )
 
         parser = Parser(column_names(table))
         self.scope = parser.scope
@@ -70,7 +67,9 @@ class Request:
         self.arrays: dict[str, object] = {}  # options that have a value for each row
         self._take_row_options(options, parser)
 
-        self.mean, self.scale, self.random = (), None, []
+        self.mean: Terms = ()
+        self.scale: Terms | None = None
+        self.random: list[tuple[Grouping, Terms | None]] = []
         self.mean, self.random = parser.right_side(right, taken := self.columns)
         if isinstance(scale := options.pop("scale", None), str):
             self.scale, misplaced = parser.right_side(scale.strip().removeprefix("~"), taken)
@@ -157,8 +156,8 @@ class Sample:
     variables: dict[str, Variable]
     labels: RowLabels
     intervals: Intervals | None  # of a response of one column
-    groups: dict[str | int, list[pd.Categorical]]  # for an option, or a random term by its place
-    arrays: dict[str, Floats]
+    options: dict[str, Floats | pd.Categorical]  # arrays, and the groups of options
+    random: list[pd.Categorical]  # the groups of each random term
 
     def take(self, rows: Indices) -> Sample:
         """These rows, with only their own levels."""
@@ -167,13 +166,13 @@ class Sample:
             return used_levels(values[rows]) if isinstance(values, pd.Categorical) else values[rows]
 
         columns = {name: taken(column.array) for name, column in self.frame.items()}
-        return replace(
-            self,
-            frame=pd.DataFrame(columns, pd.RangeIndex(len(rows)), copy=False),
-            labels=self.labels.take(rows, len(self.frame)),
-            intervals=self.intervals and self.intervals.take(rows),
-            groups={key: [taken(part) for part in parts] for key, parts in self.groups.items()},
-            arrays={name: array[rows] for name, array in self.arrays.items()},
+        return Sample(
+            pd.DataFrame(columns, pd.RangeIndex(len(rows)), copy=False),
+            self.variables,
+            self.labels.take(rows, len(self.frame)),
+            self.intervals and self.intervals.take(rows),
+            {name: taken(values) for name, values in self.options.items()},
+            [taken(groups) for groups in self.random],
         )
 
 
@@ -181,16 +180,21 @@ def read_sample(
     request: Request,
     frame: pd.DataFrame,
     labels: RowLabels,
-    arrays: Mapping[str, object],
+    arrays: Mapping[str, Floats | pd.Series],
     decided: Decisions | None = None,
 ) -> tuple[Sample, dict[str, Gap]]:
     """Every row, and which of them lack a value."""
     gaps: dict[str, Gap] = {}
 
-    def record(name: str, absent: Flags, texts: tuple[str, ...] = (), advice: str = "") -> None:
+    def record(name: str, absent: Flags, texts: tuple[str, ...] = ()) -> None:
         if absent.any():
             earlier = gaps[name].rows if name in gaps else np.empty(0, np.int64)
-            gaps[name] = Gap(np.union1d(earlier, np.flatnonzero(absent)), texts, advice)
+            gaps[name] = Gap(np.union1d(earlier, np.flatnonzero(absent)), texts)
+
+    def groups(parts: Mapping[str, pd.Categorical]) -> pd.Categorical:
+        for name, part in parts.items():
+            record(name, part.codes < 0)
+        return crossed(list(parts.values()))
 
     intervals = None
     if request.response_columns:
@@ -204,39 +208,23 @@ def read_sample(
         if name in in_response:
             record(name, _missing_response(request, frame[name], read, labels), read.texts)
         elif not use & Use.NULLS:
-            advice = (
-                f" If {quoted(name)} is a factor with such a level, write C({in_formula(name)})."
-            )
-            record(name, read.absent, read.texts, advice if read.texts and use & Use.TERM else "")
+            record(name, read.absent, read.texts)
 
-    sample = Sample(
-        pd.DataFrame(
-            {k: v.values for k, v in columns.items()}, pd.RangeIndex(len(frame)), copy=False
-        ),
-        {name: column.variable for name, column in columns.items()},
-        labels,
-        intervals,
-        {},
-        {},
-    )
-
-    def add_group(key: str | int, name: str, factor: pd.Categorical) -> None:
-        sample.groups.setdefault(key, []).append(factor)
-        record(name, factor.codes < 0)
-
-    for k, (grouping, _) in enumerate(request.random):
-        for name in grouping.columns:
-            add_group(k, name, read_groups(frame[name], grouping, labels, request.markers))
-    for option, names in request.groups.items():
-        for name in names:
-            add_group(option, name, as_factor(frame[name]))
-    for option, value in arrays.items():
-        if option in _GROUP_OPTIONS:
-            add_group(option, option, as_factor(value))
+    options = {k: groups({c: as_factor(frame[c]) for c in v}) for k, v in request.groups.items()}
+    for name, value in arrays.items():
+        if isinstance(value, pd.Series):
+            options[name] = groups({name: as_factor(value)})
         else:
-            sample.arrays[option] = value
-            record(option, np.isnan(value).reshape(len(frame), -1).any(axis=1))
-    return sample, gaps
+            options[name] = value
+            record(name, np.isnan(value).reshape(len(frame), -1).any(axis=1))
+    random = [
+        groups({c: read_groups(frame[c], term, labels, request.markers) for c in term.columns})
+        for term, _ in request.random
+    ]
+    values = {name: column.values for name, column in columns.items()}
+    clean = pd.DataFrame(values, pd.RangeIndex(len(frame)), copy=False)
+    variables = {name: column.variable for name, column in columns.items()}
+    return Sample(clean, variables, labels, intervals, options, random), gaps
 
 
 def row_arrays(request: Request, frame: pd.DataFrame) -> dict[str, Floats | pd.Series]:
@@ -256,36 +244,26 @@ def row_arrays(request: Request, frame: pd.DataFrame) -> dict[str, Floats | pd.S
     return arrays
 
 
-def response_bounds(request: Request, sample: Sample, values: Evaluator) -> tuple[Floats, Floats]:
+def response(request: Request, sample: Sample, values: Evaluator) -> Censored:
     if sample.intervals:
-        return sample.intervals.lower, sample.intervals.upper
-    for expression in request.response.expressions:
-        values.learn(expression)
-    ends = [values.numbers(end.code) for end in request.response.ends]
-    lower, upper = ends[0].copy(), ends[-1].copy()
+        return Censored(sample.intervals.lower, sample.intervals.upper)
+    ends = [values.numbers(values.learn(end).expression.code) for end in request.response.ends]
+    lower, upper = ends[0], ends[-1]
     for side, flag in request.response.flags:
-        if values.factors[flag.code].levels is not None:
-            levels = values.factors[flag.code].levels
-            example = side if side in levels else levels[0]
+        if levels := values.learn(flag).levels:
             name = in_formula(flag.text) if flag.is_column else flag.text
             raise DataError(
                 f"The flag {quoted(flag.text)} holds text. Say which text marks a censored row, as "
-                f"in {name} == {example!r}, or write {name}.notna() if it is blank in exact rows."
+                f"in {name} == {side if side in levels else levels[0]!r}, or write {name}.notna() "
+                "if it is blank in exact rows."
             )
-        flags = values.numbers(flag.code)
-        if (odd := np.flatnonzero((flags != 0) & (flags != 1))).size:
-            raise DataError(
-                f"The flag {quoted(flag.text)} is {flags[odd[0]]:g} in {ROWS}. Write 1 or True for "
-                "a censored row, and 0 or False for an exact one.",
-                odd[0],
-            )
-        known = ~(np.isnan(lower) | np.isnan(upper))
-        (lower if side == "left" else upper)[(flags == 1) & known] = (
-            -np.inf if side == "left" else np.inf
-        )
+        if side == "left":
+            lower = Censored.left(lower, values.numbers(flag.code)).lower
+        else:
+            upper = Censored.right(upper, values.numbers(flag.code)).upper
     if len(request.response.flags) > 1 and (both := np.isinf(lower) & np.isinf(upper)).any():
         raise DataError(f"The response is censored on both sides in {ROWS}.", np.flatnonzero(both))
-    return lower, upper
+    return Censored(lower, upper)
 
 
 def hidden_and_shown(
@@ -301,10 +279,8 @@ def hidden_and_shown(
     if used and (rows := np.flatnonzero(~incomplete_rows(own, len(hidden)))).size:
         known = sample.take(rows)
         with known.labels.locating():
-            lower, upper = response_bounds(
-                request, known, Evaluator(known.frame, request.scope, {})
-            )
-        hidden[rows], shown[rows] = lower < upper, lower == upper
+            y = response(request, known, Evaluator(known.frame, request.scope, {}))
+        hidden[rows], shown[rows] = y.lower < y.upper, y.lower == y.upper
     return hidden, shown
 
 
