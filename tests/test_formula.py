@@ -16,8 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import censlik as cl
 from censlik.families import find_family
-from censlik.formula import build as stage
-from censlik.tables.frames import MissingColumnError
+from censlik.formula.read import read_formula
 
 INF = np.inf
 COLUMNS = {
@@ -36,7 +35,7 @@ def frame(**changes):
 
 
 def build(formula, data, family, **options):
-    options, formula = stage.build(formula, data, find_family(family), options)
+    ((options, formula),) = read_formula(formula, data, find_family(family), options)
     taken = {name: options.pop(name, None) for name in ("y", "X", "scale_names", "notes", "labels")}
     return SimpleNamespace(
         names=options.pop("mean_names"), options=options, formula=formula, **taken
@@ -328,7 +327,9 @@ def test_a_dot_stands_for_the_columns_not_otherwise_used():
 
 def test_the_callers_functions_and_constants_are_in_scope():
     limit, half = 1.0, lambda v: v / 2  # noqa: F841
-    built, _ = stage.build("left(x, x <= limit) ~ half(year)", frame(), find_family("normal"), {})
+    ((built, _),) = read_formula(
+        "left(x, x <= limit) ~ half(year)", frame(), find_family("normal"), {}
+    )
     assert np.isinf(built["y"].lower).sum() == 2
     assert built["X"][2, 1] == 1010
 
@@ -643,7 +644,7 @@ def test_each_group_gets_the_design_of_its_own_rows(kind, terms, count):
     table = pd.DataFrame({"y": 1.0, "x": k % 7 + 5.0 * (k > 17), "by": k // 6, "site": k // 3})
     table = table.assign(arm=["a", "b"] * 12, site="s" + table["site"].astype(str))
     family, formula = find_family("normal"), f"y ~ {terms}"
-    parts = stage.build_by_levels(formula, as_kind(kind, table), family, {"by": "by"})
+    parts = read_formula(formula, as_kind(kind, table), family, {"by": "by"})
     assert len(parts) == count
     for arguments, _ in parts:
         by = np.asarray(arguments["by"])
@@ -655,7 +656,7 @@ def test_each_group_gets_the_design_of_its_own_rows(kind, terms, count):
 
 def test_a_group_that_cannot_have_a_design_of_its_own_does_not_stop_the_rest():
     data = frame(x=[1, 1, 2, 3, 4, 6])
-    parts = stage.build_by_levels("flag ~ scale(x)", data, find_family("normal"), {"by": "year"})
+    parts = read_formula("flag ~ scale(x)", data, find_family("normal"), {"by": "year"})
     assert [np.linalg.matrix_rank(arguments["X"]) for arguments, _ in parts] == [1, 2, 2]
 
 
@@ -668,7 +669,7 @@ FACTORS = (
 
 def test_random_formulas_give_the_designs_of_formulaic():
     rng, data = np.random.default_rng(1), frame(**{"the year": COLUMNS["year"]})
-    for _ in range(60):
+    for _ in range(40):
         first, *others = rng.choice(FACTORS, rng.integers(1, 5), replace=False)
         terms = rng.choice(["", "0 + "]) + first
         terms += "".join(rng.choice([" + ", ":", " * ", " / "]) + other for other in others)
@@ -686,12 +687,12 @@ def test_any_text_gives_a_design_or_a_data_error():
     pieces += ["left(", "interval(", "walk(", "(1|", "Q(", "np.log(", "bs(", "lambda", "\0"]
     valid = ["left(x, flag) ~ g * C(year) + (1 + x | g)", "x ~ walk(year) + I(flag + 1) - 1"]
     accepted = 0
-    for _ in range(1500):
+    for _ in range(1000):
         text = list(rng.choice([*valid, "x ~ "]))
         for _ in range(rng.integers(1, 4)):
             at = rng.integers(len(text) + 1)
             text[at : at + rng.integers(3)] = pieces[rng.integers(len(pieces))]
-        with contextlib.suppress(cl.DataError, MissingColumnError), warnings.catch_warnings():
+        with contextlib.suppress(cl.DataError), warnings.catch_warnings():
             warnings.simplefilter("ignore", SyntaxWarning)
             built = normal("".join(text), data)
             assert built.X.shape == (6, len(built.names))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from itertools import filterfalse
+from typing import NamedTuple, cast
 
 import dask
 import dask.array as da
@@ -13,6 +14,7 @@ import pandas as pd
 from dask.delayed import Delayed
 
 from .._arrays import Flags, Indices
+from ..data import RandomTerm
 from ..errors import DataError, RowLabels
 from ..formula.build import (
     Arguments,
@@ -28,6 +30,7 @@ from ..formula.design import Evaluator, Factor, probe_rows
 from ..formula.missing import Gap, dropping_notes, incomplete_rows
 from ..formula.model import Formula, require_row_wise
 from ..formula.sample import Decisions, Request, Sample, hidden_and_shown, read_sample
+from ..response import Censored
 from ..tables.cells import is_numeric
 
 
@@ -43,7 +46,7 @@ class _Tally(NamedTuple):
 
     kept: int
     gaps: dict[str, Gap]
-    hidden_and_shown: tuple[Flags, Flags] | None
+    hidden_and_shown: Flags  # (2, rows), unless no row may be dropped
     responses: _Distinct | None  # those that the notes count
     examples: pd.DataFrame  # complete rows as given: one for each level, and the extremes
     whole: pd.DataFrame  # the clean columns that splines, centring and the like must see in full
@@ -74,7 +77,7 @@ class _Reader:
         return _Tally(
             len(sample.frame),
             {name: gap._replace(rows=gap.rows + start) for name, gap in gaps.items()},
-            hidden_and_shown(request, whole, gaps) if request.missing == "drop" else None,
+            np.array(hidden_and_shown(request, whole, gaps) if request.missing == "drop" else ()),
             responses,
             part[complete].iloc[_example_rows(request, sample) if complete.any() else []],
             sample.frame[sorted(learning)],
@@ -88,7 +91,8 @@ class _Reader:
         rows = row_arguments(
             self.request, sample, self.formula, self.formula.evaluator(sample.frame)
         )
-        y, terms = rows.pop("y"), rows.pop("random", ())
+        y = cast(Censored, rows.pop("y"))
+        terms = cast(tuple[RandomTerm, ...], rows.pop("random", ()))
         arrays = {
             k: np.asarray(v, object if k in self.request.groups else None) for k, v in rows.items()
         }
@@ -98,9 +102,7 @@ class _Reader:
         return {**arrays, "lower": y.lower, "upper": y.upper}
 
 
-def build_partitioned(
-    request: Request, table: dd.DataFrame, by_levels: bool
-) -> tuple[Arguments, Formula] | None:
+def build_partitioned(request: Request, table: dd.DataFrame) -> tuple[Arguments, Formula] | None:
     """Dask arrays of equal, known chunks; or None if the model needs its rows in one place."""
     if request.arrays:
         name = next(iter(request.arrays))
@@ -121,9 +123,8 @@ def build_partitioned(
     examples = pd.concat([tally.examples for tally in filled])
     sample = reader.read(examples, examples.index.to_numpy())[0].take(np.arange(len(examples)))
     values = Evaluator(sample.frame, request.scope, _learnt(request, filled, labels))
-    with sample.labels.locating():
-        formula = learn(request, sample, values)
-    if by_levels and next(groups_alike(sample, values), None) is not None:
+    formula = learn(request, sample, values)
+    if groups_alike(sample, values):
         return None
     require_row_wise(values.factors.values())
     formula = replace(formula, mean=replace(formula.mean, sparse=False))
@@ -138,10 +139,9 @@ def build_partitioned(
         if tally.kept
     ]
 
-    def gathered(key: str, *width: int, dtype: type = np.float64) -> da.Array:
-        return da.concatenate(
-            [da.from_delayed(b[key], (kept, *width), dtype) for b, kept in blocks]
-        )
+    def gathered(key: str, *width: int, dtype: type = np.float64) -> np.ndarray:
+        chunks = [da.from_delayed(b[key], (kept, *width), dtype) for b, kept in blocks]
+        return cast(np.ndarray, da.concatenate(chunks))  # lazy, but it stands where one would
 
     rows: Arguments = {name: gathered(name) for name in request.sources}
     rows |= {name: gathered(name, dtype=object) for name in request.groups}
@@ -222,10 +222,11 @@ def _example_rows(request: Request, sample: Sample) -> Indices:
     """Rows that show every level and group, and whether a term looks at other rows."""
     values = Evaluator(sample.frame, request.scope, {})
     with sample.labels.locating():
-        plain = [values.learn(e) for e in request.factors if not request.scope.learns(e)]
-    coded = [values[factor.expression.code].data for factor in plain if factor.levels]
-    coded += [column.array for _, column in sample.frame.items() if column.dtype == "category"]
-    by = [sample.options["by"].codes] if "by" in sample.options else []
+        for expression in filterfalse(request.scope.learns, request.factors):
+            values.learn(expression)
+    columns = (column.array for _, column in sample.frame.items() if column.dtype == "category")
+    coded = [*values.codings(), *columns]
+    by = [pd.Categorical(sample.options["by"]).codes] if "by" in sample.options else []
     keys = [pd.DataFrame(dict(enumerate([*by, factor.codes]))) for factor in coded]
     groups = [term.codes for term in sample.random]
     firsts = [key.drop_duplicates().index for key in [*keys, *map(pd.Series, by + groups)]]

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from formulaic import FactorValues, Formula, SimpleFormula, model_matrix
 from formulaic.transforms import TRANSFORMS
@@ -20,7 +21,7 @@ State = dict[str, dict[str, object]]  # for each call such as center(x), what it
 class Levels(NamedTuple):
     """What C() gives: labels, and how to code them."""
 
-    data: object
+    data: pd.Categorical  # any labels, until they have been checked
     contrasts: object = None
     levels: Sequence[Hashable] | None = None
     spans_intercept: bool = True
@@ -29,7 +30,7 @@ class Levels(NamedTuple):
 class Numbers(NamedTuple):
     """The columns of one factor, by what each adds to its name: '', or '[1]' for a spline."""
 
-    columns: dict[str, object]
+    columns: dict[str, np.ndarray]
     spans_intercept: bool = False
 
 
@@ -74,7 +75,7 @@ def unpacked(value: object) -> object:
     if facts and facts.kind.value == "categorical":
         return Levels(value.__wrapped__)  # type: ignore[attr-defined]
     if isinstance(columns := as_columns(value), dict):
-        named = {f"[{key}]": column for key, column in columns.items()}
+        named = {f"[{key}]": np.asarray(column) for key, column in columns.items()}
         return Numbers(named, bool(facts and facts.spans_intercept))
     return value.__wrapped__ if isinstance(value, FactorValues) else value
 
@@ -111,7 +112,7 @@ def coding(given: object, levels: Sequence[Hashable], reduced: bool) -> tuple[li
     if isinstance(contrasts, type):
         contrasts = contrasts()
     if not isinstance(contrasts, Contrasts):
-        contrasts = CustomContrasts(contrasts)  # type: ignore[arg-type]
+        contrasts = CustomContrasts(contrasts)
     pattern = contrasts.get_factor_format(levels, reduced)
     fields = contrasts.get_coding_column_names(levels, reduced)
     matrix = csr_array(contrasts.get_coding_matrix(levels, reduced, sparse=True), dtype=float)

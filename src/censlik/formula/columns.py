@@ -157,7 +157,7 @@ def _factor(
     factor = as_factor(column, distinct)
     levels = factor.categories.tolist()
     nulls = [] if column.dtype == "category" else [v for v in levels if v in _NULLS]
-    declared = {marker_key(text) for text, meaning in markers.items() if meaning is None}
+    declared = {marker_key(str(text)) for text, meaning in markers.items() if meaning is None}
     gaps = [v for v in nulls if use & Use.TERM or marker_key(v) in declared]
     if known:  # the whole column has settled the order
         order = {level: k for k, level in enumerate(known.levels)}

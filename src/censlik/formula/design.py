@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,8 @@ from ._formulaic import Block, Levels, Numbers, State
 from .columns import as_factor, with_levels
 from .expression import Expression, Scope
 from .parse import Terms, is_literal
+
+T = TypeVar("T")
 
 # A design is sparse when it has more columns than this and would be large as an array.
 _WIDEST_DENSE = 40
@@ -60,6 +62,11 @@ class Evaluator:
             self._values[code] = self._evaluate(expression, state, self.frame, levels)
         return self._values[code]
 
+    def codings(self) -> list[pd.Categorical]:
+        """The values of the factors that have levels."""
+        values = map(self.__getitem__, self.factors)
+        return [value.data for value in values if isinstance(value, Levels)]
+
     def numbers(self, code: str) -> Floats:
         """The value of a factor that must be one column of numbers."""
         if isinstance(value := self[code], Levels) or len(value.columns) != 1:
@@ -78,7 +85,7 @@ class Evaluator:
         value, text, n = self.scope.evaluate(expression, frame, state), expression.text, len(frame)
         if not isinstance(value, Numbers | Levels):
             labelled = levels is not None or _holds_labels(value)
-            value = Levels(value) if labelled else Numbers({"": value})
+            value = Levels(value) if labelled else Numbers({"": np.asarray(value)})
         if isinstance(value, Numbers):
             columns = {key: _real(column, text, n) for key, column in value.columns.items()}
             return value._replace(columns=columns)
@@ -191,7 +198,7 @@ class Design:
         return matrix
 
 
-def _products(parts: list[list]) -> Iterator[tuple]:  # type: ignore[type-arg]
+def _products(parts: list[list[T]]) -> Iterator[tuple[T, ...]]:
     """One of each part, the first changing fastest."""
     return (product[::-1] for product in itertools.product(*reversed(parts)))
 
@@ -237,18 +244,11 @@ def _sparse_block(block: Block, values: Evaluator) -> sparse.csr_array:
 
 
 def _holds_labels(value: object) -> bool:
-    dtype = getattr(value, "dtype", None)
-    return np.ndim(value) == 1 and (
-        dtype == "category"
-        or (
-            getattr(dtype, "kind", "") in tuple("OUT")
-            and pd.api.types.infer_dtype(value) not in _NUMERIC
-        )
-    )
+    kind = getattr(getattr(value, "dtype", None), "kind", None)  # a Categorical's is O
+    return kind in ("O", "U", "T") and pd.api.types.infer_dtype(value) not in _NUMERIC
 
 
-def _real(value: object, text: str, n: int) -> np.ndarray:
-    array = np.asarray(value)
+def _real(array: np.ndarray, text: str, n: int) -> np.ndarray:
     if array.dtype == object and pd.api.types.infer_dtype(array.ravel()) in (*_NUMERIC, "empty"):
         array = np.where(pd.isna(array), np.nan, array).astype(np.float64)
     if array.dtype.kind not in "biuf" or array.shape not in ((), (n,)):

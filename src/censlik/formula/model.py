@@ -40,7 +40,7 @@ class Dependence(NamedTuple):
     coded: bool  # every factor that holds it is a coding of its levels: g, or C(g, ...)
     stepped: bool  # some factor that holds it has levels
     levels: tuple[Hashable, ...] | None
-    in_random: bool
+    in_random: bool  # it has a random slope
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,8 @@ class Formula:
         return _plain((loosely and e.column) or e.text for e in expressions)
 
     def dependence(self, name: str) -> Dependence:
-        positions, main, holding, linear, first = [], [], [], True, 0
+        positions: list[int] = []
+        main, holding, linear, first = [], [], True, 0
         for design in self._designs:
             for term in design.terms:
                 if name in (used := self._columns_of(term.factors)):
@@ -116,7 +117,7 @@ class Formula:
                     holding += [factor for factor in factors if name in factor.expression.uses]
             first = len(design.names)
         codings = [f.levels for f in holding if f.levels and f.expression.column]
-        levels = self.variables[name].levels or next(iter(codings), None)
+        levels = self.variables[name].levels or (codings[0] if codings else None)
         flag = self.data is not None and self.data[name].dtype.kind == "b"
         return Dependence(
             np.array(positions, np.int64),
@@ -125,7 +126,7 @@ class Formula:
             len(codings) == len(holding),
             any(factor.levels for factor in holding),
             (False, True) if flag else levels,
-            name in self._columns_of(self._slopes) or name in self._groups,
+            name in self._columns_of(self._slopes),
         )
 
     def encode(self, new: object = None, *, columns: Collection[str] | None = None) -> Encoded:
@@ -173,7 +174,7 @@ class Formula:
                     columns[name], variable.levels, f"Column {quoted(name)}"
                 )
         conformed = pd.DataFrame(columns, pd.RangeIndex(len(frame)), copy=False)
-        return Evaluator(conformed, self.scope, self.factors)
+        return Evaluator(conformed, self.scope, dict(self.factors))
 
     def _read(
         self, new: object, codes: Sequence[str], others: Sequence[str] = ()

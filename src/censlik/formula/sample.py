@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from .._arrays import Flags, Floats, Indices, as_floats
 from ..errors import ROWS, DataError, RowLabels
@@ -16,7 +17,7 @@ from ..response import Censored
 from ..tables.cells import float_type
 from ..tables.frames import as_column, column_names, is_dask, require_columns
 from ..tables.intervals import Conventions, Intervals, read_response
-from ..tables.markers import checked_markers, marker_columns, marker_key
+from ..tables.markers import Markers, checked_markers, marker_columns, marker_key
 from ..wording import marker_option, plural, quoted
 from .columns import Column, Variable, as_factor, crossed, in_formula, read_column, used_levels
 from .design import Evaluator
@@ -35,15 +36,21 @@ class Request:
     """What the user asked to fit, and how it uses each column."""
 
     def __init__(
-        self, formula: str, table: object, family: Family, given: Mapping[str, object]
+        self,
+        formula: str,
+        table: object,
+        family: Family,
+        *,
+        markers: Markers | None = None,
+        marker_column: str | None = None,
+        rounded_to: float | None = None,
+        totals: Literal["raise", "drop", "keep"] = "raise",
+        missing: Literal["raise", "drop"] = "raise",
+        **options: ArrayLike,
     ) -> None:
-        options = {name: value for name, value in given.items() if value is not None}
-        self.counts = family.counts
-        self.markers = checked_markers(options.pop("markers", None))
-        self.marker_column = options.pop("marker_column", None)
-        self.rounded_to = options.pop("rounded_to", None)
-        self.totals = options.pop("totals", "raise")
-        self.missing = options.pop("missing", "raise")
+        self.counts, self.totals, self.missing = family.counts, totals, missing
+        self.markers, self.marker_column = checked_markers(markers), marker_column
+        self.rounded_to = rounded_to
 
         parser = Parser(column_names(table))
         self.scope = parser.scope
@@ -64,7 +71,7 @@ class Request:
             )
         self.sources: dict[str, Expression] = {}  # options that are computed from columns
         self.groups: dict[str, list[str]] = {}  # options that name columns of labels
-        self.arrays: dict[str, object] = {}  # options that have a value for each row
+        self.arrays: dict[str, ArrayLike] = {}  # options that have a value for each row
         self._take_row_options(options, parser)
 
         self.mean: Terms = ()
@@ -80,19 +87,18 @@ class Request:
         self.options = options
         require_columns(self.columns, parser.columns)
 
-    def _take_row_options(self, options: dict[str, object], parser: Parser) -> None:
+    def _take_row_options(self, options: dict[str, ArrayLike], parser: Parser) -> None:
         if isinstance(window := options.get("truncation"), tuple | list) and len(window) == 2:
-            options.update(zip(WINDOW_ENDS, options.pop("truncation"), strict=True))
-        for name in (*_NUMBER_OPTIONS, *_GROUP_OPTIONS):
-            value = options.get(name)
-            if name in _GROUP_OPTIONS and _names_columns(value, parser.columns):
-                self.groups[name] = [value] if isinstance(value, str) else list(value)
+            del options["truncation"]
+            options.update(zip(WINDOW_ENDS, window, strict=True))
+        for name in filter(options.__contains__, (*_NUMBER_OPTIONS, *_GROUP_OPTIONS)):
+            value = options[name]
+            if name in _GROUP_OPTIONS and (columns := _named_columns(value, parser.columns)):
+                self.groups[name] = columns
             elif isinstance(value, str):
-                computed = (
-                    name == "offset" and value not in parser.columns and set(value) & set("(*/+")
-                )
-                column = Expression.of_column(value, Use.NUMBER)
-                self.sources[name] = parser.expression(masked(value)) if computed else column
+                self.sources[name] = Expression.of_column(value, Use.NUMBER)
+                if name == "offset" and value not in parser.columns and set(value) & set("(*/+"):
+                    self.sources[name] = parser.expression(masked(value))
             elif is_dask(value) or np.ndim(value) > 0:
                 self.arrays[name] = value
             else:
@@ -216,7 +222,7 @@ def read_sample(
             options[name] = groups({name: as_factor(value)})
         else:
             options[name] = value
-            record(name, np.isnan(value).reshape(len(frame), -1).any(axis=1))
+            record(name, np.isnan(value).any(axis=tuple(range(1, value.ndim))))
     random = [
         groups({c: read_groups(frame[c], term, labels, request.markers) for c in term.columns})
         for term, _ in request.random
@@ -231,8 +237,8 @@ def row_arrays(request: Request, frame: pd.DataFrame) -> dict[str, Floats | pd.S
     """The options that were given with a value for each row."""
     arrays = {}
     for name, value in request.arrays.items():
-        if len(value) != len(frame):
-            counts = f"{plural(len(value), 'row')}, but the data have {len(frame):,}"
+        if (n := np.shape(value)[0]) != len(frame):
+            counts = f"{plural(n, 'row')}, but the data have {len(frame):,}"
             raise DataError(f"{name} has {counts}.", option=name)
         if isinstance(value, pd.Series | pd.DataFrame) and not value.index.equals(frame.index):
             raise DataError(
@@ -284,13 +290,11 @@ def hidden_and_shown(
     return hidden, shown
 
 
-def _names_columns(value: object, columns: list[object]) -> bool:
-    return isinstance(value, str) or (
-        isinstance(value, list | tuple)
-        and 0 < len(value) <= len(columns)
-        and isinstance(value[0], str)
-        and value[0] in columns
-    )
+def _named_columns(value: object, columns: list[object]) -> list[str]:
+    """Nothing if `value` is the rows' own labels."""
+    if isinstance(value, list | tuple) and 0 < len(value) <= len(columns):
+        return list(value) if isinstance(value[0], str) and value[0] in columns else []
+    return [value] if isinstance(value, str) else []
 
 
 def _missing_response(request: Request, given: pd.Series, read: Column, labels: RowLabels) -> Flags:

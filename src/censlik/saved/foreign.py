@@ -24,8 +24,7 @@ _WRITTEN_AS_TEXT: dict[str, tuple[type, Callable[[str], object]]] = {
 def split(value: object) -> tuple[str, _Fields] | None:
     match value:
         case sparse.csr_array() | sparse.csr_matrix():
-            names = ("data", "indices", "indptr", "shape")
-            return "sparse", {name: getattr(value, name) for name in names}
+            return "sparse", _attributes(value, "data", "indices", "indptr", "shape")
         case np.ndarray():
             return "objects", {"items": value.ravel().tolist(), "shape": value.shape}
         case pd.DataFrame():
@@ -34,21 +33,19 @@ def split(value: object) -> tuple[str, _Fields] | None:
         case pd.Series():
             return "series", {"data": _values(value), "index": value.index, "name": value.name}
         case pd.RangeIndex():
-            names = ("start", "stop", "step", "name")
-            return "range index", {name: getattr(value, name) for name in names}
+            return "range index", _attributes(value, "start", "stop", "step", "name")
         case pd.MultiIndex():
             fields = {"levels": list(value.levels), "codes": list(value.codes)}
             return "multi-index", {**fields, "names": list(value.names)}
         case pd.Index():
             return "index", {"data": _values(value), "name": value.name}
         case pd.Categorical():
-            names = ("codes", "categories", "ordered")
-            return "categorical", {name: getattr(value, name) for name in names}
+            return "categorical", _attributes(value, "codes", "categories", "ordered")
         case pd.api.extensions.ExtensionArray():
             items = value.to_numpy(object, na_value=None).tolist()
             return "column", {"items": items, "dtype": _portable_name(value.dtype)}
         case pd.Interval():
-            return "interval", {"left": value.left, "right": value.right, "closed": value.closed}
+            return "interval", _attributes(value, "left", "right", "closed")
         case pd.Period():
             return "period", {"ordinal": value.ordinal, "freq": value.freqstr}
         case bytes():
@@ -65,6 +62,10 @@ def join(kind: str, fields: _Fields) -> object:
     if kind in _WRITTEN_AS_TEXT:
         return _WRITTEN_AS_TEXT[kind][1](fields["text"])
     return _MAKERS[kind](**fields)
+
+
+def _attributes(value: object, *names: str) -> _Fields:
+    return {name: getattr(value, name) for name in names}
 
 
 def _values(column: pd.Series | pd.Index) -> object:

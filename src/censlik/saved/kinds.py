@@ -114,7 +114,7 @@ def join(kind: str, fields: Fields, options: Options) -> object:
 
 def _fields(value: Any, *without: str) -> Fields:
     if isinstance(value, tuple):
-        return value._asdict()  # type: ignore[attr-defined, no-any-return]
+        return value._asdict()  # type: ignore[attr-defined]
     if not dataclasses.is_dataclass(value):
         return dict(vars(value))
     names = (field.name for field in dataclasses.fields(value))

@@ -19,7 +19,7 @@ from scipy.special import ndtr
 
 from ..data import ModelData
 from ..errors import FitError, RowLabels
-from ..families import find_family
+from ..families import Family, find_family
 from ..fitting.coordinates import Coordinates
 from ..fitting.covariance import assess
 from ..fitting.inference import Inference
@@ -40,12 +40,15 @@ from ..posterior.patches import Patches
 from ..posterior.quadrature import Quadrature
 from ..posterior.result import Posterior, PosteriorSummary
 from ..response import Censored
+from ..results.facts import RowFacts
 from ..results.fit import Fit
 from ..results.likelihood_ratio import LikelihoodRatio
 from ..results.many import ManyFits
+from ..results.misfit import Misfit
 from ..results.naive import Comparison
 from ..results.part import BatchFacts, Part
 from ..results.record import Record
+from .kinds import Refusal
 
 Old = Any  # the attributes that 0.1.0 gave it
 # Notes named dropped rows by their labels, which a file that is saved without rows must not hold.
@@ -78,16 +81,18 @@ class _OldCensored(Censored):
     __slots__ = ()
 
     def __setstate__(self, state: tuple[None, dict[str, Old]]) -> None:
-        fields = state[1]
-        self.__class__ = Censored
-        Censored.__init__(self, fields["lower"], fields["upper"], notes=fields["notes"])
+        Censored.__init__(self, state[1]["lower"], state[1]["upper"])  # for what it lacked
+        for name, value in state[1].items():
+            setattr(self, name, value)
+        self.__class__ = Censored  # type: ignore[assignment]
 
 
 def _likelihood(prepared: Old, threads: int | None, kind: type = Likelihood) -> Likelihood:
     code, sized, truncated, columns = prepared.given
     half = len(columns) // 2
     window = (columns[half], columns[half + 1]) if truncated else None
-    return _restored(code, *columns[:2], columns[2] if sized else None, window, threads, kind)
+    size = columns[2] if sized else None
+    return _restored(code, columns[0], columns[1], size, window, threads, kind)
 
 
 def _rows(model: Old) -> ModelData:
@@ -100,12 +105,14 @@ def _rows(model: Old) -> ModelData:
     return ModelData(family, y, size=likelihood.size, truncation=window, **columns)
 
 
-def _problems(old: Old) -> LocalProblems:
-    """A fit to Dask holds its partitions, unless they were on a cluster."""
+def _problems(old: Old) -> LocalProblems | None:
+    """A fit to Dask holds its partitions, unless they stayed on a cluster."""
     if hasattr(old, "_model"):
         return LocalProblems(_rows(old._model).prepared(), threads=old.threads)
-    parts = [_rows(part.compute().rows.given[0]) for part in old.parts]
-    return LocalProblems(ModelData.joined(parts).prepared())
+    parts = [dict(part.dask)[part.key] for part in old.parts]
+    if not all(isinstance(part, _Bag) for part in parts):
+        return None
+    return LocalProblems(ModelData.joined([_rows(part.rows.given[0]) for part in parts]).prepared())
 
 
 def _coordinates(old: Old, problems: LocalProblems) -> Coordinates:
@@ -115,56 +122,84 @@ def _coordinates(old: Old, problems: LocalProblems) -> Coordinates:
 
 def _fit(old: Old) -> Fit:
     """The estimates are the stored ones. What today's intervals need is found at them."""
-    problems, solution = _problems(old._data), old._solution
-    formula, p = old.encoder and _formula(old.encoder), problems.shape[0]
-    index = old._index if formula is None or formula.data is None else formula.data.index
-    notes = [
-        _ROW_LABELS.sub(r"\1", note) if "missing values:" in note else note for note in old.notes
-    ]
-    rows = replace(problems.model, notes=tuple(notes))
+    solution, p = old._solution, old._data.shape[0]
+    record = Record(
+        family=old.family,
+        names=old.names,
+        p=p,
+        params=solution.params[0],
+        loglik=old.loglik,
+        iterations=old.iterations,
+        status=old.status,
+        inference=Inference.asymptotic(solution.cov[0], old.cov_type),
+        prior=old.prior,
+        formula=old.encoder and _formula(old.encoder),
+        notes=[_ROW_LABELS.sub(r"\1", n) if "missing values:" in n else n for n in old.notes],
+        labelled=old._labelled,
+        facts=RowFacts.from_state(
+            _unknown_facts(old.family, old._data.modelled_scale)
+            | {
+                "nobs": old.nobs,
+                "sampled": old._data.sampled,
+                "censoring": _censoring(old._data),
+                "misfit": Misfit(),
+            }
+        ),
+    )
+    if (problems := _problems(old._data)) is None:
+        return Fit(record)
+    table = record.formula and record.formula.data
+    index, rows = old._index if table is None else table.index, replace(problems.model)
     rows.labels = RowLabels(index) if isinstance(index, pd.Index) else RowLabels(None, index)
     rows.mean_names = old.names[:p] if old._labelled else None
     if old._unlogged is not None:  # the values as given, in place of the exponentials of logs
+        assert isinstance(rows.y, Censored)
         ends = zip(old._unlogged, (rows.y.lower, rows.y.upper), strict=True)
         rows.y = Censored(*(np.where(np.isclose(a, b, 1e-12, 0), a, b) for a, b in ends))
-    problems = LocalProblems(rows.prepared(problems.threads), threads=problems.threads)
+    record.data = problems = LocalProblems(rows.prepared(), threads=problems.threads)
+    record.facts = RowFacts(problems, record.params)
 
     coordinates, theta = _coordinates(solution.coordinates, problems), solution.theta
+    record.surface = Surface(problems, coordinates, old.prior, theta[0])
     known = ~np.isnan(theta[0])  # the scale is not, at the Poisson limit
     cov = np.full(solution.cov.shape, np.nan)
     with np.errstate(all="ignore"):
-        cov[0][np.ix_(known, known)] = Surface(problems, coordinates, old.prior, theta[0]).cov
+        cov[0][np.ix_(known, known)] = record.surface.cov
         objective = Regression(problems, coordinates, old.prior)
-        inference = assess(objective, theta, cov, old.cov_type != "observed")
-    if inference.basis is None:  # to the last digit
-        inference = replace(inference, sampling=np.where(np.isnan(solution.cov), 0, solution.cov))
-    optimum = Optimum(
-        *(Blocks(*problems.shape), coordinates, solution.params, theta, inference, solution.loglik),
-        *(
-            solution.status,
-            solution.iterations,
-            np.array([old.nobs]),
-            ~known[None],
-            solution.at_fault,
-        ),
-    )
-    named = {"names": old.names, "labelled": old._labelled, "notes": notes}
-    return Fit(Record.of(problems, optimum, prior=old.prior, formula=formula, **named))
+        inference = assess(objective, theta, cov, old.cov_type != "observed")[0]
+    stored = {"sampling": record.inference.sampling} if inference.basis is None else {}
+    record.inference = replace(inference, **stored)
+    return Fit(record)
+
+
+def _censoring(old: Old) -> dict[str, float]:
+    return dict(pd.DataFrame([part["censoring"] for part in getattr(old, "facts", ())]).sum())
+
+
+def _unknown_facts(family: Family, modelled_scale: bool) -> dict[str, object]:
+    """Without the rows, new ones must bring their own exposure, trials and limits."""
+    common = dict.fromkeys([family.size_keyword] if family.counts else [])
+    facts = {"sampled": False, "truncated": False, "common": common, "limits": None, "varying": []}
+    return {**facts, "modelled_scale": modelled_scale}
 
 
 def _many(old: Old) -> ManyFits:
     """It kept no rows, nor any facts about them, so its intervals stay Wald's."""
     (count, size), p = old.params.shape, old._p
     nothing = np.zeros((count, 0))
-    at_boundary = (old._codes == Status.POISSON_LIMIT)[:, None] & (np.arange(size) >= p)
     optimum = Optimum(
-        *(Blocks(p, size - p), Coordinates(p, nothing, nothing, nothing), old.params, nothing),
-        *(Inference.asymptotic(old.cov, "observed"), old.loglik, old._codes, old.iterations),
-        *(old.nobs, at_boundary, old._at_fault),
+        blocks=Blocks(p, size - p),
+        coordinates=Coordinates(p, nothing, nothing, nothing),
+        params=old.params,
+        theta=nothing,
+        inference=Inference.asymptotic(old.cov, "observed"),
+        loglik=old.loglik,
+        status=old._codes,
+        iterations=old.iterations,
+        nobs=old.nobs,
+        at_boundary=(old._codes == Status.POISSON_LIMIT)[:, None] & (np.arange(size) >= p),
+        at_fault=old._at_fault,
     )
-    unknown = dict.fromkeys(filter(None, [old.family.size_keyword]))
-    shared = {"sampled": False, "truncated": False, "modelled_scale": size > p + 1}
-    shared |= {"common": unknown, "limits": None, "varying": []}
     part = Part(
         family=old.family,
         names=old.names,
@@ -173,14 +208,14 @@ def _many(old: Old) -> ManyFits:
         prior=None,
         optimum=optimum,
         positions=np.arange(count),
-        known_facts=BatchFacts(shared, {}, ()),
+        known_facts=BatchFacts(_unknown_facts(old.family, size > p + 1), {}, ()),
     )
     return ManyFits([part], pd.Index(old.keys, tupleize_cols=False), old.notes)
 
 
 def _posterior(old: Old) -> Old:
-    old._record = vars(old).pop("fit")._record
-    del old.given
+    old._record = old.fit._record
+    del old.fit, old.given
     return old
 
 
@@ -192,7 +227,8 @@ def _comparison(old: Old) -> Comparison:
 
 
 def _surface(old: Old) -> Surface:
-    problems = _problems(old._objective.data)
+    if (problems := _problems(old._objective.data)) is None:
+        raise Refusal("This posterior needs rows that stayed on a Dask cluster. Fit it again.")
     coordinates = _coordinates(old._objective.coordinates, problems)
     return Surface(problems, coordinates, old._objective.prior, old.mode)
 
@@ -255,7 +291,7 @@ def _transform_state(expression: Expression, states: dict[str, Old]) -> dict[str
     def key(call: str) -> str:
         return re.sub(r"[\W_]", "_", re.sub(r"_plain\((\w+)\)", r"\1", call))
 
-    found = {}
+    found: dict[str, Old] = {}
     for node in ast.walk(syntax_tree(expression.code)):
         if isinstance(node, ast.Call):
             shown = re.sub(r"`(\d)", r"_\1", unmasked(call := ast.unparse(node))).replace("`", "")

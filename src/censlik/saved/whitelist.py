@@ -104,36 +104,34 @@ def _module(name: str, scope: Scope) -> str | None:
 
 def _unlisted(node: ast.AST, expression: Expression, scope: Scope) -> Iterator[str]:
     """The dotted names below `node` that the caller must supply. Any other syntax is refused."""
-    path, root = [], node
+    path: list[str] = []
+    root = node
     while isinstance(root, ast.Attribute):
         path, root = [root.attr, *path], root.value
-    name = root.id if isinstance(root, ast.Name) else None
-    module = (
-        _module(name, scope)
-        if name and (name in scope.modules or name not in expression.uses)
-        else None
-    )
-    is_data = name is None or (
-        not module
-        and (
-            any(name in (column, mask(column)) for column in expression.uses)
-            or scope.values.get(name) is not None
-        )
-    )
-    if is_data:
-        allowed = _METHODS.issuperset(path) and (name is not None or isinstance(root, _SYNTAX))
-        allowed &= not isinstance(root, ast.keyword) or not (root.arg or "_").startswith("_")
+    if not isinstance(root, ast.Name):
+        private = isinstance(root, ast.keyword) and (root.arg or "_").startswith("_")
+        allowed = isinstance(root, _SYNTAX) and _METHODS.issuperset(path) and not private
+        for child in ast.iter_child_nodes(root):
+            yield from _unlisted(child, expression, scope)
+    elif _is_data(root.id, expression, scope):
+        allowed = _METHODS.issuperset(path)
     else:
-        allowed = not any(step.startswith("__") for step in (name, *path))
-        listed = _MEMBERS[module] if module else {*FUNCTIONS, *_BUILTINS} - set(scope.values)
-        if ".".join(path if module else [name, *path]) not in listed:
-            allowed &= bool(path) or not module
-            yield ".".join([name, *path])
+        name, module = ".".join([root.id, *path]), _module(root.id, scope)
+        allowed = "__" not in name and bool(path or not module)
+        if module:
+            listed = ".".join(path) in _MEMBERS[module]
+        else:
+            listed = name in {*FUNCTIONS, *_BUILTINS} and name not in scope.values
+        if not listed:
+            yield name
     if not allowed:
         raise Refusal(
             f"The term {quoted(expression.text)} holds {quoted(ast.unparse(node))}, which a saved "
             "formula may not. Make the term a column, or a function to pass to load."
         )
-    if name is None:
-        for child in ast.iter_child_nodes(root):
-            yield from _unlisted(child, expression, scope)
+
+
+def _is_data(name: str, expression: Expression, scope: Scope) -> bool:
+    """Whether evaluation would find a column or a constant under this name."""
+    is_column = any(name in (column, mask(column)) for column in expression.uses)
+    return name not in scope.modules and (is_column or scope.values.get(name) is not None)
