@@ -69,8 +69,7 @@ INLINE range cut_to_support(vec lower, vec upper, vec size, int family)
         return (range){v_max(lower, bottom), upper, v_eq(lower, INFINITY) | v_le(upper, bottom),
                        (mask){0}};
     }
-    const vec least = v_max(lower, 0.0), whole = v_floor(least);
-    const vec first = whole + v_keep(v_lt(whole, least), 1.0);
+    const vec first = v_ceil(v_max(lower, 0.0));
     const vec last = v_floor(v_max(is_binomial(family) ? v_min(upper, size) : upper, 0.0));
     return (range){first, last, v_gt(first, last) | v_lt(upper, 0.0) | v_eq(lower, INFINITY),
                    v_gt(v_select(v_lt(last, INFINITY), last, first), MOST_COUNT)};
@@ -99,8 +98,7 @@ INLINE censlik_status check_and_cut(block_columns rows, size_t first, size_t n, 
         mask faults[CENSLIK_OUTSIDE_WINDOW + 1] = {0};
         vec lower = v_load(rows.lower + i);
         vec upper = v_load(rows.upper + i);
-        faults[CENSLIK_NAN_BOUND] = ~(v_eq(lower, lower) & v_eq(upper, upper));
-        faults[CENSLIK_REVERSED] = v_gt(lower, upper);
+        faults[CENSLIK_REVERSED] = ~v_le(lower, upper); /* or NaN: told apart below */
         if (rows.code) {
             const vec code = v_load(rows.code + i);
             const mask left = v_eq(code, 1.0), right = v_eq(code, 2.0);
@@ -134,6 +132,8 @@ INLINE censlik_status check_and_cut(block_columns rows, size_t first, size_t n, 
             faulty |= faults[status];
         if (RARELY(v_any(faulty))) {
             const int lane = __builtin_ctz(v_bits(faulty));
+            const vec low = v_load(rows.lower + i), high = v_load(rows.upper + i);
+            faults[CENSLIK_NAN_BOUND] = ~(v_eq(low, low) & v_eq(high, high));
             *bad_row = first + i + lane;
             UNROLLED for (int status = 0; status < LENGTH(faults); status++)
                 if (v_bits(faults[status]) >> lane & 1)

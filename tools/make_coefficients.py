@@ -1,4 +1,4 @@
-"""Write csrc/special/coefficients.h: every fitted or tabulated constant of the kernels.
+"""Write the kernels' fitted constants and tables: coefficients.h and tables.h in csrc/special.
 
 Usage: python tools/make_coefficients.py    (needs mpmath)
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 import mpmath as mp
 
 mp.mp.dps = 80
-TARGET = Path(__file__).resolve().parents[1] / "csrc/special/coefficients.h"
+FOLDER = Path(__file__).resolve().parents[1] / "csrc/special"
 Function = Callable[[mp.mpf], mp.mpf]
 
 
@@ -44,7 +44,7 @@ def rational_fit(f: Function, points: list[mp.mpf], top: int, bottom: int) -> tu
 
 def table(name: str, values: Sequence[mp.mpf]) -> str:
     cells = [float(value).hex() + "," for value in values]
-    lines = ("    " + " ".join(cells[i : i + 3]) for i in range(0, len(cells), 3))
+    lines = ("    " + " ".join(cells[i : i + 4]) for i in range(0, len(cells), 4))
     return f"static const double {name}[] = {{\n" + "\n".join(lines) + "\n};\n"
 
 
@@ -102,6 +102,26 @@ def end_correction(pairs: int) -> str:
     )
 
 
+def count_tables() -> list[str]:
+    logs_and_peaks = [mp.mpf(0), mp.mpf(0)]
+    for k in range(1, 512):
+        logs_and_peaks += [mp.log(k), k * mp.log(k) - k - mp.loggamma(k + 1)]
+    return [
+        "/* 4^k / k!. The power keeps the last of them from underflowing. */\n"
+        + table("INVERSE_FACTORIALS", [mp.mpf(4) ** k / mp.factorial(k) for k in range(196)]),
+        "/* For each k, log k and the log mass at k of the Poisson with mean k; 0 for k = 0. */\n"
+        + table("LOGS_AND_PEAKS", logs_and_peaks),
+    ]
+
+
+def write_header(name: str, about: str, parts: list[str]) -> None:
+    guard = f"CENSLIK_{name.upper()}_H"
+    (FOLDER / f"{name}.h").write_text(
+        f"/* Written by tools/make_coefficients.py. {about} */\n"
+        f"#ifndef {guard}\n#define {guard}\n\n" + "\n".join(parts) + "\n#endif\n"
+    )
+
+
 def main() -> None:
     half_line = [4 * u / (1 - u) for u in chebyshev_points(0, 1, 120)]
     squares = [1 / u**2 for u in chebyshev_points(0, 1, 120)]
@@ -134,13 +154,13 @@ def main() -> None:
         gauss_legendre(24),
         end_correction(4),
     ]
-    TARGET.write_text(
-        "/* Written by tools/make_coefficients.py. Polynomials start at the constant term.\n"
-        " * S is Stirling's error: log z! - (z + 1/2) log z + z - log(2 pi) / 2. */\n"
-        "#ifndef CENSLIK_COEFFICIENTS_H\n#define CENSLIK_COEFFICIENTS_H\n\n"
-        + "\n".join(parts)
-        + "\n#endif\n"
+    write_header(
+        "coefficients",
+        "Polynomials start at the constant term.\n"
+        " * S is Stirling's error: log z! - (z + 1/2) log z + z - log(2 pi) / 2.",
+        parts,
     )
+    write_header("tables", "Functions of small counts, from 0 up.", count_tables())
 
 
 if __name__ == "__main__":

@@ -1,30 +1,50 @@
 /* The binomial in its log odds; other links go through the chain rule. */
 #define FAMILY CENSLIK_BINOMIAL_LOGIT
-#include "counts/short.h"
+#include "counts/censored.h"
 #include "links.h"
 
-/* The centre is the log odds of the anchor's rarer outcome, whose count is taken as at least 1. */
-static void prepare(const intervals *rows)
+/* The centre is the log odds of the anchor's rarer outcome, whose count is taken as at least 1.
+ * The peak is the Poisson's at `few`, plus its peak at `many`, less that at N. */
+static void prepare(const intervals *given)
 {
-    const size_t n = rows->n;
-    double *const centre = rows->kept[CENTRE], *const peak = rows->kept[PEAK];
+    const intervals rows = *given;
+    double *const centre = rows.kept[CENTRE];
     BLOCK_ARRAY(fews);
     BLOCK_ARRAY(manys);
-    EACH_VECTOR(i, n) {
-        const vec trials = v_load(rows->size + i);
-        const vec k = anchor_of(v_load(rows->lower + i), v_load(rows->upper + i), trials);
-        const vec few = v_min(k, trials - k), many = trials - few;
-        v_store(fews + i, few);
-        v_store(manys + i, many);
-        v_store(centre + i, v_max(few, 1.0) / v_max(many, 1.0));
-        v_store(peak + i, few * many / trials);
+    BLOCK_ARRAY(changes); /* the last two of those terms */
+    mask large = {0};
+    EACH_VECTOR(i, rows.n) {
+        const vec trials = v_load(rows.size + i), k = classify_rows(&rows, i, trials);
+        v_store(fews + i, v_min(k, trials - k));
+        v_store(manys + i, v_max(k, trials - k));
+        large |= v_ge(trials, TABLED_COUNTS);
     }
-    EACH_VECTOR(i, n)
-        v_store(centre + i, v_moderate_log(v_load(centre + i)));
-    EACH_VECTOR(i, n)
-        v_store(peak + i, v_moderate_log(v_load(peak + i)));
-    EACH_VECTOR(i, n)
-        v_store(peak + i, binomial_peak(v_load(fews + i), v_load(manys + i), v_load(peak + i)));
+    if (v_any(large)) {
+        EACH_VECTOR(i, rows.n) {
+            const vec few = v_load(fews + i), many = v_load(manys + i), per_many = 1 / many;
+            v_store(centre + i, v_max(few, 1.0) * per_many);
+            v_store(changes + i, large_stirling_error(1 / (few + many)) -
+                                     large_stirling_error(per_many));
+        }
+        EACH_VECTOR(i, rows.n) {
+            const vec change = v_fma(v_log1p(v_load(centre + i)), 0.5, v_load(changes + i));
+            v_store(changes + i, v_keep(v_gt(v_load(fews + i), 0.0), change));
+        }
+        EACH_VECTOR(i, rows.n)
+            v_store(centre + i, v_moderate_log(v_load(centre + i)));
+    }
+    EACH_VECTOR(i, rows.n) {
+        const count_terms few = terms_of_counts(v_load(fews + i));
+        const mask small = v_lt(v_load(rows.size + i), TABLED_COUNTS);
+        vec change = v_any(large) ? v_load(changes + i) : v_set(0.0);
+        if (v_any(small)) {
+            const count_terms many = tabled_terms(v_keep(small, v_load(manys + i)));
+            const count_terms all = tabled_terms(v_keep(small, v_load(rows.size + i)));
+            change = v_select(small, many.peak - all.peak, change);
+            v_store(centre + i, v_select(small, few.log - many.log, v_load(centre + i)));
+        }
+        store_peaks(&rows, i, few.peak + change);
+    }
 }
 
 INLINE vec ratio_top(const law *of, vec k) { return of->rate * (of->trials - k); }
@@ -36,14 +56,16 @@ INLINE vec score_at(const law *of, vec k)
     return v_select(v_le(of->p, 0.5), k - of->mean, of->trials * of->q - (of->trials - k));
 }
 
-/* The dense pass keeps N p and N q. The smaller is near enough to the variance for its uses. */
-INLINE law dense_law(const count_block *block, const uint16_t *rows)
+/* The dense pass keeps the means of the anchor's rarer and commoner outcomes. The smaller is near
+ * enough to the variance for its uses. */
+INLINE law dense_law(double *const columns[], size_t i)
 {
-    const vec successes = v_gather(block->p, rows), failures = v_gather(block->q, rows);
-    return (law){.rate = successes / failures,
-                 .mean = successes,
-                 .variance = v_min(successes, failures),
-                 .trials = v_gather(block->rows.size, rows)};
+    const vec few = v_load(columns[P] + i), many = v_load(columns[Q] + i);
+    const vec trials = v_load(columns[TRIALS] + i), k = v_load(columns[LOWER] + i);
+    const mask mirrored = v_lt(trials - k, k);
+    return (law){.rate = v_select(mirrored, many, few) / v_select(mirrored, few, many),
+                 .variance = v_min(few, many),
+                 .trials = trials};
 }
 
 INLINE law general_law(const count_block *block, const uint16_t *rows)
@@ -73,38 +95,40 @@ INLINE jet mass_at(const law *of, vec k, vec rest, vec score, int order)
                  .ee = -of->variance};
 }
 
-INLINE void evaluate_logit(count_block *block, double *const out[], int order)
+INLINE survey dense_pass(const intervals *rows, const parameters *at, count_block *block,
+                         double *const out[], bool carefully, int order)
 {
-    const intervals rows = block->rows;
-    const parameters at = block->at;
-    ROW_MARKS(censored);
+    survey seen = NO_ROWS;
     two_outcomes stage[STAGE_VECTORS];
-    EACH_STAGE(first, n, rows.n) {
+    vec per_trials[STAGE_VECTORS];
+    EACH_STAGE(first, n, rows->n) {
         STAGE_LOOP(j, i, first, n) {
-            const vec k = read_anchors(&rows, i, censored);
-            const vec trials = v_load(rows.size + i), rest = trials - k;
-            const vec x =
-                v_negate_if(v_lt(rest, k), v_load(at.eta + i)) - v_load(rows.kept[CENTRE] + i);
-            start_two_outcomes(&stage[j], x, k, rest, v_min(trials, 1.0), 1 / v_max(trials, 1.0));
+            prefetch_rows(rows, at, i, true);
+            prefetch_next(rows->size + i);
+            const vec k = read_anchors(rows, i, block->censored, &seen);
+            const vec trials = v_load(rows->size + i), rest = trials - k;
+            const vec eta = v_negate_if(v_lt(rest, k), v_load(at->eta + i));
+            per_trials[j] = 1 / v_max(trials, 1.0);
+            stage[j] = start_two_outcomes(less_centre(rows, i, eta, &seen), k, rest, per_trials[j],
+                                          carefully);
         }
-        take_exps_and_logs(stage, &rows, &at, first, n);
         STAGE_LOOP(j, i, first, n) {
-            const two_outcome_mass mass = finish_two_outcomes(&stage[j]);
-            const jet value = {.l = v_load(rows.kept[PEAK] + i) + mass.fall,
+            const two_outcome_mass mass =
+                finish_two_outcomes(&stage[j], v_log1p(stage[j].w), carefully);
+            const jet value = {.l = plus_peak(rows, i, mass.fall),
                                .e = mass.score,
-                               .ee = -mass.k_mean * mass.other_mean * stage[j].per_total};
+                               .ee = -mass.few_mean * mass.many_mean * per_trials[j]};
             store_jet(out, i, value, order, SCALED);
-            v_store(block->p + i, mass.k_mean);
-            v_store(block->q + i, mass.other_mean);
+            v_store(block->rate + i, stage[j].w); /* the odds, in a low row */
+            v_store(block->p + i, mass.few_mean);
+            v_store(block->q + i, mass.many_mean);
         }
     }
-    censored_passes(block, censored, out, order);
+    return seen;
 }
 
 INLINE void evaluate(const intervals *rows, const parameters *at, double *const out[], int order)
 {
-    count_block block;
-    block.rows = *rows, block.at = *at;
     link_block link;
     const bool linked = rows->family != CENSLIK_BINOMIAL_LOGIT;
     if (linked) {
@@ -112,9 +136,8 @@ INLINE void evaluate(const intervals *rows, const parameters *at, double *const 
             probit_log_odds(at->eta, rows->n, &link, order);
         else
             cloglog_log_odds(at->eta, rows->n, &link, order);
-        block.at.eta = link.log_odds;
     }
-    evaluate_logit(&block, out, order);
+    evaluate_counts(rows, &(parameters){.eta = linked ? link.log_odds : at->eta}, out, order);
     if (linked && order > 0)
         apply_chain_rule(&link, rows->n, out, order);
 }

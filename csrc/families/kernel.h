@@ -15,7 +15,7 @@
 
 /* The processor overlaps the iterations of a short loop but not of a long one, so long formulas
  * run as several loops in a row. They hand over this many rows at a time. */
-#define STAGE (8 * LANES)
+#define STAGE (16 * LANES)
 #define EACH_STAGE(first, length, n)                                                               \
     for (size_t first = 0, length;                                                                 \
          length = (n) - first < STAGE ? (n) - first : STAGE, first < (n); first += STAGE)
@@ -104,9 +104,10 @@ INLINE void prefetch_next(const double *row)
 INLINE void prefetch_rows(const intervals *rows, const parameters *at, size_t i, bool constants)
 {
     prefetch_next(rows->lower + i);
-    prefetch_next(rows->upper + i);
     prefetch_next(at->eta + i);
-    if (constants) {
+    if (!constants) {
+        prefetch_next(rows->upper + i);
+    } else {
         prefetch_next(rows->kept[0] + i);
         prefetch_next(rows->kept[1] + i);
     }
@@ -139,18 +140,11 @@ INLINE void store_jet(double *const out[], size_t i, jet value, int order, bool 
     EACH_OUTPUT(STORE, order, scaled);
 }
 
-INLINE void scatter_jet(double *const out[], const uint16_t *rows, jet value, int order,
-                        bool scaled)
-{
-#define SCATTER(output, member) v_scatter(out[output], rows, value.member)
-    EACH_OUTPUT(SCATTER, order, scaled);
-}
-
-INLINE jet gather_jet(double *const out[], const uint16_t *rows, int order, bool scaled)
+INLINE jet load_jet(double *const out[], size_t i, int order, bool scaled)
 {
     jet value = {0};
-#define GATHER(output, member) value.member = v_gather(out[output], rows)
-    EACH_OUTPUT(GATHER, order, scaled);
+#define LOAD(output, member) value.member = v_load(out[output] + i)
+    EACH_OUTPUT(LOAD, order, scaled);
     return value;
 }
 
@@ -192,18 +186,6 @@ INLINE size_t list_marked(const uint8_t *marks, size_t n, uint16_t *list)
                 count += counts >> 4 * nibble & 15;
             }
     }
-    return count;
-}
-
-/* Append those of the next vector's rows, of `left` in all, that the mask holds. */
-INLINE size_t list_rows(uint16_t *list, size_t count, const uint16_t *rows, size_t left, mask m)
-{
-    const unsigned bits = v_bits(m) & (left < LANES ? (1u << left) - 1 : ALL_LANES);
-    if (bits)
-        UNROLLED for (int lane = 0; lane < LANES; lane++) {
-            list[count] = rows[lane];
-            count += bits >> lane & 1;
-        }
     return count;
 }
 

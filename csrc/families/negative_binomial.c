@@ -3,7 +3,7 @@
  * With r = 1 / alpha, p = 1 / (1 + alpha mu) and q = 1 - p, its mass is r / (k + r) times that of
  * k outcomes of chance q among k + r. Written so, it tends smoothly to the Poisson's. */
 #define FAMILY CENSLIK_NEGATIVE_BINOMIAL
-#include "counts/short.h"
+#include "counts/censored.h"
 
 static void prepare(const intervals *rows) { prepare_with_exposure(rows); }
 
@@ -75,16 +75,15 @@ INLINE jet with_scale(const law *of, vec k, vec per_total, vec loglik, vec score
     return mass;
 }
 
-INLINE law dense_law(const count_block *block, const uint16_t *rows)
+INLINE law dense_law(double *const columns[], size_t i)
 {
-    const vec rate = v_gather(block->rate, rows), p = v_gather(block->p, rows), per_p = 1 / p;
+    const vec rate = v_load(columns[RATE] + i), p = v_load(columns[P] + i), per_p = 1 / p;
     return (law){.rate = rate,
                  .mean = rate * per_p,
                  .variance = rate * per_p * per_p,
                  .trials = v_set(INFINITY),
                  .p = p,
-                 .q = v_gather(block->q, rows),
-                 .scale.r = v_gather(block->r, rows)};
+                 .q = v_load(columns[Q] + i)};
 }
 
 INLINE law general_law(const count_block *block, const uint16_t *rows)
@@ -127,23 +126,24 @@ INLINE jet mass_at(const law *of, vec k, vec rest, vec score, int order)
 }
 
 /* r (d - log(1 + d)), where 1 + d = (k + r) p / r, from the log that the mass has taken. */
-INLINE vec r_deviance_of(const two_outcomes *at, const two_outcome_mass *mass, vec r)
+INLINE vec r_deviance_of(const two_outcomes *at, log_parts total, const two_outcome_mass *mass,
+                         vec r)
 {
-    const vec logged = at->log_total + mass->beyond - v_keep(at->mirrored, at->x);
-    const vec small = v_fma(r, at->logged.bend, -at->w * mass->score);
-    return v_select(v_eq(at->logged.exponent, 0.0) & ~at->mirrored, small,
+    const vec logged = log_value(total) + mass->beyond - v_keep(at->mirrored, at->x);
+    const vec small = v_fma(r, total.bend, -at->w * mass->score);
+    return v_select(v_eq(total.exponent, 0.0) & ~at->mirrored, small,
                     v_fma(r, logged, mass->score));
 }
 
-INLINE void evaluate(const intervals *rows, const parameters *at, double *const out[], int order)
+INLINE survey dense_pass(const intervals *rows, const parameters *at, count_block *block,
+                         double *const out[], bool carefully, int order)
 {
-    count_block block;
-    block.rows = *rows, block.at = *at;
-    ROW_MARKS(censored);
+    survey seen = NO_ROWS;
     const dispersion common = dispersion_at(v_load(at->log_scale), order);
     dispersion own[STAGE_VECTORS];
     two_outcomes stage[STAGE_VECTORS];
-    vec anchors[STAGE_VECTORS], r_deviances[STAGE_VECTORS], log_spreads[STAGE_VECTORS];
+    vec anchors[STAGE_VECTORS], per_totals[STAGE_VECTORS], r_deviances[STAGE_VECTORS];
+    vec log_spreads[STAGE_VECTORS];
 #define SCALE_AT(j) (at->one_scale ? &common : &own[j])
 
     EACH_STAGE(first, n, rows->n) {
@@ -151,45 +151,54 @@ INLINE void evaluate(const intervals *rows, const parameters *at, double *const 
             STAGE_LOOP(j, i, first, n)
                 own[j] = dispersion_at(v_load(at->log_scale + i), order);
         STAGE_LOOP(j, i, first, n) {
-            const vec k = anchors[j] = read_anchors(rows, i, censored), r = SCALE_AT(j)->r;
-            const vec x =
-                v_negate_if(v_lt(r, k), v_load(at->eta + i) - v_load(rows->kept[CENTRE] + i));
-            start_two_outcomes(&stage[j], x, k, r, v_set(1.0), 1 / (k + r));
+            const vec k = anchors[j] = read_anchors(rows, i, block->censored, &seen);
+            const vec r = SCALE_AT(j)->r, x = less_centre(rows, i, v_load(at->eta + i), &seen);
+            per_totals[j] = 1 / (k + r);
+            stage[j] =
+                start_two_outcomes(v_negate_if(v_lt(r, k), x), k, r, per_totals[j], carefully);
         }
-        take_exps_and_logs(stage, rows, at, first, n);
-        STAGE_LOOP(j, i, first, n)
+        STAGE_LOOP(j, i, first, n) {
+            prefetch_rows(rows, at, i, true);
             log_spreads[j] = v_log1p(anchors[j] * SCALE_AT(j)->alpha);
-        STAGE_LOOP(j, i, first, n) {
-            const vec peak = v_load(rows->kept[PEAK] + i);
-            v_store(out[LOGLIK] + i, peak + peak_change(SCALE_AT(j), anchors[j], log_spreads[j]));
         }
         STAGE_LOOP(j, i, first, n) {
-            const two_outcome_mass mass = finish_two_outcomes(&stage[j]);
-            const vec r = SCALE_AT(j)->r, per_total = stage[j].per_total;
-            v_store(block.r + i, r);
-            v_store(block.p + i, mass.other_mean * per_total);
-            v_store(block.q + i, mass.k_mean * per_total);
-            v_store(block.rate + i, mass.k_mean * (r * per_total));
+            const vec change = peak_change(SCALE_AT(j), anchors[j], log_spreads[j]);
+            v_store(out[LOGLIK] + i, plus_peak(rows, i, change));
+        }
+        STAGE_LOOP(j, i, first, n) {
+            const log_parts total = v_log1p_parts(stage[j].w);
+            const two_outcome_mass mass =
+                finish_two_outcomes(&stage[j], log_value(total), carefully);
+            const vec r = SCALE_AT(j)->r, per_total = per_totals[j];
+            const vec k_mean = v_select(stage[j].mirrored, mass.many_mean, mass.few_mean);
+            const vec r_mean = v_select(stage[j].mirrored, mass.few_mean, mass.many_mean);
+            v_store(block->p + i, r_mean * per_total);
+            v_store(block->q + i, k_mean * per_total);
+            v_store(block->rate + i, k_mean * (r * per_total));
             v_store(out[LOGLIK] + i, v_load(out[LOGLIK] + i) + mass.fall);
             if (order > 0) {
                 v_store(out[D_ETA] + i, mass.score);
-                r_deviances[j] = r_deviance_of(&stage[j], &mass, r);
+                r_deviances[j] = r_deviance_of(&stage[j], total, &mass, r);
             }
         }
         if (order == 0)
             continue;
         STAGE_LOOP(j, i, first, n) {
-            const law of = {.rate = v_load(block.rate + i),
-                            .p = v_load(block.p + i),
-                            .q = v_load(block.q + i),
+            const law of = {.rate = v_load(block->rate + i),
+                            .p = v_load(block->p + i),
+                            .q = v_load(block->q + i),
                             .scale = *SCALE_AT(j)};
-            const jet mass =
-                with_scale(&of, anchors[j], stage[j].per_total, v_load(out[LOGLIK] + i),
-                           v_load(out[D_ETA] + i), r_deviances[j]);
+            const jet mass = with_scale(&of, anchors[j], per_totals[j], v_load(out[LOGLIK] + i),
+                                        v_load(out[D_ETA] + i), r_deviances[j]);
             store_jet(out, i, mass, order, SCALED);
         }
     }
-    censored_passes(&block, censored, out, order);
+    return seen;
+}
+
+INLINE void evaluate(const intervals *rows, const parameters *at, double *const out[], int order)
+{
+    evaluate_counts(rows, at, out, order);
 }
 
 DEFINE_KERNEL(censlik_negative_binomial);

@@ -1,4 +1,4 @@
-/* The probability that a standard normal lies in a span, with its derivatives. */
+/* The probability that a standard normal lies between two bounds, with its derivatives. */
 #ifndef CENSLIK_NORMAL_SPAN_H
 #define CENSLIK_NORMAL_SPAN_H
 
@@ -56,38 +56,32 @@ INLINE void find_fade(normal_rows *rows)
 
 /* If the span holds the mean, P is 1 less two tails; if not, one tail less another.
  * Leaves in `logged` the number whose log1p is wanted. */
-INLINE void find_probability(normal_rows *rows, bool two_sided)
+INLINE void find_probability(normal_rows *rows)
 {
     const vec near = rows->z.near, hazard = v_abs(near) + rows->excess;
     const mask inside = v_lt(near, 0.0);
-    vec tails = rows->density * v_select(is_remote(near), SHRINKAGE, 1.0) / hazard;
-    if (two_sided) {
-        rows->tail_ratio = rows->fade * hazard / (rows->z.far + rows->far_excess);
-        tails = v_fma(tails, rows->tail_ratio, tails);
-    }
-    const vec missing = v_select(inside, tails, two_sided ? rows->tail_ratio : v_set(0.0));
+    const vec near_tail = rows->density * v_select(is_remote(near), SHRINKAGE, 1.0) / hazard;
+    rows->tail_ratio = rows->fade * hazard / (rows->z.far + rows->far_excess);
+    const vec tails = v_fma(near_tail, rows->tail_ratio, near_tail);
+    const vec missing = v_select(inside, tails, rows->tail_ratio);
     rows->at_near = v_select(inside, rows->density, hazard) / (1 - missing);
-    rows->logged = v_select(inside, -tails, (two_sided ? rows->at_near : hazard) - 1);
+    rows->logged = v_select(inside, -tails, rows->at_near - 1);
 }
 
-INLINE conditional over_wide_span(const normal_rows *rows, bool two_sided)
+INLINE conditional over_wide_span(const normal_rows *rows)
 {
     const vec near = rows->z.near, logged = rows->logged;
     const mask inside = v_lt(near, 0.0);
+    const vec hazard_rise = rows->z.width + (rows->far_excess - rows->excess);
+    const vec excess = rows->excess - rows->tail_ratio / (1 - rows->tail_ratio) * hazard_rise;
     conditional given = {
         .loglik = v_select(inside, logged, v_fma(-0.5 * near, near, -LOG_SQRT_TWO_PI - logged)),
-        .mean = rows->at_near,
-        .excess = rows->excess,
+        .mean = v_select(inside, rows->at_near * rows->drop, near + excess),
+        .edge = rows->z.width * rows->at_near * rows->fade,
         .shrink = v_select(is_remote(near), SHRINKAGE, 1.0),
     };
-    if (two_sided) {
-        const vec hazard_rise = rows->z.width + (rows->far_excess - rows->excess);
-        given.excess -= rows->tail_ratio / (1 - rows->tail_ratio) * hazard_rise;
-        given.mean = v_select(inside, rows->at_near * rows->drop, near + given.excess);
-        given.edge = rows->z.width * rows->at_near * rows->fade;
-        given.spare = 1 - given.edge * given.shrink;
-    }
-    given.excess = v_select(inside, v_fma(given.mean, given.shrink, -near), given.excess);
+    given.spare = 1 - given.edge * given.shrink;
+    given.excess = v_select(inside, v_fma(given.mean, given.shrink, -near), excess);
     return given;
 }
 
@@ -117,23 +111,18 @@ INLINE conditional over_narrow_span(span z)
         v_set(1.0)};
 }
 
-INLINE jet span_jet(span z, conditional given, vec precision, mask reflected, bool two_sided)
+INLINE jet span_jet(span z, conditional given, vec precision, mask reflected)
 {
     const vec near = z.near, mean = given.mean, excess = given.excess, edge = given.edge;
     const vec spread = mean * excess;
-    jet value = {given.loglik,
-                 mean,
-                 -spread,
-                 near * mean,
-                 -mean * v_fma(near, excess, 1.0),
-                 -near * v_fma(near, spread, mean)};
-    if (two_sided) {
-        const vec reach = v_fma(z.width, z.far + 2 * near, near * (near - 2 * excess));
-        value.ee -= edge;
-        value.s -= edge;
-        value.es -= edge * (z.far - excess);
-        value.ss += v_keep(v_gt(edge, 0.0), edge * (given.spare - reach));
-    }
+    const vec reach = v_fma(z.width, z.far + 2 * near, near * (near - 2 * excess));
+    const vec edge_ss = v_keep(v_gt(edge, 0.0), edge * (given.spare - reach));
+    const jet value = {given.loglik,
+                       mean,
+                       -spread - edge,
+                       near * mean - edge,
+                       -mean * v_fma(near, excess, 1.0) - edge * (z.far - excess),
+                       -near * v_fma(near, spread, mean) + edge_ss};
     const vec unit = precision * given.shrink, signed_unit = v_negate_if(reflected, unit);
     return (jet){value.l,
                  value.e * signed_unit,

@@ -1,6 +1,6 @@
 /* The Poisson, with mean N exp(eta). */
 #define FAMILY CENSLIK_POISSON
-#include "counts/short.h"
+#include "counts/censored.h"
 
 static void prepare(const intervals *rows) { prepare_with_exposure(rows); }
 
@@ -9,9 +9,9 @@ INLINE vec ratio_excess(const law *of, vec k) { return -(score_at(of, k) + 1) / 
 INLINE vec log_ratio_slope(const law *of, vec k) { return (void)of, -1 / (k + 1); }
 INLINE vec score_at(const law *of, vec k) { return k - of->mean; }
 
-INLINE law dense_law(const count_block *block, const uint16_t *rows)
+INLINE law dense_law(double *const columns[], size_t i)
 {
-    const vec mean = v_gather(block->rate, rows);
+    const vec mean = v_load(columns[RATE] + i);
     return (law){.rate = mean, .mean = mean, .variance = mean, .trials = v_set(INFINITY)};
 }
 
@@ -36,28 +36,29 @@ INLINE jet mass_at(const law *of, vec k, vec rest, vec score, int order)
     return (jet){.l = poisson_peak(k, v_moderate_log(k)) - fall, .e = score, .ee = -of->mean};
 }
 
+INLINE survey dense_pass(const intervals *rows, const parameters *at, count_block *block,
+                         double *const out[], bool carefully, int order)
+{
+    survey seen = NO_ROWS;
+    EACH_VECTOR(i, rows->n) {
+        prefetch_rows(rows, at, i, true);
+        const vec k = read_anchors(rows, i, block->censored, &seen);
+        vec x = less_centre(rows, i, v_load(at->eta + i), &seen);
+        if (carefully)
+            x = v_min(x, 750.0);
+        const growth mean = grow(v_max(k, 1.0), k, x, carefully);
+        const jet mass = {.l = plus_peak(rows, i, v_fma(k, x, -mean.excess)),
+                          .e = -mean.excess,
+                          .ee = -mean.value};
+        store_jet(out, i, mass, order, SCALED);
+        v_store(block->rate + i, mean.value);
+    }
+    return seen;
+}
+
 INLINE void evaluate(const intervals *rows, const parameters *at, double *const out[], int order)
 {
-    count_block block;
-    block.rows = *rows, block.at = *at;
-    ROW_MARKS(censored);
-    vec anchors[STAGE_VECTORS], xs[STAGE_VECTORS];
-    EACH_STAGE(first, n, rows->n) {
-        STAGE_LOOP(j, i, first, n) {
-            anchors[j] = read_anchors(rows, i, censored);
-            xs[j] = v_min(v_load(at->eta + i) - v_load(rows->kept[CENTRE] + i), 750.0);
-        }
-        STAGE_LOOP(j, i, first, n) {
-            prefetch_rows(rows, at, i, true);
-            const vec k = anchors[j], peak = v_load(rows->kept[PEAK] + i);
-            const growth mean = grow(v_max(k, 1.0), k, xs[j]);
-            const jet mass = {
-                .l = v_fma(k, xs[j], -mean.excess) + peak, .e = -mean.excess, .ee = -mean.value};
-            store_jet(out, i, mass, order, SCALED);
-            v_store(block.rate + i, mean.value);
-        }
-    }
-    censored_passes(&block, censored, out, order);
+    evaluate_counts(rows, at, out, order);
 }
 
 DEFINE_KERNEL(censlik_poisson);

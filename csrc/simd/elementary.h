@@ -121,7 +121,15 @@ INLINE vec v_log(vec x)
     return v_select(v_gt(x, 0.0), v_select(v_le(x, DBL_MAX), finite, x), not_positive);
 }
 
-/* For -1 < x < 1e307. The reduced argument comes from x, so the rounding of 1 + x is harmless. */
+/* log(1 + x) in the lanes `plus_one`, and log x in the others, for sums from DBL_MIN to 1e307.
+ * The reduced argument comes from x, so the rounding of 1 + x is harmless. */
+INLINE log_parts v_log_or_log1p_parts(mask plus_one, vec x)
+{
+    const vec_bits exponent_bits = log_exponent_bits(x + v_keep(plus_one, 1.0));
+    const vec shrink = (vec)(2 * ONE_BITS - exponent_bits);
+    return reduced_log(exponent_bits, v_fma(x, shrink, v_keep(plus_one, shrink) - 1));
+}
+
 INLINE log_parts v_log1p_parts(vec x)
 {
     const vec_bits exponent_bits = log_exponent_bits(x + 1);

@@ -42,9 +42,8 @@ INLINE jet run_of_order(const law *of, mask wanted, vec anchor, vec last, int or
         const mask slow = ~tail & outlasts(of, anchor, down, length, LONGEST_WALK);
         walk w = start_walk(v_select(down, anchor - 1, anchor));
         w.sums.l = v_set(1.0);
-        walk_out(&w, of, ~tail & ~slow & v_gt(length, 0.0), &length, 4 * LONGEST_WALK, &down,
-                 order);
-        moments sums = walked_moments(&w, v_negate_if(down, score_step(of)));
+        walk_out(&w, of, ~tail & ~slow & v_gt(length, 0.0), length, 4 * LONGEST_WALK, down, order);
+        moments sums = in_scores(w.sums, v_negate_if(down, score_step(of)));
         for (unsigned bits = v_bits(slow); bits; bits &= bits - 1) {
             const int lane = __builtin_ctz(bits);
             integrate_lane(of, lane, anchor[lane], last[lane], &sums, order);

@@ -5,7 +5,7 @@
  * so an interval's probability is one mass times a sum of products of ratios. Its derivatives are
  * moments of the same sum: l' = E[score] and l'' = E[score'] + Var(score).
  *
- * A family's file defines FAMILY, includes short.h, and supplies the functions declared here. */
+ * A family's file defines FAMILY, includes censored.h, and supplies the functions declared here. */
 #ifndef CENSLIK_LAW_H
 #define CENSLIK_LAW_H
 
@@ -40,11 +40,14 @@ typedef struct {
 typedef struct {
     intervals rows;
     parameters at;
+    ROW_MARKS(censored);
     BLOCK_ARRAY(rate);
     BLOCK_ARRAY(p);
     BLOCK_ARRAY(q);
-    BLOCK_ARRAY(r);
 } count_block;
+
+/* What the short sums read of a row: first the anchor's outputs, then these. */
+enum { LOWER = OUTPUTS, UPPER, TRIALS, RATE, P, Q, SHORT_COLUMNS };
 
 INLINE vec ratio_top(const law *of, vec k);
 
@@ -53,7 +56,7 @@ INLINE vec ratio_excess(const law *of, vec k);
 INLINE vec log_ratio_slope(const law *of, vec k);
 
 /* The law exactly as the dense pass rounded it, so that its mass and our ratios agree. */
-INLINE law dense_law(const count_block *block, const uint16_t *rows);
+INLINE law dense_law(double *const columns[], size_t i);
 
 /* The law afresh from the parameters, in a form that neither overflows nor underflows. */
 INLINE law general_law(const count_block *block, const uint16_t *rows);
@@ -70,6 +73,15 @@ INLINE vec score_step(const law *of) { return SCALED ? of->p : v_set(1.0); }
 /* Sums over an interval of f(k) / f(anchor), times 1 (l) and times the changes since the anchor
  * in the scores for eta (e) and log_scale (s). `ss` also holds the change in the latter's slope. */
 typedef jet moments;
+
+/* From sums whose `e` counts steps from the anchor to those in which it is the eta score. */
+INLINE moments in_scores(moments sums, vec score_per_step)
+{
+    sums.e *= score_per_step;
+    sums.ee *= score_per_step * score_per_step;
+    sums.es *= score_per_step;
+    return sums;
+}
 
 /* The interval's derivatives. The value is left as the anchor's. Only a scaled family uses q. */
 INLINE jet with_moments(vec q, jet anchor, moments sums)

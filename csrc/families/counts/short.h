@@ -1,180 +1,148 @@
-/* The common censored rows: short sums upward from the mass that the dense pass left.
+/* Other short ranges: sums, with their moments, upward from the mass that the dense pass left.
  *
- * The head is the counts from the anchor to the row's upper bound or, for a right-censored row,
- * to just under its lower bound; the tail is all that follow. A row is one of them and the
- * complement of the other. We sum the head, then the tail for the rows whose head was too near 1
- * to keep its digits, and leave whatever fails both to the general path. */
+ * We sum the heads. The negative binomial's low rows come here too, since its derivatives in
+ * log_scale need the moments; those whose head was too near 1 then have their tail summed. */
 #ifndef CENSLIK_SHORT_H
 #define CENSLIK_SHORT_H
 
-#include "anchor.h"
-#include "general.h"
+#include "../packing.h"
+#include "horner.h"
+#include "split.h"
 
-#define LONGEST_TAIL 128
+#define LONGEST_TAIL 160.0
 
-typedef struct {
-    vec anchor, steps; /* the head's last count is anchor + steps */
-    mask right;        /* the row is the tail */
-    mask skips_zero;   /* the row is the head without its first term */
-} split;
-
-INLINE split split_of(const law *of, vec lower, vec upper)
+/* The ratio of the tail's second term to its first. Later ratios are smaller, or at most q. */
+INLINE vec tail_ratio(const law *of, split at)
 {
-    const mask right = is_short_right(lower, upper, of->trials);
-    const vec anchor = anchor_of(lower, upper, of->trials);
-    return (split){anchor, v_select(right, lower - 1, upper - anchor), right,
-                   ~right & v_lt(anchor, lower)};
+    return ratio_top(of, at.steps + 1) / (at.steps + 2);
 }
 
-/* Whether the tail is surely small and falls quickly, so that the head is not worth trying. */
-INLINE mask is_tail_small(const law *of, split at)
+/* How many terms leave under 1e-14 of a falling tail: about 1 / p times as many as the Poisson
+ * needs, and no more than a geometric series does. */
+INLINE vec tail_length(const law *of, split at)
 {
-    const vec room = at.steps - of->mean;
-    const mask small = v_gt(room, 0.0) & v_gt(room * room, 5 * of->variance) & v_eq(at.anchor, 0.0);
-    return small & (~at.skips_zero | v_gt(of->mean, 4.0));
+    const vec ratio = v_max(tail_ratio(of, at), of->q);
+    const vec geometric = 18 * (1 + ratio) / v_abs(1 - ratio) + 1;
+    return v_floor(v_min(geometric, v_fma(of->q, 18.0, falling_tail_length(at)) / of->p));
 }
 
 /* One vector of rows on its way through the stages. */
 typedef struct {
-    vec rate, trials, p, q, r; /* what a walk needs of the law */
     split at;
-    mask sound;    /* the lanes that this pass can still serve */
+    mask sound;    /* the lanes that this pass can serve */
     mask inverted; /* the row is the complement of the sum */
     moments sums;
     vec total;   /* the sum of the masses, over the anchor's */
-    vec value;   /* the row's log-likelihood */
+    vec value;   /* the log of that total or, in an inverted lane, the row's log-likelihood */
     vec outside; /* in an inverted lane, the probability that the row leaves out */
 } short_rows;
 
-INLINE void plan_rows(const count_block *block, const uint16_t *rows, short_rows *to, bool tails)
+INLINE void sum_rows(double *const columns[], size_t i, short_rows *to, bool tails, int order)
 {
-    const law of = dense_law(block, rows);
-    split at = split_of(&of, v_gather(block->rows.lower, rows), v_gather(block->rows.upper, rows));
-    const mask is_short = v_le(at.steps, LONGEST_HEAD), inverted = tails ? ~at.right : at.right;
-    /* Moments about the anchor cancel if nearly all the mass sits on one other count. */
-    const vec count = at.steps + 1;
-    mask sound = is_short & (inverted | v_le(2e-6 * count * count, of.variance));
-    if (tails)
-        sound &= v_eq(at.anchor, 0.0) & (SCALED ? v_lt(of.q, 0.7) : sound);
-    else
-        sound &= ~is_tail_small(&of, at);
-    at.steps = v_keep(is_short, at.steps);
-    to->rate = of.rate, to->trials = of.trials;
-    if (SCALED)
-        to->p = of.p, to->q = of.q, to->r = of.scale.r;
-    to->at.anchor = at.anchor, to->at.steps = at.steps, to->at.skips_zero = at.skips_zero;
-    to->sound = sound, to->inverted = inverted;
-}
-
-INLINE void sum_rows(short_rows *rows, bool tails, int order)
-{
-    law of = {.rate = rows->rate, .trials = rows->trials};
-    if (SCALED)
-        of.p = rows->p, of.q = rows->q, of.scale.r = rows->r;
-    const split at = {
-        .anchor = rows->at.anchor, .steps = rows->at.steps, .skips_zero = rows->at.skips_zero};
-    walk w = start_walk(at.anchor);
+    const law of = dense_law(columns, i);
+    const split at = split_at(columns, i);
+    terms range = {at.anchor, v_set(1.0), at.steps, ~at.skips_zero};
+    mask sound = v_le(at.steps, LONGEST_HEAD);
     if (tails) {
-        walk_for(&w, &of, at.steps, false, order);
-        w.k = w.steps = at.steps; /* every lane was counted as far as the longest */
-        w.sums.l = v_keep(at.skips_zero, w.bottom);
-        rows->sound &= ~walk_out(&w, &of, rows->sound, NULL, LONGEST_TAIL, NULL, order);
-    } else {
-        w.sums.l = v_keep(~at.skips_zero, 1.0);
-        walk_for(&w, &of, at.steps, true, order);
+        const vec length = tail_length(&of, at);
+        sound &= v_eq(at.anchor, 0.0) & v_le(tail_ratio(&of, at), 1.0) & v_le(length, LONGEST_TAIL);
+        range = (terms){at.anchor, at.steps + 1, at.steps + length, at.skips_zero};
     }
-    const moments sums = walked_moments(&w, score_step(&of));
-#define KEEP_SUM(output, member) rows->sums.member = sums.member
+    range.last = v_keep(sound, v_max(range.last, 0.0));
+    moments sums;
+    const vec unit = sum_terms(&of, &sums, range, order);
+#define KEEP_SUM(output, member) to->sums.member = sums.member
     EACH_OUTPUT(KEEP_SUM, order, SCALED);
-    rows->total = sums.l / w.bottom;
+    to->total = sums.l / unit;
+    to->at.anchor = at.anchor, to->at.steps = at.steps;
+    to->inverted = tails ? ~at.right : at.right;
+    to->sound = sound & v_gt(sums.l, 1e-180) & v_lt(sums.l, 1e180); /* so all sums are in range */
 }
 
-/* Replace the anchors' masses by the rows' values, except where that would cost too many digits.
- * Returns the lanes that are done. */
-INLINE mask finish_rows(const uint16_t *rows, const short_rows *from, double *const out[],
-                        int order)
+/* The rows' values, with NaN for a log-likelihood where any of them would lose digits. */
+INLINE jet finish_rows(double *const columns[], size_t i, const short_rows *from, int order)
 {
-    const jet anchor = gather_jet(out, rows, order, SCALED);
-    const mask inverted = from->inverted;
+    const law of = dense_law(columns, i);
+    const jet anchor = load_jet(columns, i, order, SCALED);
     moments sums = {0};
 #define TAKE_SUM(output, member) sums.member = from->sums.member
     EACH_OUTPUT(TAKE_SUM, order, SCALED);
-    /* The error in the log of the summed probability, in units of the last place. */
-    const vec noise =
-        v_fma(v_select(v_gt(from->at.anchor, 0.0), 2.0, 0.04), from->at.steps, 2 - anchor.l);
-    jet value = with_moments(SCALED ? from->q : from->total, anchor, sums);
-    value.l = v_select(inverted, from->value, anchor.l + from->value);
-    mask good = v_le(noise, -250 * value.l) & v_gt(from->total, 1e-280);
-    if (v_any(inverted)) {
+    jet value = with_moments(of.q, anchor, in_scores(sums, score_step(&of)));
+    value.l += from->value;
+
+    const vec noise = head_noise(from->at, anchor.l), count = from->at.steps + 1;
+    /* Moments about the anchor cancel if nearly all the mass sits on one other count. */
+    mask good = is_precise(value.l, noise) & v_le(2e-6 * count * count, of.variance);
+    const mask inverted = from->inverted;
+    if (SCALED && v_any(inverted)) {
         const vec outside = from->outside;
         value = select_jet(inverted, complement(outside, outside - 1, from->value, value), value);
-        const mask precise =
-            v_le(outside, 0.05) | v_le(noise * outside, 250 * (outside - 1) * value.l);
-        good =
-            (good & ~inverted) | (inverted & precise & v_lt(outside, 1.0) & v_gt(anchor.l, -700.0));
+        good = (good & ~inverted) | (inverted & is_precise_complement(value.l, outside, noise));
     }
-    good &= from->sound & v_lt(from->total, 1e60); /* so no moment has overflowed */
-    if (!v_all(good))
-        value = select_jet(good, value, anchor);
-    scatter_jet(out, rows, value, order, SCALED);
-    return good;
+    value.l = v_select(good & from->sound, value.l, NAN);
+    const mask whole = v_lt(from->at.steps, 0.0);
+    return RARELY(v_any(whole)) ? select_jet(whole, (jet){0}, value) : value;
 }
 
-/* Sum the heads or the tails of the listed rows, and list those that are still to do. */
-INLINE size_t short_pass(const count_block *block, uint16_t *list, size_t count, uint16_t *undone,
-                         double *const out[], bool tails, int order)
+/* Sum the heads or the tails of n packed rows. Marks those left as NaN, and returns whether there
+ * are any. Results may overwrite the columns. */
+INLINE bool sum_packed_rows(double *const columns[], size_t n, uint8_t *undone, double *const out[],
+                            bool tails, int order)
 {
     short_rows stage[STAGE_VECTORS];
-    size_t undone_count = 0;
-    pad_list(list, count);
-    EACH_STAGE(first, n, count) {
-        unsigned sound = 0, direct = 0, inverted = 0; /* nonzero if any row is */
-        STAGE_LOOP(j, i, first, n) {
-            plan_rows(block, list + i, &stage[j], tails);
-            sound |= v_bits(stage[j].sound);
-            direct |= v_bits(~stage[j].inverted);
-            inverted |= v_bits(stage[j].inverted);
+    mask done = ~(mask){0};
+    EACH_STAGE(first, length, n) {
+        unsigned direct = 0, inverted = 0; /* nonzero if any row is */
+        STAGE_LOOP(j, i, first, length) {
+            sum_rows(columns, i, &stage[j], tails, order);
+            direct |= v_bits(~stage[j].inverted), inverted |= v_bits(stage[j].inverted);
         }
-        if (sound)
-            STAGE_LOOP(j, i, first, n)
-                sum_rows(&stage[j], tails, order);
-        if (sound && direct)
-            STAGE_LOOP(j, i, first, n)
+        if (!SCALED || direct)
+            STAGE_LOOP(j, i, first, length)
                 stage[j].value = v_moderate_log(stage[j].total);
-        if (sound && inverted) {
-            STAGE_LOOP(j, i, first, n)
-                stage[j].outside = v_moderate_exp(v_gather(out[LOGLIK], list + i)) * stage[j].total;
-            STAGE_LOOP(j, i, first, n) {
+        if (SCALED && inverted) {
+            STAGE_LOOP(j, i, first, length)
+                stage[j].outside = v_moderate_exp(v_load(columns[LOGLIK] + i)) * stage[j].total;
+            STAGE_LOOP(j, i, first, length) {
                 const vec value = v_log1p(-stage[j].outside);
                 stage[j].value =
                     direct ? v_select(stage[j].inverted, value, stage[j].value) : value;
             }
         }
-        STAGE_LOOP(j, i, first, n) {
-            const uint16_t *const rows = list + i;
-            const mask whole = v_lt(stage[j].at.steps, 0.0);
-            const mask done = sound ? finish_rows(rows, &stage[j], out, order) : stage[j].sound;
-            if (RARELY(v_any(whole))) {
-                const jet others = gather_jet(out, rows, order, SCALED);
-                scatter_jet(out, rows, select_jet(whole, (jet){0}, others), order, SCALED);
-            }
-            undone_count = list_rows(undone, undone_count, rows, count - i, ~(done | whole));
+        STAGE_LOOP(j, i, first, length) {
+            const jet value = finish_rows(columns, i, &stage[j], order);
+            store_jet(out, i, value, order, SCALED);
+            mark_lanes(undone, i, ~v_eq(value.l, value.l));
+            done &= v_eq(value.l, value.l);
         }
     }
-    return undone_count;
+    return !v_all(done);
 }
 
-/* Turn the anchors' masses in `out` into the probabilities of the marked rows. */
-INLINE void censored_passes(const count_block *block, const uint8_t *marks, double *const out[],
-                            int order)
+/* Put the values of the marked rows, among n, in the outputs. Returns whether any is left as NaN. */
+INLINE bool short_pass(double *const columns[], size_t n, const uint8_t *marks, int order)
 {
-    ROW_LIST(list);
-    ROW_LIST(undone);
-    size_t count = list_marked(marks, block->rows.n, list);
-    count = short_pass(block, list, count, undone, out, false, order);
-    count = short_pass(block, undone, count, list, out, true, order);
-    if (count)
-        general_pass(block, list, count, out, order);
+    const unsigned law = SCALED                ? 1 << RATE | 1 << P | 1 << Q
+                         : is_binomial(FAMILY) ? 1 << TRIALS | 1 << P | 1 << Q
+                                               : 1 << RATE;
+    const unsigned outputs = output_set(order, SCALED);
+    const unsigned inputs = outputs | law | 1 << LOWER | 1 << UPPER;
+    _Alignas(64) double storage[SCALED ? 11 : 8][PACKED], head_storage[SCALED ? 6 : 3][PACKED];
+    double *packed[SHORT_COLUMNS], *heads[OUTPUTS];
+    place_columns(storage, inputs, packed);
+    place_columns(head_storage, outputs, heads);
+
+    ROW_MARKS(undone);
+    ROW_MARKS(still_undone);
+    const size_t count = pack_rows(marks, n, inputs, columns, packed);
+    bool left = sum_packed_rows(packed, count, undone, heads, false, order);
+    if (SCALED && left) {
+        const size_t tails = pack_rows(undone, count, inputs, packed, packed);
+        left = sum_packed_rows(packed, tails, still_undone, packed, true, order);
+        unpack_rows(undone, count, outputs, packed, heads);
+    }
+    unpack_rows(marks, n, outputs, heads, columns);
+    return left;
 }
 
 #endif
