@@ -17,16 +17,15 @@ static const double *block_of(censlik_column column, size_t first, size_t n, dou
     return contiguous(column.data + (ptrdiff_t)first * column.stride, column.stride, n, copy);
 }
 
-/* A C-ordered (Z, N, censored) matrix splits faster in one pass, which compilers vectorise. */
-static void split_matrix(const double *restrict matrix, size_t n, double *restrict z,
-                         double *restrict size, double *restrict code)
+/* A C-ordered (Z, N, censored) matrix splits faster in one pass. */
+static void split_matrix(const double *matrix, size_t n, double *z, double *size, double *code)
 {
     EACH_VECTOR(i, n) {
+        vec columns[3];
+        v_load_triples(matrix + 3 * i, columns);
+        v_store(z + i, columns[0]), v_store(size + i, columns[1]), v_store(code + i, columns[2]);
         UNROLLED for (int line = 0; line < 3 * LANES; line += 8)
             prefetch_next(matrix + 2 * BLOCK + 3 * i + line);
-        for (size_t row = i; row < i + LANES; row++)
-            z[row] = matrix[3 * row], size[row] = matrix[3 * row + 1],
-            code[row] = matrix[3 * row + 2];
     }
 }
 

@@ -1,6 +1,6 @@
 /* The binomial in its log odds; other links go through the chain rule. */
 #define FAMILY CENSLIK_BINOMIAL_LOGIT
-#include "counts/censored.h"
+#include "counts/passes.h"
 #include "links.h"
 
 /* The centre is the log odds of the anchor's rarer outcome, whose count is taken as at least 1.
@@ -103,8 +103,7 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
     vec per_trials[STAGE_VECTORS];
     EACH_STAGE(first, n, rows->n) {
         STAGE_LOOP(j, i, first, n) {
-            prefetch_rows(rows, at, i, true);
-            prefetch_next(rows->size + i);
+            prefetch_rows(rows, at, i);
             const vec k = read_anchors(rows, i, block->censored, &seen);
             const vec trials = v_load(rows->size + i), rest = trials - k;
             const vec eta = v_negate_if(v_lt(rest, k), v_load(at->eta + i));
@@ -118,6 +117,7 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
             const jet value = {.l = plus_peak(rows, i, mass.fall),
                                .e = mass.score,
                                .ee = -mass.few_mean * mass.many_mean * per_trials[j]};
+            prefetch_outputs(out, i, order, SCALED);
             store_jet(out, i, value, order, SCALED);
             v_store(block->rate + i, stage[j].w); /* the odds, in a low row */
             v_store(block->p + i, mass.few_mean);

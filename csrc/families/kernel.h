@@ -8,6 +8,7 @@
 
 #include "../layout.h"
 #include "../simd/elementary.h"
+#include "../simd/shuffles.h"
 
 #define BLOCK 256
 #define BLOCK_ARRAY(name) _Alignas(64) double name[BLOCK]
@@ -100,19 +101,6 @@ INLINE void prefetch_next(const double *row)
     __builtin_prefetch((const void *)((uintptr_t)row + BLOCK * sizeof(double)), 0, 2);
 }
 
-/* Call this from a loop that waits on arithmetic, where it is free. */
-INLINE void prefetch_rows(const intervals *rows, const parameters *at, size_t i, bool constants)
-{
-    prefetch_next(rows->lower + i);
-    prefetch_next(at->eta + i);
-    if (!constants) {
-        prefetch_next(rows->upper + i);
-    } else {
-        prefetch_next(rows->kept[0] + i);
-        prefetch_next(rows->kept[1] + i);
-    }
-}
-
 /* A log-probability with its derivatives in eta (e) and log_scale (s). */
 typedef struct {
     vec l, e, ee, s, es, ss;
@@ -136,8 +124,14 @@ typedef struct {
 
 INLINE void store_jet(double *const out[], size_t i, jet value, int order, bool scaled)
 {
-#define STORE(output, member) prefetch_next(out[output] + i), v_store(out[output] + i, value.member)
+#define STORE(output, member) v_store(out[output] + i, value.member)
     EACH_OUTPUT(STORE, order, scaled);
+}
+
+INLINE void prefetch_outputs(double *const out[], size_t i, int order, bool scaled)
+{
+#define PREFETCH(output, member) prefetch_next(out[output] + i)
+    EACH_OUTPUT(PREFETCH, order, scaled);
 }
 
 INLINE jet load_jet(double *const out[], size_t i, int order, bool scaled)

@@ -3,7 +3,7 @@
  * With r = 1 / alpha, p = 1 / (1 + alpha mu) and q = 1 - p, its mass is r / (k + r) times that of
  * k outcomes of chance q among k + r. Written so, it tends smoothly to the Poisson's. */
 #define FAMILY CENSLIK_NEGATIVE_BINOMIAL
-#include "counts/censored.h"
+#include "counts/passes.h"
 
 static void prepare(const intervals *rows) { prepare_with_exposure(rows); }
 
@@ -158,10 +158,11 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
                 start_two_outcomes(v_negate_if(v_lt(r, k), x), k, r, per_totals[j], carefully);
         }
         STAGE_LOOP(j, i, first, n) {
-            prefetch_rows(rows, at, i, true);
+            prefetch_rows(rows, at, i);
             log_spreads[j] = v_log1p(anchors[j] * SCALE_AT(j)->alpha);
         }
         STAGE_LOOP(j, i, first, n) {
+            prefetch_outputs(out, i, order, SCALED);
             const vec change = peak_change(SCALE_AT(j), anchors[j], log_spreads[j]);
             v_store(out[LOGLIK] + i, plus_peak(rows, i, change));
         }

@@ -55,7 +55,7 @@ INLINE bool standardise(const intervals *rows, const parameters *at, standard_bl
             v_store(to->precision + i, v_exp(-v_load(at->log_scale + i)));
     mask two_bounds = v_gt(first_precision, HUGE_PRECISION);
     EACH_VECTOR(i, rows->n) {
-        prefetch_rows(rows, at, i, false);
+        prefetch_next(rows->lower + i), prefetch_next(rows->upper + i), prefetch_next(at->eta + i);
         const vec lower = v_load(rows->lower + i), upper = v_load(rows->upper + i);
         const vec below = lower - v_load(at->eta + i), above = v_load(at->eta + i) - upper;
         vec precision = one_scale ? first_precision : v_load(to->precision + i);
@@ -133,6 +133,7 @@ INLINE void one_bound_pass(const intervals *rows, const parameters *at, standard
             near * mean - v_unpack(open, v_set(0.0), v_set(1.0)),
             cross * precision,
             cross * near};
+        prefetch_outputs(out, i, order, true);
         store_jet(out, i, value, order, true);
         taken += count_lanes(open);
     }

@@ -1,6 +1,6 @@
 /* The Poisson, with mean N exp(eta). */
 #define FAMILY CENSLIK_POISSON
-#include "counts/censored.h"
+#include "counts/passes.h"
 
 static void prepare(const intervals *rows) { prepare_with_exposure(rows); }
 
@@ -41,7 +41,7 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
 {
     survey seen = NO_ROWS;
     EACH_VECTOR(i, rows->n) {
-        prefetch_rows(rows, at, i, true);
+        prefetch_rows(rows, at, i);
         const vec k = read_anchors(rows, i, block->censored, &seen);
         vec x = less_centre(rows, i, v_load(at->eta + i), &seen);
         if (carefully)
@@ -50,6 +50,7 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
         const jet mass = {.l = plus_peak(rows, i, v_fma(k, x, -mean.excess)),
                           .e = -mean.excess,
                           .ee = -mean.value};
+        prefetch_outputs(out, i, order, SCALED);
         store_jet(out, i, mass, order, SCALED);
         v_store(block->rate + i, mean.value);
     }

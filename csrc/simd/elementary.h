@@ -63,7 +63,7 @@ INLINE vec v_moderate_exp(vec x)
 }
 
 /* For any x: the power of 2 goes in as two factors, so the result may underflow gradually. */
-static __attribute__((noinline, unused)) vec v_extreme_exp(vec x)
+OUT_OF_LINE vec v_extreme_exp(vec x)
 {
     x = v_min(750.0, v_max(-750.0, x));
     const vec rounded = v_fma(x, LOG2_E, ROUNDER), n = rounded - ROUNDER;

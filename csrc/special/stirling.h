@@ -5,6 +5,7 @@
 #define CENSLIK_STIRLING_H
 
 #include "../simd/elementary.h"
+#include "../simd/shuffles.h"
 #include "tables.h"
 
 /* The fitted ratios have reached their limits by z = 1e9, and would overflow far past it. */

@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal
 import censlik as cl
 from censlik._threads import run_tasks
 from censlik.families import FAMILIES
-from censlik.fitting.rows import Rows
+from censlik.fitting.partition import Partition
 
 RNG = np.random.default_rng(0)
 N = 200_000
@@ -27,6 +27,8 @@ X = np.column_stack([np.ones(N), RNG.normal(size=N)])
 ETA = X @ [2.0, 0.3]
 COUNTS = RNG.poisson(np.exp(ETA))
 MATRIX = np.column_stack([np.maximum(COUNTS, 5), np.ones(N), COUNTS <= 5])
+
+needs_fork = pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
 
 
 def work(_=None):
@@ -44,6 +46,7 @@ def test_many_threads_at_once():
     assert set(fits) == {work()}
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")  # other tests leave their hosts' threads running
 def test_after_a_fork():
     expected = work()
@@ -51,9 +54,10 @@ def test_after_a_fork():
         assert pool.apply_async(work).get(timeout=120) == expected
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_after_a_fork_in_the_middle_of_another_threads_fit(monkeypatch):
-    expected, summary = work(), Rows.summary
+    expected, summary = work(), Partition.summary
     paused, resume = threading.Event(), threading.Event()
 
     def pausing(rows):
@@ -62,7 +66,7 @@ def test_after_a_fork_in_the_middle_of_another_threads_fit(monkeypatch):
             resume.wait()
         return summary(rows)
 
-    monkeypatch.setattr(Rows, "summary", pausing)
+    monkeypatch.setattr(Partition, "summary", pausing)
     with ThreadPoolExecutor(1) as threads:
         other = threads.submit(work)
         try:
@@ -95,6 +99,7 @@ def test_ctrl_c_stops_a_long_call_part_way(threads):
     assert threading.active_count() <= before
 
 
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 @pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_never_leaves_a_task_running():
     both_began, ended = threading.Barrier(2), []

@@ -56,8 +56,7 @@ INLINE jet run_of_order(const law *of, mask wanted, vec anchor, vec last, int or
     return value;
 }
 
-static __attribute__((noinline)) jet run(const law *of, mask wanted, vec anchor, vec last,
-                                         int order)
+OUT_OF_LINE jet run(const law *of, mask wanted, vec anchor, vec last, int order)
 {
     return order == 0   ? run_of_order(of, wanted, anchor, last, 0)
            : order == 1 ? run_of_order(of, wanted, anchor, last, 1)

@@ -5,7 +5,7 @@
  * so an interval's probability is one mass times a sum of products of ratios. Its derivatives are
  * moments of the same sum: l' = E[score] and l'' = E[score'] + Var(score).
  *
- * A family's file defines FAMILY, includes censored.h, and supplies the functions declared here. */
+ * A family's file defines FAMILY, includes passes.h, and supplies the functions declared here. */
 #ifndef CENSLIK_LAW_H
 #define CENSLIK_LAW_H
 

@@ -2,15 +2,15 @@
  *
  * Over f(0), the mass of k is top[0] ... top[k - 1] / k!, with top[k] = ratio_top(k). So head and
  * tail are polynomials with the same coefficients for every row, and Horner's rule sums them. The
- * tail is wanted only where the head is so near 1 that its log would lose digits.
- * Derivatives need no sums, only the flows across the bounds:
+ * tail is wanted only where the head is so near 1 that its log would lose digits. Derivatives need
+ * no further sums, only the flows across the row's bounds:
  *
  *     d P(Y >= k) / d eta = g k f(k),    d log(g f(k)) / d eta = g (k - top[k - 1]),
  *
  * where g is 1 - p for the binomial and 1 for the Poisson.
  *
  * Nearly every real table hides one range. Rows that are `alike` in this way share one split and
- * need no masks, and get the same bits as they would among others. */
+ * need no masks, and they get the same bits as they would among others. */
 #ifndef CENSLIK_LOW_H
 #define CENSLIK_LOW_H
 
@@ -18,20 +18,20 @@
 #include "split.h"
 
 /* This many vectors are summed side by side, so that none waits on itself. */
-#define SIDE_BY_SIDE 4
+#define SIDE_BY_SIDE (PADDING / LANES)
 #define EACH_SIDE(v) UNROLLED for (int v = 0; v < SIDE_BY_SIDE; v++)
 
-/* INVERSE_FACTORIALS[k] is 1 / k! times this to the power k, so the tops are divided by it. */
+/* INVERSE_FACTORIALS[k] is 1 / k! times this to the power k, so the sums divide the tops by it. */
 #define GROWTH 4.0
 
-/* One vector of rows on its way through the stages. Sums and flows are over f(0). */
+/* One vector of rows on its way through the stages. Sums and masses are over f(0). */
 typedef struct {
-    vec head, tail;
-    vec flow;       /* k f(k) at the tail's first count */
+    vec last, earlier; /* the head's last mass, and the sum of its others */
+    vec tail;
     mask has_tail;  /* the tail is summed */
-    vec per_inside; /* 1 over the row's own sum */
+    vec per_inside; /* 1 over the row's own sum, negated if that is the tail */
     vec outside;    /* for a right-censored row without a tail, the head's probability */
-    vec loglik;
+    vec logged;
 } low_rows;
 
 INLINE law low_law(double *const columns[], size_t i, double rate_factor)
@@ -52,14 +52,48 @@ INLINE split low_split(double *const columns[], size_t i, const split *alike)
     return at;
 }
 
-/* Whether the head is too near 1, as judged by the next two terms of the tail, and the tail falls
- * quickly enough to be summed. In practice the first implies the second. */
+INLINE int largest_of(const vec values[SIDE_BY_SIDE], bool alike)
+{
+    vec largest = values[0];
+    EACH_SIDE(v)
+        largest = v_max(largest, values[v]);
+    return (int)(alike ? values[0][0] : v_largest(largest));
+}
+
+/* Fills in `last` and `earlier`, and leaves in `tops` the product of the tops in the last mass. */
+INLINE void sum_heads(const law of[], const split at[], low_rows to[], vec tops[], bool alike)
+{
+    vec steps[SIDE_BY_SIDE], sums[SIDE_BY_SIDE];
+    EACH_SIDE(v) {
+        steps[v] = at[v].steps, sums[v] = v_set(0.0);
+        tops[v] = v_select(v_gt(steps[v], 0.0), ratio_top(&of[v], v_set(0.0)), 1.0);
+    }
+    const int longest = largest_of(steps, alike);
+    vec k = v_set(longest - 1.0);
+    for (int count = longest - 1; count > 0; count--, k -= 1)
+        EACH_SIDE(v) {
+            const vec c = v_set(INVERSE_FACTORIALS[count]), top = ratio_top(&of[v], k);
+            const mask reached = v_lt(k, steps[v]);
+            sums[v] = v_fma(sums[v], top, alike ? c : v_keep(reached, c));
+            tops[v] *= alike ? top : v_select(reached, top, 1.0);
+        }
+    EACH_SIDE(v) {
+        const vec at_zero = v_keep(v_gt(steps[v], 0.0) & ~at[v].skips_zero, 1.0);
+        to[v].earlier = v_fma(sums[v], ratio_top(&of[v], v_set(0.0)), at_zero);
+        to[v].last = tops[v] * (alike ? v_set(INVERSE_FACTORIALS[longest])
+                                      : v_look_up(INVERSE_FACTORIALS, steps[v]));
+    }
+}
+
+/* Whether the head is too near 1, as judged by the first two terms of the tail, and those fall
+ * quickly enough for `end_of_tail`. In practice the first implies the second. */
 INLINE mask needs_tail(const low_rows *rows, const law *of, split at, vec log_zero)
 {
+    const vec next = rows->last * (ratio_top(of, at.steps) * (GROWTH / (at.steps + 1)));
     const vec ratio = ratio_top(of, at.steps + 1) * (GROWTH / (at.steps + 2));
-    const vec next = rows->flow * (1 / (at.steps + 1));
     const vec rest = v_fma(next, ratio, next) + v_keep(at.skips_zero, 1.0);
-    return v_lt(rest, head_noise(at, log_zero) * (rows->head * (1 / 300.0))) &
+    const vec head = rows->earlier + rows->last;
+    return v_lt(300 * rest, head_noise(at, log_zero) * head) &
            v_le(ratio, v_min(v_fma(at.steps, 0.023, 0.25), 1.0));
 }
 
@@ -70,82 +104,60 @@ INLINE vec end_of_tail(split at)
     return at.steps + v_floor(v_min(length, falling_tail_length(at)));
 }
 
-INLINE int largest_of(const vec values[SIDE_BY_SIDE], bool alike)
+INLINE void sum_tails(const law of[], const split at[], low_rows to[], const vec tops[], bool alike)
 {
-    vec largest = values[0];
+    vec ends[SIDE_BY_SIDE], negated_steps[SIDE_BY_SIDE], sums[SIDE_BY_SIDE];
     EACH_SIDE(v)
-        largest = v_max(largest, values[v]);
-    return (int)(alike ? values[0][0] : v_largest(largest));
-}
-
-/* The tails, over the product of the heads' tops. */
-INLINE void sum_tails(const law of[], const split at[], vec tails[], bool alike)
-{
-    vec ends[SIDE_BY_SIDE], negated_steps[SIDE_BY_SIDE];
-    EACH_SIDE(v)
-        ends[v] = end_of_tail(at[v]), negated_steps[v] = -at[v].steps;
-    const int end = largest_of(ends, alike), start = 1 - largest_of(negated_steps, alike);
+        ends[v] = end_of_tail(at[v]), negated_steps[v] = -at[v].steps, sums[v] = v_set(0.0);
+    const int end = largest_of(ends, alike), shortest = -largest_of(negated_steps, alike);
     vec k = v_set((double)end);
-    for (int count = end; count >= start; count--, k -= 1)
+    for (int count = end; count > shortest; count--, k -= 1)
         EACH_SIDE(v) {
-            const vec c = v_set(INVERSE_FACTORIALS[count]);
-            const vec sum =
-                v_fma(tails[v], ratio_top(&of[v], k), alike ? c : v_keep(v_le(k, ends[v]), c));
-            tails[v] = alike ? sum : v_select(v_gt(k, at[v].steps), sum, tails[v]);
+            const vec c = v_set(INVERSE_FACTORIALS[count]), top = ratio_top(&of[v], k);
+            const vec sum = v_fma(sums[v], top, alike ? c : v_keep(v_le(k, ends[v]), c));
+            sums[v] = alike ? sum : v_select(v_gt(k, at[v].steps), sum, sums[v]);
         }
+    EACH_SIDE(v)
+        to[v].tail = sums[v] * (tops[v] * ratio_top(&of[v], at[v].steps));
 }
 
 INLINE void sum_low_rows(double *const columns[], size_t i, const split *alike, low_rows to[])
 {
     law of[SIDE_BY_SIDE];
     split at[SIDE_BY_SIDE];
-    vec steps[SIDE_BY_SIDE], heads[SIDE_BY_SIDE], tails[SIDE_BY_SIDE], tops[SIDE_BY_SIDE];
+    vec tops[SIDE_BY_SIDE];
     EACH_SIDE(v) {
         of[v] = low_law(columns, i + v * LANES, 1 / GROWTH);
         at[v] = low_split(columns, i + v * LANES, alike);
-        steps[v] = at[v].steps, heads[v] = tails[v] = v_set(0.0);
-        tops[v] = ratio_top(&of[v], v_set(0.0));
     }
-    const int last = largest_of(steps, alike);
-    vec k = v_set((double)last);
-    for (int count = last; count > 0; count--, k -= 1)
-        EACH_SIDE(v) {
-            const vec c = v_set(INVERSE_FACTORIALS[count]), top = ratio_top(&of[v], k);
-            const mask reached = v_le(k, steps[v]);
-            heads[v] = v_fma(heads[v], top, alike ? c : v_keep(reached, c));
-            tops[v] *= alike ? top : v_select(reached, top, 1.0);
-        }
+    sum_heads(of, at, to, tops, alike);
     mask any_tail = {0};
     EACH_SIDE(v) {
-        const vec c = alike ? v_set(INVERSE_FACTORIALS[last])
-                            : v_look_up(INVERSE_FACTORIALS, steps[v]);
-        to[v].head = v_fma(heads[v], ratio_top(&of[v], v_set(0.0)), v_keep(~at[v].skips_zero, 1.0));
-        to[v].flow = tops[v] * (c * GROWTH);
-        to[v].has_tail = needs_tail(&to[v], &of[v], at[v], log_mass_of_zero(columns, i + v * LANES));
-        any_tail |= to[v].has_tail;
+        const vec log_zero = log_mass_of_zero(columns, i + v * LANES);
+        any_tail |= to[v].has_tail = needs_tail(&to[v], &of[v], at[v], log_zero);
+        to[v].tail = v_set(0.0);
     }
     if (v_any(any_tail))
-        sum_tails(of, at, tails, alike);
-    EACH_SIDE(v)
-        to[v].tail = tails[v] * tops[v];
+        sum_tails(of, at, to, tops, alike);
 }
 
-/*                   with a tail                 without
- *     the head      -log1p(rest / head)         log f(0) + log head
- *     the tail      log f(0) + log tail         log1p(-f(0) head)
+/* A row's log-likelihood is one of these. `logged` becomes the argument of its log.
  *
- * Leaves in `loglik` the number whose log is wanted. */
+ *                       with a tail              without
+ *     the head          -log1p(rest / head)      log f(0) + log(head)
+ *     the tail          log f(0) + log(tail)     log1p(-f(0) head)
+ */
 INLINE void compare_sums(low_rows *rows, split at, vec log_zero, bool any_right)
 {
-    const vec rest = rows->tail + v_keep(at.skips_zero, 1.0);
-    rows->per_inside = 1 / rows->head;
-    rows->loglik = v_select(rows->has_tail, rest * rows->per_inside, rows->head);
+    const vec head = rows->earlier + rows->last, rest = rows->tail + v_keep(at.skips_zero, 1.0);
+    rows->per_inside = 1 / head;
+    rows->logged = v_select(rows->has_tail, rest * rows->per_inside, head);
     if (any_right) {
-        const vec zero = v_moderate_exp(log_zero), outside = rows->outside = zero * rows->head;
-        const vec per_tail = v_select(rows->has_tail, 1.0, zero) /
-                             v_select(rows->has_tail, rows->tail, 1 - outside);
-        rows->per_inside = v_select(at.right, per_tail, rows->per_inside);
-        rows->loglik = v_select(at.right, v_select(rows->has_tail, rest, -outside), rows->loglik);
+        const vec zero = v_moderate_exp(log_zero), outside = rows->outside = zero * head;
+        const vec per_tail =
+            v_select(rows->has_tail, 1.0, zero) / v_select(rows->has_tail, rest, 1 - outside);
+        rows->per_inside = v_select(at.right, -per_tail, rows->per_inside);
+        rows->logged = v_select(at.right, v_select(rows->has_tail, rest, -outside), rows->logged);
     }
 }
 
@@ -159,30 +171,33 @@ INLINE jet finish_low_rows(const low_rows *rows, const law *of, split at, vec lo
                            bool any_right)
 {
     const vec g = is_binomial(FAMILY) ? 1 / (1 + of->rate) : v_set(1.0);
-    const vec per_inside = any_right ? v_negate_if(at.right, rows->per_inside) : rows->per_inside;
-    const vec first_top = ratio_top(of, v_set(0.0));
-    const vec in = v_keep(at.skips_zero, first_top) * g * per_inside;
-    const vec out = rows->flow * g * per_inside, e = in - out;
-    const vec bend = v_fma(in, 1 - first_top, out * (ratio_top(of, at.steps) - (at.steps + 1)));
-    const vec ee = v_fma(bend, g, -e * e);
+    const vec first_top = g * ratio_top(of, v_set(0.0)), last_top = g * ratio_top(of, at.steps);
+    const vec last_share = rows->last * rows->per_inside;
+    const vec in = v_keep(at.skips_zero, first_top) * rows->per_inside, out = last_top * last_share;
+    /* 1 - last_share, which would cancel in a head far under the mean */
+    vec other_share = rows->earlier * rows->per_inside;
+    if (any_right)
+        other_share = v_select(at.right, 1 - last_share, other_share);
+    const vec e = in - out;
+    const vec ee = v_fma(out, v_fma(last_top, other_share, -g * (at.steps + 1)),
+                         in * ((g - first_top) + (out - e)));
 
     const mask by_log1p = takes_log1p(rows, at, any_right);
-    vec l = v_select(by_log1p, -rows->loglik, log_zero + rows->loglik);
+    vec l = v_select(by_log1p, -rows->logged, log_zero + rows->logged);
     const vec noise = head_noise(at, log_zero);
-    mask good = by_log1p | is_precise(l, 0.75 * noise);
+    mask good = by_log1p | is_precise(l, 0.75 * noise); /* exact coefficients add less noise */
     if (any_right) {
         const mask inverted = at.right & by_log1p;
-        l = v_select(inverted, rows->loglik, l);
+        l = v_select(inverted, rows->logged, l);
         good &= ~inverted | is_precise_complement(l, rows->outside, noise);
     }
-    good &= v_lt(v_max(rows->flow, v_abs(per_inside)), 1e200); /* nothing has left the range */
-    good &= v_le(e * e, -3e4 * ee);                            /* nor has ee cancelled */
+    const vec largest = v_max(v_abs(rows->per_inside), rows->last);
+    good &= v_lt(largest, 1e200) & v_le(e * e, -3e4 * ee); /* no overflow, and ee has not cancelled */
     return (jet){.l = v_select(good, l, NAN), .e = e, .ee = ee};
 }
 
-/* Returns whether any of the n packed rows is left as NaN. Results may overwrite the columns. */
-INLINE bool sum_packed_low_rows(double *const columns[], size_t n, const split *alike,
-                                double *const out[], bool any_right, int order)
+/* Overwrite n packed rows with their values. Returns whether any is left as NaN. */
+INLINE bool evaluate_low_rows(double *const columns[], size_t n, const split *alike, bool any_right)
 {
     low_rows stage[STAGE_VECTORS];
     mask done = ~(mask){0};
@@ -194,13 +209,13 @@ INLINE bool sum_packed_low_rows(double *const columns[], size_t n, const split *
                          any_right);
         STAGE_LOOP(j, i, first, length) {
             const mask by_log1p = takes_log1p(&stage[j], low_split(columns, i, alike), any_right);
-            stage[j].loglik = log_value(v_log_or_log1p_parts(by_log1p, stage[j].loglik));
+            stage[j].logged = log_value(v_log_or_log1p_parts(by_log1p, stage[j].logged));
         }
         STAGE_LOOP(j, i, first, length) {
             const law of = low_law(columns, i, 1);
             const jet value = finish_low_rows(&stage[j], &of, low_split(columns, i, alike),
                                               log_mass_of_zero(columns, i), any_right);
-            store_jet(out, i, value, order, false);
+            store_jet(columns, i, value, 2, false);
             done &= v_eq(value.l, value.l);
         }
     }
@@ -213,18 +228,21 @@ INLINE bool low_pass(double *const columns[], size_t n, const uint8_t *marks, co
 {
     const unsigned law = is_binomial(FAMILY) ? 1 << RATE | 1 << TRIALS | 1 << LOGLIK : 1 << RATE;
     const unsigned inputs = law | (alike ? 0 : 1 << LOWER | 1 << UPPER);
-    const unsigned outputs = output_set(order, false);
     _Alignas(64) double storage[7][PACKED];
     double *packed[SHORT_COLUMNS];
-    place_columns(storage, inputs | outputs, packed);
+    place_columns(storage, inputs | output_set(2, false), packed);
     const size_t count = pack_rows(marks, n, inputs, columns, packed);
     bool any_right = alike && v_any(alike->right);
     if (!alike)
         EACH_VECTOR(i, count)
             any_right |= v_any(split_at(packed, i).right);
-    const bool left = any_right ? sum_packed_low_rows(packed, count, alike, packed, true, order)
-                                : sum_packed_low_rows(packed, count, alike, packed, false, order);
-    unpack_rows(marks, n, outputs, packed, columns);
+    const bool left = evaluate_low_rows(packed, count, alike, any_right);
+    if (order == 0) /* each call compiles to its own loop */
+        unpack_rows(marks, n, output_set(0, false), packed, columns);
+    else if (order == 1)
+        unpack_rows(marks, n, output_set(1, false), packed, columns);
+    else
+        unpack_rows(marks, n, output_set(2, false), packed, columns);
     return left;
 }
 

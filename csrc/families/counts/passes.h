@@ -1,0 +1,79 @@
+/* A block of counts. The dense pass takes the mass at every row's anchor, which for an exact row is
+ * the answer. Each censored row then goes to the cheapest pass that can serve it: low, short or
+ * general. The first two check their own rounding, and leave NaN for the last. */
+#ifndef CENSLIK_PASSES_H
+#define CENSLIK_PASSES_H
+
+#include "anchor.h"
+#include "general.h"
+#include "low.h"
+#include "short.h"
+
+/* The family's own: write the mass at each row's anchor, and fill in the block. */
+INLINE survey dense_pass(const intervals *rows, const parameters *at, count_block *block,
+                         double *const out[], bool carefully, int order);
+
+#define COLUMNS_OF(block, out)                                                                     \
+    {out[0], out[1], out[2], out[3], out[4], out[5], block->rows.lower, block->rows.upper,         \
+     block->rows.size, block->rate, block->p, block->q}
+
+OUT_OF_LINE void careful_dense_pass(count_block *block, double *const out[])
+{
+    dense_pass(&block->rows, &block->at, block, out, true, 2);
+}
+
+/* For a block whose censored rows are all low, with one range. */
+OUT_OF_LINE bool alike_low_pass(count_block *block, double *const out[], int order)
+{
+    double *const columns[] = COLUMNS_OF(block, out);
+    const size_t row = first_marked(block->censored);
+    const split alike = split_of(v_set(columns[LOWER][row]), v_set(columns[UPPER][row]),
+                                 v_set(is_binomial(FAMILY) ? columns[TRIALS][row] : INFINITY));
+    return low_pass(columns, block->rows.n, block->censored, &alike, order);
+}
+
+/* For any other block with low rows. Leaves in `others` the censored rows that are not low. */
+OUT_OF_LINE bool mixed_low_pass(count_block *block, uint8_t *others, double *const out[], int order)
+{
+    double *const columns[] = COLUMNS_OF(block, out);
+    ROW_MARKS(low);
+    EACH_VECTOR(i, block->rows.n) {
+        mark_lanes(low, i, v_ge(v_load(block->rows.kept[PEAK] + i), LOW_ROW));
+        others[i / LANES] = block->censored[i / LANES] ^ low[i / LANES];
+    }
+    return low_pass(columns, block->rows.n, low, NULL, order);
+}
+
+OUT_OF_LINE void finish_the_rest(count_block *block, double *const out[], int order)
+{
+    const size_t n = block->rows.n;
+    EACH_VECTOR(i, n)
+        block->censored[i / LANES] &= (uint8_t)~v_bits(v_le(v_load(out[LOGLIK] + i), INFINITY));
+    ROW_LIST(list);
+    general_pass(block, list, list_marked(block->censored, n, list), out, order);
+}
+
+INLINE void evaluate_counts(const intervals *rows, const parameters *at, double *const out[],
+                            int order)
+{
+    count_block storage, *const block = &storage;
+    block->rows = *rows, block->at = *at;
+    double *const columns[] = COLUMNS_OF(block, out); /* begins with a copy of `out` to hand on */
+    const survey seen = dense_pass(rows, at, block, out, false, order);
+    if (RARELY(!is_moderate(seen)))
+        careful_dense_pass(block, columns);
+
+    const double least = -v_largest(-seen.least), most = v_largest(seen.most);
+    const bool any_low = !SCALED && most >= LOW_ROW, any_other = SCALED ? most > 0 : least < LOW_ROW;
+    ROW_MARKS(others);
+    bool left = false;
+    if (any_low)
+        left = least == most ? alike_low_pass(block, columns, order)
+                             : mixed_low_pass(block, others, columns, order);
+    if (any_other)
+        left |= short_pass(columns, rows->n, any_low ? others : block->censored, order);
+    if (left)
+        finish_the_rest(block, columns, order);
+}
+
+#endif
