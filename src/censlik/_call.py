@@ -86,11 +86,9 @@ def _models(family: Family, given: Mapping[str, object]) -> list[Model]:
 
 
 def _built(family: Family, text: str, table: object, options: Arguments) -> list[Model]:
-    from .formula.build import build, build_by_levels
+    from .formula.read import read_formula
 
-    if "by" in options:
-        return [Model(*built) for built in build_by_levels(text, table, family, options)]
-    return [Model(*build(text, table, family, options))]
+    return [Model(*built) for built in read_formula(text, table, family, options)]
 
 
 def _on_sheet(
