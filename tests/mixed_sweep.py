@@ -50,11 +50,17 @@ def problem(seed, kind="intercept"):
     n, continuous = len(g), family.endswith("normal")
     table = pd.DataFrame({"g": g, "top": g // 3, "item": rng.integers(6, size=n)})
     table["x"] = x = rng.normal(size=n)
-    sd = rng.choice([0, 0.3, 1, 2, 10 if continuous else 4]) / (2 if family[0] in "pn" and not continuous else 1)
+    sd = rng.choice([0, 0.3, 1, 2, 10 if continuous else 4]) / (
+        2 if family[0] in "pn" and not continuous else 1
+    )
     eta = 0.5 * x + sd * rng.normal(size=groups)[g]
     other = rng.choice([0, 0.5, 1]) * rng.normal(size=max(groups, 6))
     if kind != "intercept":
-        eta += x * other[g] if kind == "slope" else other[table.top if kind == "nested" else table.item]
+        eta += (
+            x * other[g]
+            if kind == "slope"
+            else other[table.top if kind == "nested" else table.item]
+        )
     options = {"family": family, "link": link}
     if continuous:
         y = eta + rng.normal(size=n)
@@ -85,7 +91,9 @@ def problem(seed, kind="intercept"):
 def brute_force(case, spacing):
     """The log-likelihood of (params, components), by the trapezoid rule on one wide grid."""
     table, options = case.table, dict(case.options)
-    likelihood = cl.Likelihood(options.pop("family"), cl.Censored(table.lower, table.upper), **options)
+    likelihood = cl.Likelihood(
+        options.pop("family"), cl.Censored(table.lower, table.upper), **options
+    )
     x, starts = table.x.to_numpy(), np.flatnonzero(np.diff(table.g, prepend=-1))
     tops = np.flatnonzero(np.diff(table.top.to_numpy()[starts], prepend=-1))
     u = np.arange(-7, 7 + spacing / 2, spacing)
@@ -97,7 +105,9 @@ def brute_force(case, spacing):
 
     def loglik(params, components):
         if case.kind == "intercept":
-            return logsumexp(groups(params, components[0] * u[:, None]) + log_weights[:, None], 0).sum()
+            return logsumexp(
+                groups(params, components[0] * u[:, None]) + log_weights[:, None], 0
+            ).sum()
         first, second = (values.ravel()[:, None] for values in np.meshgrid(u, u, indexing="ij"))
         if case.kind == "slope":
             sd, slope_sd, cor = components
@@ -131,7 +141,10 @@ def discrepancy(case, fit):
     size, point = len(fit.params), np.append(fit.params, components.estimate)
     se = np.append(fit.se, components.se)
     free = np.isfinite(se)
-    room = np.append(np.full(size, np.inf), np.where(components.index.str.startswith("cor"), 1 - components.estimate.abs(), np.inf))
+    room = np.append(
+        np.full(size, np.inf),
+        np.where(components.index.str.startswith("cor"), 1 - components.estimate.abs(), np.inf),
+    )
     lengths = np.minimum(np.minimum(0.01 * se, 0.01), room / 10)[free]
     steps = np.eye(len(point))[free] * lengths[:, None]
 

@@ -1,14 +1,15 @@
 """Sites that share effects, joined by expectation propagation (Minka 2001).
 
 A site's cavity distribution times its rows' likelihood is its *tilted* one. A sweep gives each site
-the stand-in that has the tilted mean and variance, and joins them again. The *mismatch* is about twice
-the divergence that this would move the normal distribution by. Once it is 0, the gradient needs no derivative of the
+the stand-in that has the tilted mean and variance, and joins them again. The *mismatch* is the
+squared length of `Gaussian.residual`. Once it is 0, the gradient needs no derivative of the
 stand-ins.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ _FINE_MISMATCH = 2e-9
 _NOISY_MISMATCH = 1e-6  # from here, one that stops falling is the quadrature's own error
 _MOST_SWEEPS = 80
 _MEMORY = 4
-_APPROXIMATE_STEPS = 15
+_APPROXIMATE_STEPS = 20
+_PLAIN_STEPS, _SECANT_STEP = 6, 0.5
 _DIFFERENCE = 5e-3  # in standard errors
 _SAME_INFORMATION = 0.02  # within so many standard errors
 _MOST_CORRECTED_ROWS = 20_000
@@ -116,10 +118,12 @@ class Propagation(Marginal):
         self.response: Response | None = None  # at the last point with a value
         self._observed: Observed | None = None
         self._correction: Quadratic | None = None
-        self._approximate_steps = _APPROXIMATE_STEPS
+        self._path: list[tuple[Floats, Floats]] = []  # the last points, with their gradients
+        self._approximate_steps = 0
 
     def climb(self, which: Indices, theta: Floats) -> Ascent:
         """With an approximate information, then with the observed one and the correction."""
+        self._approximate_steps, self._correction = _APPROXIMATE_STEPS, None
         ascent = maximise(self, which, theta)
         steps, self._approximate_steps = ascent.iterations, 0
         if ascent.converged[0] and self.counts[which[0]] <= _MOST_CORRECTED_ROWS:
@@ -133,7 +137,7 @@ class Propagation(Marginal):
         self._approximate_steps -= 1
         if (at := self.settle(theta[0].copy())) is None:
             return Sums(np.full((1, Sums.width(self.size)), np.nan), self.size)
-        sums = Sums.of(self.respond(at).information[None], at.gradient[None])
+        sums = Sums.of(self._with_secants(self.respond(at))[None], at.gradient[None])
         sums.value[:], sums.weight[:] = at.value, self.weight[which]
         if self._correction is not None:
             value, gradient = self._correction.at(at.theta)
@@ -145,6 +149,22 @@ class Propagation(Marginal):
             sums.information[:] += self._correction.information
         self.last[which], self.error[which] = theta, at.tilted.extra
         return sums
+
+    def _with_secants(self, response: Response) -> Floats:
+        """The approximate information, made to agree with the last few steps by BFGS updates."""
+        information, at = response.information, response.at
+        self._path = [*self._path[-_MEMORY:], (at.theta, at.gradient)]
+        slow = self._approximate_steps < _APPROXIMATE_STEPS - _PLAIN_STEPS
+        for (start, before), (end, after) in pairwise(self._path if slow else ()):
+            step, change = end - start, before - after
+            expected = information @ step
+            if (
+                np.abs(step).max() < _SECANT_STEP
+                and 0.05 < (change @ step) / (expected @ step) < 20
+            ):
+                information = information + np.outer(change, change) / (change @ step)
+                information -= np.outer(expected, expected) / (expected @ step)
+        return information
 
     def _decrement(self, gradient: Floats) -> float:
         assert self.response is not None

@@ -11,7 +11,7 @@ from .._arrays import Floats, Indices
 MOST_SITE_EFFECTS = 3  # as in csrc/mixed/sites.h
 # Nodes along each axis, for 1, 2 and 3 effects.
 _LADDERS = (
-    (8, 16, 24, 40, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384),
+    (8, 16, 24, 40, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 65536),
     (6, 9, 13, 19, 28, 40, 64, 96, 160, 256),
     (5, 7, 10, 14, 20, 28, 40, 64),
 )

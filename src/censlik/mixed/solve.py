@@ -25,7 +25,10 @@ from .rows import StandardRows, means
 from .start import Levels, faults, starting_point
 
 _NEGLIGIBLE = 1e-6  # twice the log-likelihood that a loading must be worth, or it is 0
+_ESCAPES, _ESCAPE_STEP = 3, 0.5
 _MOST_ERROR = 1e-2
+# Truncated rows can be too spread out for a pooled fit, which is then no guide.
+_FOR_WANT_OF_EFFECTS = (Status.SCALE_TO_INFINITY, Status.NOT_IDENTIFIED, Status.NOT_CONVERGED)
 _RAN_FAR = 2.5  # in log sigma, or in the logarithm of a loading
 
 
@@ -73,6 +76,14 @@ def solve_mixed(
 
 def standard_rows(model: ModelData, spans: Indices | None, threads: int | None) -> StandardRows:
     pooled = solve(LocalProblems(model, spans, threads))
+    if (
+        model.truncation is not None
+        and (lost := np.isin(pooled.status, _FOR_WANT_OF_EFFECTS)).any()
+    ):
+        plain = solve(LocalProblems(replace(model, truncation=None), spans, threads))
+        pooled = Optimum.joined([pooled, plain]).take(
+            np.arange(len(lost)) + len(lost) * (lost & plain.ok)
+        )
     with np.errstate(all="ignore"):
         return StandardRows.of(
             model, np.array([[0, 0, len(model)]]) if spans is None else spans, pooled
@@ -95,6 +106,20 @@ def _climb(objective: Marginal, which: Indices, start: Floats, optimum: MixedOpt
     """The problems that reach a maximum. The others get the reason that they do not."""
     ascent = objective.climb(which, start[which])
     optimum.iterations[which] = ascent.iterations
+    for _ in range(_ESCAPES):
+        # A loading drawn to 0 has no slope to leave by, if that later turns into a saddle.
+        stuck = np.flatnonzero(
+            ~ascent.converged & (ascent.pivot < 0) & np.isfinite(ascent.sums.data).all(axis=1)
+        )
+        sizes, axes = np.linalg.eigh(ascent.sums.information[stuck])
+        at_saddle = np.abs((axes[:, :, 0] * ascent.theta[stuck]).sum(axis=1)) < _ESCAPE_STEP
+        if not len(stuck := stuck[at_saddle]):
+            break
+        step = _ESCAPE_STEP * axes[at_saddle, :, 0] / np.sqrt(np.maximum(-sizes[at_saddle, :1], 1))
+        again = objective.climb(which[stuck], ascent.theta[stuck] + step)
+        optimum.iterations[again.which] += again.iterations
+        ascent.theta[stuck], ascent.sums.data[stuck] = again.theta, again.sums.data
+        ascent.converged[stuck], ascent.pivot[stuck] = again.converged, again.pivot
     found = ascent.clear & (objective.error[which] < _MOST_ERROR)
     lost = ascent[~found]
     optimum.status[lost.which], optimum.at_fault[lost.which] = _diagnose(
