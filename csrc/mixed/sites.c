@@ -179,11 +179,11 @@ INLINE void finish_site(const site_task *task, integrator *sum, size_t s, size_t
                 sum->information[pair] += part;
         }
         if (!place->pending)
-            sum->sums[2 + j] += own;
+            sum->sums[GRADIENT + j] += own;
     }
     if (!place->pending) {
-        sum->sums[0] += mean[-1] = place->peak + log(total);
-        sum->sums[1] += error > sum->tolerance ? error : 0;
+        sum->sums[TOTAL] += mean[-1] = place->peak + log(total);
+        sum->sums[UNRESOLVED] += error > sum->tolerance ? error : 0;
     }
 }
 
@@ -318,7 +318,7 @@ bool ISA_NAME(censlik_integrate_sites)(const site_model *model, size_t from, siz
         integrate(&task, &sum, 1);
     else
         integrate(&task, &sum, model->k);
-    double *information = sums + 2 + size;
+    double *information = sums + GRADIENT + size;
     for (size_t j = 0, pair = 0; second && j < size; j++)
         for (size_t l = 0; l <= j; l++, pair++)
             information[j * size + l] = information[l * size + j] = sum_lanes(sum.information[pair]);

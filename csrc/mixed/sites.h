@@ -36,9 +36,11 @@ typedef struct {
     double *moments; /* the log integral; given the rows, E u, Cov u and d E u / d theta */
 } site_model;
 
+enum { TOTAL = 0, UNRESOLVED = 2, GRADIENT = 3 }; /* places in a row of `Sums` */
+
 /* Sum the log integrals of sites [from, to), then their gradients, and if `second` their
  * information, into `sums`. A site takes finer rules until its error is within `tolerance`; the
- * errors of those that never are add up after the first sum. Returns false if memory ran out. */
+ * errors of those that never are add up apart. Returns false if memory ran out. */
 DECLARE_FOR_EACH_ISA(bool, censlik_integrate_sites,
                      (const site_model *model, size_t from, size_t to, const double *theta,
                       double tolerance, bool second, double *sums));

@@ -69,7 +69,7 @@ class Layout:
             for (a, x), (b, y) in combinations(named if term.correlated else (), 2):
                 rows.append((f"cor({x}, {y} | {term.name})", cls.CORRELATION, (a, b), (b, a)))
         names, *arrays = zip(*rows, strict=True)
-        return cls(names, *(np.array(values, np.int64) for values in (*arrays, owner)))
+        return cls(names, *map(np.array, arrays), term=owner)
 
     @property
     def coupled(self) -> Flags:
@@ -87,7 +87,7 @@ class Layout:
         """Of Lambda. It is only ever applied to what vanishes with the loadings."""
         return np.linalg.inv(self.matrix(loadings + 1e-30))
 
-    def components(self, root: np.ndarray) -> np.ndarray:
+    def _components(self, root: np.ndarray) -> np.ndarray:
         """Of effects whose covariance is root root'. Complex values give derivatives."""
         cov, (a, b) = root @ root.swapaxes(-1, -2), self.slots.T
         first, second = cov[..., a, a], cov[..., b, b]
@@ -97,7 +97,7 @@ class Layout:
         return np.choose(self.kinds, [np.sqrt(first), np.sqrt(total), share, correlation])
 
     def covariance(self, components: Floats) -> Floats:
-        """The inverse of `components`: root root'."""
+        """Of the slots' effects."""
         (a, b), kinds = self.slots.T, self.kinds
         sd, correlation = np.zeros(len(self.term)), np.eye(len(self.term))
         sd[a[kinds == self.SD]] = components[kinds == self.SD]
@@ -107,8 +107,15 @@ class Layout:
             correlation[a[j], b[j]] = correlation[b[j], a[j]] = components[j]
         return sd[:, None] * correlation * sd
 
-    def at_boundary(self, loadings: Floats, components: Floats) -> Flags:
-        """Which components are at an end of their range, or bound by a singular covariance."""
-        (a, b), vanished = self.slots.T, np.einsum("...jj->...j", self.matrix(loadings)) == 0
-        either = vanished[..., a] | vanished[..., b]
-        return np.where(self.kinds <= self.SPATIAL_SD, components == 0, either)
+    def describe(self, loadings: Floats, basis: Floats) -> tuple[Floats, Flags, Floats]:
+        """For a batch: the components, which are at an end, and the others' derivatives.
+
+        All of a term's correlations count as at an end once its covariance is singular.
+        """
+        components = self._components(basis @ self.matrix(loadings))
+        singular = (np.einsum("bjj->bj", self.matrix(loadings)) == 0) @ self.coupled
+        either = singular[:, self.slots].any(axis=2)
+        boundary = np.where(self.kinds <= self.SPATIAL_SD, components == 0, either)
+        moved = self.matrix(loadings + 1e-30j * np.eye(len(self.names))[:, None])
+        slopes = np.moveaxis(self._components(basis @ moved).imag / 1e-30, 0, -1)
+        return components, boundary, slopes * ~boundary[:, :, None]

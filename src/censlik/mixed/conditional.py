@@ -55,7 +55,7 @@ class Conditional:
         self, model: ModelData, params: Floats, effects: RandomEffects, threads: int | None = 1
     ) -> None:
         self._rows = rows = standard_rows(model, None, threads)
-        self._objective = objective = Propagation(rows, 0, threads, lambda: None)
+        self._objective = objective = Propagation(rows, np.arange(1), threads, lambda: None)
         self._estimate, self.sites, p = effects.estimate, objective.sites, objective.p
         self.rows, self.design = rows.source, rows.design[:p]
         self.site = np.empty(len(self.rows), np.int64)

@@ -26,8 +26,8 @@ class Structure(NamedTuple):
     first: Indices  # a slot's effect for the i-th of those is u[first + i * stride]
     stride: Indices
     precision: Entries  # as `Factor` takes them, with these two
-    constraints: int
-    leading: tuple[int, int]
+    constraints: int = 0
+    leading: tuple[int, int] = (0, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +40,7 @@ class RandomEffects:
     layout: Layout
     estimate: Floats  # (V,)
     boundary: Flags  # (V,)
+    noise: Floats  # (V,): for an sd, the variance of a typical level's effect from its rows alone
     cov: Floats  # (P + V, P + V), with zeros for a parameter at its boundary
     loadings: Floats  # (K, K): the random part of eta is z' loadings u
     loading_slopes: Floats  # (V, K, K)
@@ -56,13 +57,13 @@ class RandomEffects:
         """How many levels each term has."""
         return tuple(map(len, self.structure.levels))
 
-    def components(self, level: float = 0.95, df: Floats | float = np.inf) -> pd.DataFrame:
+    def components(self, level: float = 0.95) -> pd.DataFrame:
         """Intervals are symmetric in log sd, atanh cor and logit share. A boundary has none."""
         import pandas as pd
 
         estimate, kinds = self.estimate, self.layout.kinds
         se = np.where(self.boundary, np.nan, np.sqrt(self.cov.diagonal()[-len(kinds) :]))
-        reach = np.array([[-1], [1]]) * critical_value(level, df) * se
+        reach = np.array([[-1], [1]]) * critical_value(level) * se
         with np.errstate(all="ignore"):
             sd = estimate * np.exp(reach / estimate)
             share = 1 / (1 + (1 / estimate - 1) * np.exp(-reach / (estimate * (1 - estimate))))

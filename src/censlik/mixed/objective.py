@@ -8,30 +8,32 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, Indices
+from .._arrays import Flags, Floats, Indices
+from .._cached import cached_property
 from ..fitting.newton import Ascent, maximise
 from ..fitting.optimum import Blocks
 from ..fitting.sums import Sums
 from .effects import Structure
 from .latent import Entries
-from .rows import Sites, StandardRows, runs_of
+from .rows import StandardRows, runs_of
+from .sites import Sites
 
-SITE_TOLERANCE = 1e-5
+# Of a site's integral: the error of its gradient, in the prior's sds.
+_TOLERANCE, _ROUGH_TOLERANCE = 1e-5, 1e-3
+_MOST_ERROR = 5e-3  # of sites that no rule resolves, over the root of the number of rows
 
 
 class Posterior(NamedTuple):
-    """The effects u given the rows, at the last point tried, for each problem in turn."""
+    """A problem's effects u given its rows, at the last point tried."""
 
     mean: Floats
     slopes: Floats  # (effects, size): of the mean, in theta
-    counts: Indices  # of each problem's effects
-    gram: Floats  # (problems, K, p, K, p): of the slots' slopes in beta, under the prior precision
-    gain: Floats  # (K,), as `Latent.gain`
-    structure: Callable[[int], Structure]
+    gram: Floats  # (K p, K p): of the slots' slopes in the coefficients, under the prior precision
+    structure: Structure
 
 
 class Marginal(ABC):
-    """theta holds the mean's and the scale's coordinates, then the loadings.
+    """Of the problems `which`. theta has the mean's and the scale's coordinates, then the loadings.
 
     A negative binomial's one alpha is held as its root, so that the Poisson is an ordinary point.
     """
@@ -39,27 +41,29 @@ class Marginal(ABC):
     bend = 0
     short_step = 1e-4
     sites: Sites
+    gain: Floats  # as `Latent.gain`
 
-    def __init__(self, rows: StandardRows, tick: Callable[[], None]) -> None:
-        self.rows, self.layout, self.tick = rows, rows.layout, tick
-        self.family, self.counts = rows.likelihood.family, rows.counts
+    def __init__(self, rows: StandardRows, which: Indices, tick: Callable[[], None]) -> None:
+        self.rows, self.layout, self.which, self.tick = rows, rows.layout, which, tick
+        self.family, self.counts, self.rooted = rows.likelihood.family, rows.counts, rows.rooted
         (self.p, q), loadings = rows.shape, len(rows.layout.names)
         self.fixed, self.size = self.p + q, self.p + q + loadings
-        self.rooted = rows.rooted
         self.blocks = Blocks(self.p, q - self.rooted, loadings + self.rooted)
         self.sharpness = np.ones(len(self.counts))
-        self.weight = rows.weight
-        self.last = np.zeros((len(self.counts), self.size))  # the last point tried
-        self.error = np.zeros(len(self.counts))  # of the integrals there, past their tolerance
+        self.last = np.full((len(self.counts), self.size), np.inf)  # the last point tried
+        self.error = np.zeros(len(self.counts))  # there, of the sites that no rule resolves
 
     @abstractmethod
     def __call__(self, which: Indices, theta: Floats) -> Sums: ...
 
     @abstractmethod
-    def posterior(self) -> Posterior: ...
+    def posterior(self, problem: int) -> Posterior: ...
 
-    def climb(self, which: Indices, theta: Floats) -> Ascent:
-        return maximise(self, which, theta)
+    def climb(self, theta: Floats) -> Ascent:
+        return maximise(self, self.which, theta)
+
+    def is_resolved(self, which: Indices) -> Flags:
+        return self.error[which] < _MOST_ERROR * np.sqrt(self.counts[which])
 
     def unrooted(self, theta: Floats) -> Floats:
         """With log alpha in place of its root."""
@@ -68,15 +72,14 @@ class Marginal(ABC):
             theta[:, self.p] = 2 * np.log(np.abs(theta[:, self.p]) + 1e-100)
         return theta
 
-    def integrate(self, which: Indices, theta: Floats, second: bool = True) -> Sums:
+    def integrate(
+        self, which: Indices, theta: Floats, second: bool, tolerance: Floats | float = _TOLERANCE
+    ) -> Sums:
         """The sums over sites, in as many leading coordinates as they take."""
-        sites, p = self.sites, self.p
-        tolerance = np.full(len(which), SITE_TOLERANCE)
-        raw = sites.integrate(which, self.unrooted(theta)[:, : sites.size], tolerance, second)
-        sums = Sums(np.zeros((len(which), Sums.width(sites.size))), sites.size)
-        sums.value[:], self.error[which], sums.weight[:] = raw[:, 0], raw[:, 1], self.weight[which]
-        sums.data[:, 3 : 1 + raw.shape[1]] = raw[:, 2:]
-        self.last[which] = theta
+        point, p = self.unrooted(theta)[:, : self.sites.size], self.p
+        sums = self.sites.integrate(which, point, np.full(len(which), tolerance), second)
+        self.last[which], self.error[which] = theta, sums.extra
+        sums.weight[:], sums.extra[:] = self.rows.weight[which], 0
         if self.rooted:
             turn = 2 / theta[:, p, None]
             sums.information[:, p] *= turn
@@ -97,42 +100,53 @@ class Marginal(ABC):
 class OneFactor(Marginal):
     """Each group is a site, independent of the others, so this is adaptive quadrature."""
 
-    def __init__(self, rows: StandardRows, threads: int | None, tick: Callable[[], None]) -> None:
-        super().__init__(rows, tick)
+    def __init__(
+        self, rows: StandardRows, which: Indices, threads: int | None, tick: Callable[[], None]
+    ) -> None:
+        super().__init__(rows, which, tick)
         order, first = runs_of(rows.problem * len(rows.terms[0].levels) + rows.codes[0])
-        self.sites = Sites(rows, order, first, threads, joined=False)
+        self.sites, self.gain = (
+            Sites(rows, order, first, threads, joined=False),
+            np.ones(len(rows.z)),
+        )
 
     def __call__(self, which: Indices, theta: Floats) -> Sums:
-        return self.integrate(which, theta)
+        step = np.abs(theta - self.last[which]).max(axis=1)
+        tolerance = np.clip(0.01 * step**2, _TOLERANCE, _ROUGH_TOLERANCE)
+        sums = self.integrate(which, theta, True, tolerance)
+        # With sigma running to 0, each further step would take the finest rule: end the climb.
+        sums.gradient[~self.is_resolved(which) & (self.sites.shape[2] == 1)] = 0
+        return sums
 
-    def posterior(self) -> Posterior:
-        sites, slopes, k, p = self.sites, self.site_slopes(), self.sites.shape[2], self.p
-        counts = np.bincount(sites.problem, minlength=len(self.counts))
-        starts, levels = counts.cumsum() - counts, self.rows.codes[0][sites.order[sites.first[:-1]]]
+    @cached_property
+    def _by_site(self) -> tuple[Floats, Entries, Indices, list[int]]:
+        """The slopes, the precision and the level of each site, and each problem's first site."""
+        sites, k = self.sites, len(self.gain)
         a, b = np.tril_indices(k)
-        cov = (
-            np.where(np.linalg.det(sites.cov)[:, None, None] > 0, sites.cov, np.eye(k))
-            if k > 1
-            else sites.cov
-        )
-        values = (1 / cov if k == 1 else np.linalg.inv(cov))[:, a, b]
-        rows, columns = (k * np.arange(counts.max())[:, None] + side for side in (a, b))
-        first, stride, terms = np.arange(k), np.full(k, k), len(self.rows.terms)
-        in_beta, gram = (
-            slopes[:, :, :p].reshape(len(slopes), -1),
-            np.zeros((len(counts), k * p, k * p)),
-        )
-        for count in np.unique(counts):
-            alike = np.flatnonzero(counts == count)
-            own = in_beta[starts[alike, None] + np.arange(count)]
-            gram[alike] = own.swapaxes(1, 2) @ own
+        if k == 1:  # LAPACK's calls would take longer than the quadrature
+            inverse = 1 / sites.cov
+        else:
+            inverse = np.linalg.inv(
+                np.where(np.linalg.det(sites.cov)[:, None, None] > 0, sites.cov, np.eye(k))
+            )
+        first = k * np.arange(len(inverse))[:, None]
+        precision = Entries((first + a).ravel(), (first + b).ravel(), inverse[:, a, b])
+        levels = self.rows.codes[0][sites.order[sites.first[:-1]]]
+        starts = np.searchsorted(sites.problem, np.arange(len(self.counts) + 1))
+        return self.site_slopes(), precision, levels, starts.tolist()
 
-        def structure(i: int) -> Structure:
-            count, own = counts[i], slice(starts[i], starts[i] + counts[i])
-            precision = Entries(rows[:count].ravel(), columns[:count].ravel(), values[own].ravel())
-            return Structure((levels[own],) * terms, first, stride, precision, 0, (0, 0))
-
-        return Posterior(
-            *(sites.mean.ravel(), slopes.reshape(-1, self.size), counts * k),
-            *(gram.reshape(len(counts), k, p, k, p), np.ones(k), structure),
+    def posterior(self, problem: int) -> Posterior:
+        (slopes, precision, levels, starts), k = self._by_site, len(self.gain)
+        own = slice(starts[problem], starts[problem + 1])
+        values, slopes = precision.values[own].ravel(), slopes[own]
+        structure = Structure(
+            levels=(levels[own],) * len(self.rows.terms),
+            first=np.arange(k),
+            stride=np.array([k] * k),
+            precision=Entries(
+                precision.rows[: len(values)], precision.columns[: len(values)], values
+            ),
         )
+        in_mean = slopes[:, :, : self.p].reshape(len(slopes), -1)
+        mean = self.sites.mean[own].ravel()
+        return Posterior(mean, slopes.reshape(-1, self.size), in_mean.T @ in_mean, structure)

@@ -21,7 +21,8 @@ from .correction import Quadratic, quadratic_correction
 from .gaussian import Gaussian, Joined, Normal, StandIns
 from .objective import Marginal, Posterior
 from .quadrature import axis_rule
-from .rows import Sites, StandardRows
+from .rows import StandardRows
+from .sites import Sites
 
 _MISMATCH_SHARE = 0.1  # of the squared distance to the optimum, in standard errors
 _FINE_MISMATCH = 2e-9
@@ -109,27 +110,27 @@ class Propagation(Marginal):
     """One problem of a batch. Sweeps and steps alternate, with few sweeps while steps are long."""
 
     def __init__(
-        self, rows: StandardRows, problem: int, threads: int | None, tick: Callable[[], None]
+        self, rows: StandardRows, which: Indices, threads: int | None, tick: Callable[[], None]
     ) -> None:
-        super().__init__(rows, tick)
-        self.which, self.gaussian = np.array([problem]), Gaussian(rows, problem)
+        super().__init__(rows, which, tick)
+        self.gaussian = Gaussian(rows, which[0])
+        self.gain = self.gaussian.latent.gain
         self.sites = Sites(rows, self.gaussian.order, self.gaussian.first, threads, joined=True)
-        self.short_step = min(3e-3, 0.1 / np.sqrt(self.weight[problem]))
+        self.short_step = min(3e-3, 0.1 / np.sqrt(rows.weight[which[0]]))
         self.response: Response | None = None  # at the last point with a value
         self._observed: Observed | None = None
         self._correction: Quadratic | None = None
         self._path: list[tuple[Floats, Floats]] = []  # the last points, with their gradients
-        self._approximate_steps = 0
+        self._approximate_steps = _APPROXIMATE_STEPS
 
-    def climb(self, which: Indices, theta: Floats) -> Ascent:
+    def climb(self, theta: Floats) -> Ascent:
         """With an approximate information, then with the observed one and the correction."""
-        self._approximate_steps, self._correction = _APPROXIMATE_STEPS, None
-        ascent = maximise(self, which, theta)
+        ascent = maximise(self, self.which, theta)
         steps, self._approximate_steps = ascent.iterations, 0
-        if ascent.converged[0] and self.counts[which[0]] <= _MOST_CORRECTED_ROWS:
+        if ascent.converged[0] and self.counts[self.which[0]] <= _MOST_CORRECTED_ROWS:
             axes = _axes(ascent.sums.information[0])
             self._correction = quadratic_correction(self._level_corrections, ascent.theta[0], axes)
-        ascent = maximise(self, which, ascent.theta)
+        ascent = maximise(self, self.which, ascent.theta)
         ascent.iterations += steps
         return ascent
 
@@ -138,7 +139,7 @@ class Propagation(Marginal):
         if (at := self.settle(theta[0].copy())) is None:
             return Sums(np.full((1, Sums.width(self.size)), np.nan), self.size)
         sums = Sums.of(self._with_secants(self.respond(at))[None], at.gradient[None])
-        sums.value[:], sums.weight[:] = at.value, self.weight[which]
+        sums.value[:], sums.weight[:] = at.value, self.rows.weight[which]
         if self._correction is not None:
             value, gradient = self._correction.at(at.theta)
             sums.value[:] += value
@@ -305,19 +306,15 @@ class Propagation(Marginal):
     def _is_shared(self, slot: int) -> bool:
         return len(self.gaussian.latent.levels[self.layout.term[slot]]) < len(self.sites.mode)
 
-    def posterior(self) -> Posterior:
+    def posterior(self, problem: int) -> Posterior:
         assert self.response is not None
         latent, joined, p = self.gaussian.latent, self.response.at.joined, self.p
-        slopes, k = (self._observed or self.response).effects[: latent.effects], len(latent.first)
-        counts = np.bincount(self.which, minlength=len(self.counts)) * latent.effects
-        gram = np.zeros((len(counts), k, p, k, p))
-        weighted = latent.prior.matrix()[: latent.effects, : latent.effects] @ slopes[:, :p]
+        own, slopes = slice(latent.effects), (self._observed or self.response).effects
+        weighted = latent.prior.matrix()[own, own] @ slopes[own, :p]
+        gram = np.zeros((len(self.gain), p) * 2)
         for a, b in np.argwhere(self.layout.coupled):
-            gram[self.which, a, :, b] = (
-                slopes[latent.of_slot[a], :p].T @ weighted[latent.of_slot[b]]
-            )
-        structure, mean = self.gaussian.structure(joined), joined.effects[: latent.effects]
-        return Posterior(mean, slopes, counts, gram, latent.gain, lambda _: structure)
+            gram[a, :, b] = slopes[latent.of_slot[a], :p].T @ weighted[latent.of_slot[b]]
+        return Posterior(joined.effects[own], slopes[own], gram, self.gaussian.structure(joined))
 
 
 def _axes(information: Floats) -> Floats:

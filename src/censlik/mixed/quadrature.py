@@ -17,6 +17,7 @@ _LADDERS = (
 )
 _MOST_HERMITE = 40
 _FAINT_CORNER = 1e-14
+_TURN = np.array([[0.618034, -1], [1, 0.618034]]) / np.hypot(0.618034, 1)
 _VECTOR = 8
 
 
@@ -37,6 +38,8 @@ def _product(k: int, count: int) -> Floats:
         table = table[:, table[k] - squares / 2 > np.log(_FAINT_CORNER)]
     elif k > 1:
         table = table[:, squares <= 1.1 * nodes[-1] ** 2]
+        for a in range(k - 1):  # an edge along the grid's lines would meet few distinct nodes
+            table[a : a + 2] = _TURN @ table[a : a + 2]
     padding = np.zeros((k + 1, -table.shape[1] % _VECTOR))
     padding[k] = -np.inf
     return np.hstack([table, padding])

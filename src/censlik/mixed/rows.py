@@ -1,4 +1,4 @@
-"""A batch's rows in standard units, and their division into sites."""
+"""A batch's rows in standard units."""
 
 from __future__ import annotations
 
@@ -7,18 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .. import _kernels
 from .._arrays import Design, Flags, Floats, Indices
 from .._cached import cached_property
-from .._threads import run_tasks, thread_count
 from ..data import ModelData, RandomTerm
 from ..fitting.optimum import Optimum
 from ..likelihood import Likelihood
 from .components import Layout, slot_design
-from .quadrature import rules
+from .quadrature import MOST_SITE_EFFECTS
 
-_TASK_ROWS = 1024  # its working arrays stay in cache; cuts never depend on the number of threads
-_CALL_ROWS = 1 << 14  # Ctrl-C is heard between calls
 _VANISHED_COLUMN = 1e-11
 
 
@@ -60,7 +56,7 @@ class StandardRows:
         design[:p] = _columns(model.X, design_rows)
         if model.scale is not None:
             design[p : p + q] = _columns(model.scale, design_rows)
-        design[p + q :] = _picked(slot_design(model.random), design_rows)
+        design[p + q :] = picked(slot_design(model.random), design_rows)
         coordinates = pooled.coordinates
         if coordinates.centred:
             design[: p + q] -= by_row(coordinates.centre, counts)
@@ -76,14 +72,20 @@ class StandardRows:
             design[:p] *= by_row(unit, counts)
             design[p + q :] *= by_row(unit, counts)
         return cls(
-            model.likelihood
-            if _all_in_order(rows, model.likelihood.n)
-            else model.likelihood.take(rows),
-            design,
-            *(None if part is None else part[rows] for part in (model.offset, model.weights)),
-            [_picked(term.codes, design_rows) for term in model.random],
-            *(rows, problem, model.random, layout, pooled, model.scale is None),
-            *(unit, basis * unit[:, None, None], redundant),
+            likelihood=picked_likelihood(model.likelihood, rows),
+            design=design,
+            offset=None if model.offset is None else model.offset[rows],
+            weights=None if model.weights is None else model.weights[rows],
+            codes=[picked(term.codes, design_rows) for term in model.random],
+            source=rows,
+            problem=problem,
+            terms=model.random,
+            layout=layout,
+            pooled=pooled,
+            one_scale=model.scale is None,
+            unit=unit,
+            basis=basis * unit[:, None, None],
+            redundant=redundant,
         )
 
     @property
@@ -93,6 +95,12 @@ class StandardRows:
     @property
     def z(self) -> Floats:
         return self.design[sum(self.shape) :]
+
+    @property
+    def one_factor(self) -> bool:
+        """Whether each group can be one site."""
+        alike = all((term.name, term.kind) == (self.terms[0].name, "groups") for term in self.terms)
+        return alike and len(self.z) <= MOST_SITE_EFFECTS
 
     @property
     def rooted(self) -> bool:
@@ -135,12 +143,16 @@ def _all_in_order(rows: Indices, n: int) -> bool:
     return len(rows) == n and bool((rows[1:] > rows[:-1]).all())
 
 
-def _picked(values: np.ndarray, rows: Indices) -> np.ndarray:
+def picked(values: np.ndarray, rows: Indices) -> np.ndarray:
     return values if _all_in_order(rows, values.shape[-1]) else values.take(rows, axis=-1)
 
 
+def picked_likelihood(likelihood: Likelihood, rows: Indices) -> Likelihood:
+    return likelihood if _all_in_order(rows, likelihood.n) else likelihood.take(rows)
+
+
 def _columns(design: Design, rows: Indices) -> Floats:
-    return _picked((design if isinstance(design, np.ndarray) else design.toarray()).T, rows)
+    return picked((design if isinstance(design, np.ndarray) else design.toarray()).T, rows)
 
 
 def _orthonormalise(
@@ -174,58 +186,3 @@ def runs_of(keys: Indices) -> tuple[Indices, Indices]:
     ordered = packed >> bits
     changes = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
     return packed & ((1 << bits) - 1), np.concatenate([[0], changes, [len(keys)]])
-
-
-class Sites:
-    """Rows in runs that share their random effects: site_model in csrc/mixed/sites.h.
-
-    With `joined`, a site has one effect, whose mean and sd are `shift` and `spread`.
-    """
-
-    def __init__(
-        self, rows: StandardRows, order: Indices, first: Indices, threads: int | None, joined: bool
-    ) -> None:
-        in_order = _all_in_order(order, len(rows.problem))
-        self.likelihood = rows.likelihood if in_order else rows.likelihood.take(order)
-        self.prepared, self.design = self.likelihood._prepared, _picked(rows.design, order)
-        self.offset, self.weights = (
-            None if part is None else _picked(part, order) for part in (rows.offset, rows.weights)
-        )
-        self.order, self.first, self.one_scale = order, first, rows.one_scale
-        self.threads = thread_count(threads)
-        count, k = len(first) - 1, 1 if joined else len(rows.z)
-        self.shape, self.rules = (*rows.shape, k), rules(k)
-        self.entries = rows.layout.entries[: 0 if joined else None]
-        self.size = size = sum(rows.shape) + len(self.entries)
-        self.shift: Floats | None = None
-        self.spread: Floats | None = None
-        self.mode, self.rule = np.zeros((count, k)), np.zeros(count, np.int64)
-        self.moments = np.zeros((count, 1 + k * (1 + k + size)))
-        value, self.mean, cov, slopes = np.split(self.moments, [1, 1 + k, 1 + k + k * k], axis=1)
-        self.value, self.cov = value[:, 0], cov.reshape(count, k, k)
-        self.slopes = slopes.reshape(count, k, size)
-
-        self.problem = rows.problem[order[first[:-1]]]
-        start = first[np.searchsorted(self.problem, np.arange(len(rows.unit)))][self.problem]
-        stretch = (first[:-1] - start) // _TASK_ROWS
-        new = (np.diff(self.problem, prepend=-1) != 0) | (np.diff(stretch, prepend=-1) != 0)
-        self._cuts = np.append(np.flatnonzero(new), count)
-        self._tasks = np.searchsorted(self.problem[new], np.arange(len(rows.unit) + 1))
-
-    def integrate(self, which: Indices, theta: Floats, tolerance: Floats, second: bool) -> Floats:
-        """A row for each problem, none twice: the sums of censlik_integrate_sites."""
-        counts = self._tasks[which + 1] - self._tasks[which]
-        starts, owner = counts.cumsum() - counts, np.repeat(np.arange(len(which)), counts)
-        number = np.arange(len(owner)) + (self._tasks[which] - starts)[owner]
-        tasks = np.column_stack([self._cuts[number], self._cuts[number + 1], owner])
-        sums = np.zeros((len(tasks), 2 + self.size + second * self.size**2))
-        work = (self.first[tasks[:, 1]] - self.first[tasks[:, 0]]) * 8 ** (self.shape[2] - 1)
-        calls = np.flatnonzero(np.diff(work.cumsum() // _CALL_ROWS, prepend=-1, append=-1))
-        theta = np.ascontiguousarray(theta)
-
-        def call(i: int) -> None:
-            some = slice(calls[i], calls[i + 1])
-            _kernels.integrate_sites(self, tasks[some], theta, tolerance, second, sums[some])
-
-        run_tasks(call, len(calls) - 1, self.threads)
-        return np.add.reduceat(sums, starts)

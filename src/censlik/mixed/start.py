@@ -10,6 +10,8 @@ from .._arrays import Flags, Floats, Indices
 from ..fitting.status import Status
 from .rows import StandardRows, means, runs_of
 
+_CLEAR_LOADING = 0.3
+
 
 class Levels:
     """A term's levels, numbered across the problems of a batch."""
@@ -69,10 +71,11 @@ def faults(rows: StandardRows, levels: list[Levels]) -> tuple[Indices, Flags]:
     return status, at_fault
 
 
-def starting_point(rows: StandardRows, levels: list[Levels]) -> Floats:
+def starting_point(rows: StandardRows, levels: list[Levels]) -> tuple[Floats, Floats]:
     """The pooled fit, with each slot's variance by the moments of its levels' scores.
 
     That is DerSimonian and Laird's (1986) estimate, and its share is taken from the scale.
+    Also returns `RandomEffects.noise`.
     """
     (p, q), layout, pooled, family = rows.shape, rows.layout, rows.pooled, rows.likelihood.family
     theta = np.hstack([pooled.theta, np.zeros((len(rows.unit), len(layout.names)))])
@@ -83,11 +86,12 @@ def starting_point(rows: StandardRows, levels: list[Levels]) -> Floats:
     at = rows.likelihood.derivatives(*rows.predictors(theta))
     weights = 1 if rows.weights is None else rows.weights
     slope, curvature = weights * at.d_eta, np.maximum(-weights * at.d_eta_eta, 0)
-    variances = np.empty((len(theta), len(layout.term)))
+    variances, noise = np.empty((2, len(theta), len(layout.term)))
     for slot, (z, t) in enumerate(zip(rows.z, layout.term, strict=True)):
         own = levels[t]
         score, information = own.totals(slope * z), own.totals(curvature * z * z)
         total = own.by_problem(information)
+        noise[:, slot] = own.counts / total
         excess = own.by_problem(score**2 / (information + 1e-3)) - own.counts
         variance = np.maximum(excess, 0.3 * own.counts) / total
         if not family.counts:
@@ -106,4 +110,23 @@ def starting_point(rows: StandardRows, levels: list[Levels]) -> Floats:
         theta[:, p] = np.sqrt(np.maximum(np.exp(theta[:, p]) * 0.7, 0.01))
     a, b = layout.entries.T
     theta[:, p + q :] = np.where(a == b, np.sqrt(variances[:, a]), 0)
-    return theta
+    return theta, (rows.basis**2 @ noise[:, :, None])[:, layout.slots[:, 0], 0]
+
+
+def restart(rows: StandardRows, which: Indices, theta: Floats) -> None:
+    """Make new starts, in place, from where these problems' climbs stalled.
+
+    A loading that was drawn to 0 has no slope to leave by, and while one on the diagonal is near 0,
+    those below it can hardly be told apart. So turn the slots to their principal axes, largest
+    first, and set each loading well clear of 0.
+    """
+    layout, fixed, ends = rows.layout, sum(rows.shape), rows.counts.cumsum()
+    for problem in which:
+        root, z = layout.matrix(theta[problem, fixed:]), rows.z
+        own = slice(ends[problem] - rows.counts[problem], ends[problem])
+        for slots in np.unique(layout.coupled, axis=0):
+            axes, sizes, _ = np.linalg.svd(root[np.ix_(slots, slots)])
+            root[np.ix_(slots, slots)] = np.diag(np.maximum(sizes, _CLEAR_LOADING))
+            z[slots, own] = axes.T @ z[slots, own]
+            rows.basis[problem][:, slots] = rows.basis[problem][:, slots] @ axes
+        theta[problem, fixed:] = root[tuple(layout.entries.T)]

@@ -1,0 +1,135 @@
+"""From the maxima of the objective to estimates, errors and effects in the users' terms."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._arrays import Flags, Floats, Indices
+from ..fitting.covariance import restricted
+from ..fitting.inference import Inference
+from ..fitting.newton import Ascent
+from ..fitting.status import Status
+from ..fitting.sums import Sums
+from .effects import RandomEffects
+from .objective import Marginal
+from .rows import StandardRows, means
+
+_NEGLIGIBLE = 1e-6  # twice the log-likelihood that a loading must be worth, or it is 0
+
+
+class Maxima:
+    """A row for each problem of a batch, with NaN until it is added."""
+
+    def __init__(self, rows: StandardRows) -> None:
+        self.rows, (p, q), count = rows, rows.shape, len(rows.unit)
+        size = p + q + len(rows.layout.names)
+        self.coordinates = rows.pooled.coordinates
+        self.theta, self.at_boundary = (
+            np.full((count, p + q), np.nan),
+            np.zeros((count, p + q), bool),
+        )
+        self.loglik, self.effects = np.full(count, np.nan), np.full(count, None)
+        self._cov = np.full((count, size, size), np.nan)  # of theta and the loadings
+        self._information_slopes = np.zeros((count, size - p, p, p))
+
+    def add(self, objective: Marginal, ascent: Ascent, noise: Floats) -> Indices:
+        """Returns the problems' statuses."""
+        which, layout, p, fixed = ascent.which, objective.layout, objective.p, objective.fixed
+        vanished, basis = _vanished(objective, ascent), self.rows.basis[which]
+        theta, free = (
+            np.where(vanished, 0, ascent.theta),
+            ~vanished[:, :, None] & ~vanished[:, None],
+        )
+        information = np.where(free, ascent.sums.information, np.eye(objective.size))
+        # To the pooled fit's coordinates, which have log alpha and the response's units.
+        stretch = np.where(np.arange(objective.size) < p, self.rows.unit[which, None], 1.0)
+        if objective.rooted:
+            stretch[:, p] = 2 / ascent.theta[:, p]
+        cov = Sums.of(information, theta).inverse() * free * stretch[:, :, None] * stretch[:, None]
+        point = objective.unrooted(theta)
+        point[:, :p] *= stretch[:, :p]
+        self.theta[which] = np.where(vanished, np.nan, point)[:, :fixed]
+        self.at_boundary[which], self.loglik[which] = vanished[:, :fixed], ascent.sums.value
+        self._cov[which] = cov
+
+        # On to the users' coefficients and components, and back.
+        estimate, boundary, turn = layout.describe(
+            theta[:, fixed:], objective.gain[:, None] * basis
+        )
+        coordinates = self.coordinates.extended(len(layout.names))
+        identity = np.tile(np.eye(objective.size), (len(which), 1, 1))
+        forth = coordinates.to_user(which, identity).swapaxes(1, 2)
+        back = coordinates.from_user(which, identity).swapaxes(1, 2) / stretch[:, :, None]
+        forth[:, fixed:, fixed:] = turn = turn * ~vanished[:, None, fixed:]
+        norms = np.linalg.norm(turn, axis=2)[:, None] + boundary[:, None]
+        back[:, fixed:, fixed:] = np.linalg.pinv(turn / norms.swapaxes(1, 2)) / norms
+        cov, loadings = forth @ cov @ forth.swapaxes(1, 2), basis @ layout.matrix(theta[:, fixed:])
+        loading_slopes = basis[:, None] @ layout.matrix(back[:, fixed:, fixed:].swapaxes(1, 2))
+
+        last_step, grams = theta - objective.last[which], []
+        for i, problem in enumerate(which.tolist()):
+            mean, slopes, gram, structure = objective.posterior(problem)
+            grams.append(gram)
+            self.effects[problem] = RandomEffects(
+                layout=layout,
+                estimate=estimate[i],
+                boundary=boundary[i],
+                noise=noise[problem],
+                cov=cov[i],
+                loadings=loadings[i],
+                loading_slopes=loading_slopes[i],
+                standard=mean + slopes @ last_step[i],
+                standard_slopes=slopes @ back[i],
+                structure=structure,
+            )
+        self._information_slopes[which] = _information_slopes(objective, ascent, np.array(grams))
+        ends = [boundary.any(axis=1), vanished[:, :fixed].any(axis=1)]
+        return np.select(ends, [Status.ZERO_VARIANCE, Status.POISSON_LIMIT], Status.CONVERGED)
+
+    def params(self) -> Floats:
+        params = self._to_user(np.where(self.at_boundary, 0, self.theta))
+        return np.where(self.at_boundary, -np.inf, params)
+
+    def inference(self) -> Inference:
+        whole, fixed = restricted(self._cov, self._information_slopes), self.theta.shape[1]
+        assert whole.adjusted is not None and whole.slopes is not None
+        estimated = ~np.isnan(self.theta)
+        return replace(
+            whole,
+            sampling=whole.sampling[:, :fixed, :fixed],
+            adjusted=whole.adjusted[:, :fixed, :fixed],
+            slopes=whole.slopes[:, :, :fixed, :fixed],
+            estimated=estimated,
+            shift=self._to_user(whole.shift[:, :fixed] * estimated),
+        ).mapped(self._to_user)
+
+    def _to_user(self, values: Floats) -> Floats:
+        return self.coordinates.to_user(np.arange(len(values)), values)
+
+
+def _vanished(objective: Marginal, ascent: Ascent) -> Flags:
+    """Which loadings, and which root of alpha, are 0."""
+    fixed, (row, column) = objective.fixed, objective.layout.entries.T
+    vanished = ascent.theta**2 * np.einsum("bjj->bj", ascent.sums.information) < _NEGLIGIBLE
+    vanished[:, : fixed - objective.rooted] = False
+    # Below the diagonal, 0 is an end only along with the diagonal.
+    vanished[:, fixed:] &= vanished[:, fixed:][:, row == column][:, column]
+    return vanished
+
+
+def _information_slopes(objective: Marginal, ascent: Ascent, grams: Floats) -> Floats:
+    """How the mean's information changes with each later coordinate, were the sites normal."""
+    which, layout, p, fixed = ascent.which, objective.layout, objective.p, objective.fixed
+    loadings, (a, b), k = objective.last[which, fixed:], layout.entries.T, len(layout.term)
+    grams = grams.reshape(len(which), k, p, k, p)
+    half = np.einsum("nca,ncibj->nabij", layout.inverse(loadings), grams)[:, a, b]
+    slopes = np.zeros((len(which), objective.size - p, p, p))
+    slopes[:, fixed - p :] = -half - half.swapaxes(2, 3)
+    if not objective.family.counts:  # scaling sigma and every loading alike only scales it
+        in_sigma = -2 * ascent.sums.information[:, :p, :p]
+        in_sigma -= np.einsum("nv,nvij->nij", loadings, slopes[:, fixed - p :])
+        shares = means(objective.rows.design[p:fixed], objective.counts).T[which]
+        slopes[:, : fixed - p] = shares[:, :, None, None] * in_sigma[:, None]
+    return slopes / objective.rows.unit[which, None, None, None] ** 2
