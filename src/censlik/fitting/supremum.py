@@ -26,7 +26,9 @@ _DAMPING = 1e-10  # of the mean's greatest curvature
 _SHORT_STEP = 1e-5
 _REACHED = 1e-6  # the gain that may remain, in rows of average weight
 _LOG_ALPHA_AT_ZERO, _LEAST_FIRST_LOG_ALPHA = -40.0, -3.0
-_LEVEL_DISTANCE = 40  # in units of eta or sigmas; a profile that is level so far stays level
+_FAR = 30  # in units of eta, or in sigmas
+_LEVEL = 1e-4  # a loss of log-likelihood that counts as none
+_ROOT_ERROR = 5e-3  # before a last Newton step, which squares it
 _PROFILE_STEPS = 40
 
 
@@ -83,49 +85,55 @@ class Supremum:
         return ends.reshape(-1, 2)
 
     def _distances(self, which: Indices, normals: Floats, reach: Floats) -> Floats:
-        """How far along each normal the root of the deviance is `reach`, by bracketed Newton."""
+        """How far along each normal the root of the deviance is `reach`."""
         normal, sums = normals[:, 0], self.sums[which]
+        way = (normals @ self._inverse[which])[:, 0]  # the cheapest that changes the contrast
+        variance = np.einsum("bj,bj->b", way, normal)
+        run_off = (self.free @ self.travel[..., None])[which, :, 0]
+        back = -np.einsum("bj,bj->b", run_off, normal)
         sigma = 1 if self.objective.family.counts else np.exp(sums.extra / sums.weight)
-        inverse, run_off = self._inverse[which], (self.free @ self.travel[..., None])[which, :, 0]
-        way = (normals @ inverse)[:, 0]
-        variance, returned = (way * normal).sum(axis=1), -(run_off * normal).sum(axis=1)
-        unit = np.maximum(np.linalg.norm(normal, axis=1) * sigma, np.abs(returned) / 10)
+        unit = np.maximum(np.linalg.norm(normal, axis=1) * sigma, np.abs(back) / 10)
+        far = _FAR * unit
+
+        # One long jump, which moves only rows that have run off, settles most unbounded sides.
+        jump = 2 * _FAR * (way * ((unit + back) / variance)[:, None] + run_off)
+        jump = (self.free[which] @ jump[..., None])[..., 0]
+        value = self.objective(self.which[which], self.theta[which] + jump, Kind.VALUE).value
+        unbounded = (sums.value - value < _LEVEL) & (np.einsum("bj,bj->b", jump, normal) > far)
+
         # Rows that ran off began at their limits, so the way back leads near to any bound.
-        t = np.where(returned > unit, returned, np.minimum(reach * np.sqrt(variance), 4 * unit))
-        inside, outside = np.zeros(len(which)), np.full(len(which), np.inf)
-        # One long jump settles most sides that have no bound.
-        further = _LEVEL_DISTANCE * (way * ((unit + returned) / variance)[:, None] + run_off)
-        further = (self.free[which] @ further[..., None])[..., 0]
-        value = self.objective(self.which[which], self.theta[which] + further, Kind.VALUE).value
-        level = sums.value - value < 10 * _REACHED * _row_weight(self)[which]
-        level &= (further * normal).sum(axis=1) > _LEVEL_DISTANCE / 2 * unit
-        distances, going = (
-            np.where(level, np.inf, np.nan),
-            np.flatnonzero(self.found[which] & ~level),
+        first = np.where(back > unit, back, np.minimum(reach * np.sqrt(variance), 4 * unit))
+        distances, rest = np.full(len(which), np.inf), np.flatnonzero(~unbounded)
+        distances[rest] = self._crossings(
+            which[rest], normals[rest], reach[rest], first[rest], far[rest]
         )
+        return distances
+
+    def _crossings(
+        self, which: Indices, normals: Floats, reach: Floats, t: Floats, far: Floats
+    ) -> Floats:
+        """By Newton's method from `t`, in a bracket. A profile that is level past `far` stays so."""
+        inside, outside = np.zeros(len(which)), np.full(len(which), np.inf)
+        distances, going = np.full(len(which), np.nan), np.flatnonzero(self.found[which])
         last, rows, last_t = self, which[going], inside[going]
         for _ in range(_PROFILE_STEPS):
             if not len(going):
                 break
-            here, along = t[going], normal[going]
+            here, normal = t[going], normals[going, 0]
             last = last._moved(rows, normals[going], (here - last_t)[:, None])
-            loss = np.maximum(sums.value[going] - last.value, 0)
-            root = np.sqrt(2 * loss)
-            slope = -(last.sums.gradient * along).sum(axis=1) / np.square(along).sum(axis=1) / root
+            root = np.sqrt(2 * np.maximum(self.value[which[going]] - last.value, 0))
+            fall = -(last.sums.gradient * normal).sum(axis=1) / np.square(normal).sum(axis=1)
             short = reach[going] - root
             low = inside[going] = np.where(short > 0, here, inside[going])
             high = outside[going] = np.where(short > 0, outside[going], here)
-            newton = here + short / slope
+            newton = here + short * root / fall
             sound = (newton > low) & (newton < np.minimum(high, 3 * here))
             t[going] = np.where(sound, newton, np.minimum(0.5 * (low + high), 3 * here))
-            close = np.abs(short) < 5e-3
-            level = (loss < 10 * _REACHED * _row_weight(last)) & (
-                here > _LEVEL_DISTANCE * unit[going]
-            )
+            close = np.abs(short) < _ROOT_ERROR
+            level = np.isinf(high) & (here > far[going]) & (fall * here < _LEVEL)
             distances[going[close]], distances[going[level]] = newton[close], np.inf
             rows = np.flatnonzero(last.found & ~close & ~level)
             going, last_t = going[rows], here[rows]
-        distances[going[np.isinf(outside[going])]] = np.inf
         return distances
 
     def _normals(self, contrasts: Floats, which: Indices) -> Floats:
@@ -191,7 +199,7 @@ def supremum(problems: Problems, optimum: Optimum, prior: LogPrior | None = None
     limit = _climb(objective, everyone, theta)
     if not objective.family.counts:  # sigma must be measured by the rows that remain
         curvature = limit.sums.diagonal[:, objective.blocks.scale].max(axis=1)
-        lost = ~optimum.ok & ~(curvature > 1e-3 * _row_weight(limit))
+        lost = ~optimum.ok & ~(curvature > 1e-3 * limit.sums.weight / objective.counts)
         limit.found[lost], limit.theta[lost], limit.sums.data[lost] = False, np.nan, np.nan
     return limit
 
@@ -215,7 +223,3 @@ def _climb(
         found[done], sums.data[done], some = True, end.sums.dense().data[reached], some[~reached]
     theta[~found] = np.nan
     return Supremum(objective, which, theta, theta - start, sums, found)
-
-
-def _row_weight(limit: Supremum) -> Floats:
-    return limit.sums.weight / limit.objective.counts[limit.which]
