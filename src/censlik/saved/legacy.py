@@ -131,7 +131,7 @@ def _fit(old: Old) -> Fit:
         loglik=old.loglik,
         iterations=old.iterations,
         status=old.status,
-        inference=Inference.asymptotic(solution.cov[0], old.cov_type),
+        inference=Inference.asymptotic(solution.cov, old.cov_type)[0],
         prior=old.prior,
         formula=old.encoder and _formula(old.encoder),
         notes=[_ROW_LABELS.sub(r"\1", n) if "missing values:" in n else n for n in old.notes],
