@@ -157,6 +157,7 @@ def test_contrasts_take_any_names_and_refuse_others(table):
     for bad in ("g[T.- all]", "x * x", "x - x", "", "x, Intercept", "x / 0", [], [1, 0], "3"):
         with pytest.raises(ValueError, match=r"contrast|coefficients"):
             fit.contrast(bad)
+    assert fit.test(["g", "x", "x - g[T.< 1 year]"]).df == 4
     with pytest.raises(ValueError, match="contradict"):
         fit.test(["x = 0", "x = 1"])
     with pytest.raises(ValueError, match="The terms are"):

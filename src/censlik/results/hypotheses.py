@@ -77,17 +77,18 @@ def read_contrasts(contrasts: Contrasts, names: Sequence[str]) -> Hypotheses:
 
 
 def read_test(tested: Contrasts, names: Sequence[str], formula: Formula | None) -> Hypotheses:
-    """A term of the formula, or contrasts."""
-    if isinstance(tested, str) and formula is not None:
-        if columns := formula.term_columns(tested):
-            matrix = np.zeros((len(columns), len(names)))
-            matrix[np.arange(len(columns)), columns] = 1
-            return Hypotheses(matrix, np.zeros(len(columns)), list(columns))
-        try:
-            return read_contrasts(tested, names)
-        except ValueError as error:
-            raise ValueError(f"{error} The terms are: {listing(formula.term_names, 20)}.") from None
-    return read_contrasts(tested, names).independent()
+    """Terms of the formula, or contrasts."""
+    texts = [tested] if isinstance(tested, str) else tested
+    if formula is None or not isinstance(texts, list | tuple):
+        return read_contrasts(tested, names).independent()
+    expanded: list[str] = []
+    for text in texts:
+        columns = formula.term_columns(text) if isinstance(text, str) else None
+        expanded += [names[j] for j in columns] if columns else [text]
+    try:
+        return read_contrasts(expanded, names).independent()
+    except ValueError as error:
+        raise ValueError(f"{error} The terms are: {listing(formula.term_names, 20)}.") from None
 
 
 def _in_order(weights: object, names: Sequence[str]) -> Floats:
@@ -108,6 +109,9 @@ def _parsed(texts: list[str], names: Sequence[str]) -> tuple[Floats, Floats]:
     plain = {name: f"_{j}_" for j, name in enumerate(names)}
     matrix, values = np.zeros((len(texts), len(names))), np.zeros(len(texts))
     for i, text in enumerate(texts):
+        if text in plain:  # a term may have thousands
+            matrix[i, names.index(text)] = 1
+            continue
         present = sorted((name for name in names if name in text), key=len, reverse=True)
         pattern = rf"(?<![\w.])(`?)({'|'.join(map(re.escape, present)) or '(?!)'})\1(?![\w.])"
         simple = re.sub(pattern, lambda match: plain[match[2]], text)
