@@ -28,11 +28,7 @@ def variance_components(record: Record, level: float) -> pd.DataFrame:
         if layout.kinds[j] != layout.SD or record.terms[term].kind != "groups":
             continue
         sd, se, groups = effects.estimate[j], table["se"].iloc[j], effects.groups[term]
-        noise = (
-            getattr(effects, "noise", np.full(99, np.nan))[j]
-            if np.isnan(se)
-            else max(sd * se * np.sqrt(2 * groups) - sd**2, 0)
-        )
+        noise = effects.noise[j] if np.isnan(se) else max(sd * se * np.sqrt(2 * groups) - sd**2, 0)
         # Coefficients that are constant within groups use up some of them.
         df = np.clip(groups * left, max(groups - record.p, 1), max(groups - 1, 1))
         totals = (sd**2 + noise) * groups / chdtri(df, [(1 - level) / 2, (1 + level) / 2])
