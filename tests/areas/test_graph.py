@@ -20,6 +20,7 @@ FILES = {
     "excel": f"\ufeffGebiet;Nachbar\n{PLAIN}\n;\n".replace(",", ";").replace("\n", "\r\n").encode(),
     "utf-16": f"área\tvecino\n{PLAIN}".replace(",", "\t").encode("utf-16"),
     "titled": f"Neighbours\n\na,b\n{PLAIN}Source: made up\n".encode(),
+    "sep line": f"sep=,\nNeighbours,\na,b\n{PLAIN}".encode(),
     "spaces": PLAIN.replace(",", "  ").encode(),
     "row numbers": b'"","a","b"\n"1","01001","01003"\n"2","01003","02005"\n"3","15001",""\n',
     "old census": (

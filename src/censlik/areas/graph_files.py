@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 from itertools import islice
 from pathlib import Path
 
@@ -36,12 +37,13 @@ def read_pairs(path: Path) -> Pairs:
     if len(columns) == 3 and not columns[0][0]:  # the row numbers that R and pandas write
         del columns[0]
     first, second = _census(columns, path) if len(columns) != 2 else columns
-    return (first[1:], second[1:]) if _has_header(first, second) else (first, second)
+    skipped = _header_rows(first, second)
+    return first[skipped:], second[skipped:]
 
 
 def _records(text: str) -> dict[int, list[str]]:
     """The cells of each line that has any, by its number."""
-    lines = text.splitlines()
+    lines = io.StringIO(text, newline=None).readlines()
     delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in lines))
     reader = csv.reader(
         lines, delimiter=delimiter if delimiter in text else " ", skipinitialspace=True
@@ -53,12 +55,13 @@ def _records(text: str) -> dict[int, list[str]]:
     return {line: cells for line, cells in records if any(cells)}
 
 
-def _has_header(first: list[str], second: list[str]) -> bool:
-    """The names of columns differ, are not numbers, and are found nowhere below."""
-    names = {first[0], second[0]}
-    if len(names) == 1 or "" in names or any(name.isdecimal() for name in names):
-        return False
-    return names.isdisjoint(first[1:]) and names.isdisjoint(second[1:])
+def _header_rows(first: list[str], second: list[str]) -> int:
+    """Titles hold no pair. The first pair is a header if it is two words found nowhere below."""
+    for row, names in enumerate(zip(first, second, strict=True), 1):
+        if len(set(names) - {""}) == 2:
+            words = not any(name.isdecimal() for name in names)
+            return row * (words and set(names).isdisjoint(first[row:] + second[row:]))
+    return 0
 
 
 def _census(columns: list[list[str]], path: Path) -> Pairs:

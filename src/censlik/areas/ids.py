@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterable
 
 import numpy as np
@@ -39,7 +40,8 @@ def as_text(ids: Iterable[object]) -> pd.Index:
 
     def text(value: object) -> str:
         whole = isinstance(value, (float, np.floating)) and float(value).is_integer()
-        return str(int(value) if whole else value).strip()  # type: ignore[call-overload]
+        written = f"{value:.0f}" if whole else str(value)
+        return " ".join(unicodedata.normalize("NFC", written).split())
 
     codes, distinct = pd.factorize(pd.Series(list(ids), dtype=object))
     return pd.Index([*map(text, distinct), ""], dtype=object)[codes]
