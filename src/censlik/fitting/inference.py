@@ -10,6 +10,7 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
+from .sums import Sums
 
 CovType = Literal["observed", "robust", "cluster", "survey"]
 
@@ -214,22 +215,16 @@ class Inference:
         NaN if they cannot be tested together, as when there are no more than k clusters.
         """
         k, spread, own = gradients.shape[-2], self.spread(gradients), self._own(gradients)
-        usable = np.asarray((spread.t_se > 0).all(axis=-1))
-        own = own / np.where(usable[..., None], spread.t_se, 1)[..., None]
-        correlation = own @ self.t_cov @ own.swapaxes(-1, -2)
-        correlation = np.where(usable[..., None, None], correlation, np.eye(k))
-        values, vectors = np.linalg.eigh(correlation)
-        usable &= values[..., 0] > 1e-13
-        with np.errstate(divide="ignore", invalid="ignore"):
-            scores = (spread.statistic(estimates)[..., None, :] @ vectors)[..., 0, :]
-            statistic = (scores**2 / values).mean(axis=-1)
-            df = self.df
-            if self.cov_type == "observed":  # the harmonic mean, over uncorrelated combinations
-                axes = vectors.swapaxes(-1, -2) @ (gradients / spread.t_se[..., None])
-                df = 1 / (1 / self.spread(axes).df).mean(axis=-1)
-            else:  # Hotelling's, since the whole matrix is estimated
-                statistic, df = statistic * (df - k + 1) / df, df - k + 1
-        usable &= df > 0
+        cov = (own @ self.t_cov @ own.swapaxes(-1, -2)).reshape(-1, k, k)
+        centres = (estimates + spread.shift).reshape(-1, k)
+        with np.errstate(all="ignore"):
+            solution, pivot = Sums.of(cov, centres).solve()
+            statistic = np.where(pivot > 1e-13, (solution * centres).mean(axis=1), np.nan)
+            statistic, df = statistic.reshape(self.df.shape), 1 / (1 / spread.df).mean(axis=-1)
+            if self.cov_type != "observed":  # Hotelling's, since the whole matrix is estimated
+                df = self.df - k + 1
+                statistic = statistic * np.where(df < np.inf, df / self.df, 1)
+        usable = (spread.t_se > 0).all(axis=-1) & (df > 0) & ~np.isnan(statistic)
         return np.where(usable, statistic, np.nan), np.where(usable, df, np.nan)
 
     def _own(self, gradients: Floats) -> Floats:
