@@ -151,6 +151,9 @@ def test_rows_whose_count_is_blank_are_kept(text):
             ["Place", "Men n", "Men N", "Women n", "Women N"],
         ),
         (",x,x\n0,7,8\n1,8,9\n", ["column_1", "x_1", "x_2"]),
+        ("Place,a,b\n1,2,3\nA,7,8\nB,5,9\n", ["Place", "a", "b"]),
+        ("Place,2019,2020\nA,2003,1990\nB,2010,2001\nC,1985,2050\n", ["Place", "2019", "2020"]),
+        ("Place,M,,F\n,<65,65+,<65\nA,7,8,1\nB,5,9,4\n", ["Place", "M <65", "65+", "F <65"]),
         ("id,censored\n1,0\n2,1\n", ["id", "censored"]),
         ("Age,0,1,2\nA,7,8,1\nB,5,9,4\n", ["Age", "0", "1", "2"]),
         ("Place,0-4,5-9,10+\nA,7,8,1\nB,5,9,4\n", ["Place", "0-4", "5-9", "10+"]),
@@ -555,7 +558,7 @@ def test_the_footer_of_a_long_file_is_found(place, end):
 )
 @pytest.mark.parametrize("above", ["", "Made-up counts by place\n\n", ",Cases,\n"])
 def test_a_first_row_of_data_is_never_part_of_the_header(above, row):
-    table = read(f"{above}Place,a,b\n{row}\nBirch,1500,12\nCedar,32,2300\nElm,9,8\n")
+    table = read(f"{above}Place,a,b\n{row}\nBirch,150,12\nCedar,32,230\nElm,9,8\n")
     assert (list(table), len(table)) == (["Place", "a", "b"], 4)
 
 

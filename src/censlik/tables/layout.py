@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from functools import lru_cache
-from itertools import zip_longest
+from itertools import filterfalse, zip_longest
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -121,18 +121,25 @@ class _Columns:
     def values(self, record: Record) -> dict[int, str]:
         return {k: record[k] for k in self.valued if k < len(record) and record[k]}
 
+    def numbers_columns(self, record: Record) -> bool:
+        cells = [cell.strip("()") for cell in record if cell]
+        return cells[:1] == ["1"] and _count_up(cells) and self.stub not in self.valued
+
     def may_name(self, record: Record) -> bool:
         """Whether a row could be part of a header: where the data have values, it has none."""
         values, own = self.values(record), record in self.rows
         if filled(record) < min(2, self.typical) and not (values and self.lacks_stub(record)):
             return False
         if numbers := [cell for k, cell in values.items() if self._is_datum(k, cell)]:
-            # But for ages, the columns' own numbers, or a unit of 1000.
+            # But for ages, a unit of 1000, or the columns' own numbers.
             is_scale = _count_up(numbers) or {*numbers} <= {"1000", "1 000"}
-            return is_scale and self.lacks_stub(record)
+            return (is_scale and self.lacks_stub(record)) or self.numbers_columns(record)
         kinds = Counter(map(_kind, values.values()))
         recurs = sum(cells[cell] > own for cells, cell in zip(self.cells, record, strict=False))
-        if kinds["band"] and len(set(values.values())) > 1:
+        are_bands = kinds["band"] or (
+            self.lacks_stub(record) and all(map(relation_of, values.values()))
+        )
+        if are_bands and len(set(values.values())) > 1:
             return not recurs
         is_hidden = kinds["marker"] + kinds["band"] == len(values) and self.valued
         return not is_hidden and 2 * recurs < filled(record)
@@ -149,14 +156,16 @@ class _Columns:
         names, values = self.values(above), list(self.values(record).values())
         kinds = set(map(_kind, values))
         is_measure = len(values) > 1 and all(map(_MEASURE.fullmatch, values))
-        if self.lacks_stub(record) or kinds == {"unit"} or (is_measure and len({*values}) == 1):
+        are_units = kinds == {"unit"} or (is_measure and len({*values}) == 1)
+        if self.lacks_stub(record) or are_units or self.numbers_columns(record):
             return bool(values)
         if len(set(names.values())) < len(self.valued):  # some columns still lack a name
             return True
         if kinds == {"year"}:
-            like_years = any(len(cell) == 4 for k in self.valued for cell in self.cells[k])
-            several = len(values) > 1 and (self.lacks_stub(above) or not like_years)
-            return several or bool(_PERIOD.fullmatch(_first(record)))
+            years = {int(value[:4]) for value in values}
+            in_a_row = len(values) > 1 and max(years) - min(years) < len(years)
+            several = len(values) > 1 and self.lacks_stub(above)
+            return in_a_row or several or bool(_PERIOD.fullmatch(_first(record)))
         return self.lacks_stub(above) and min(map(len, values), default=0) > 2
 
 
@@ -177,14 +186,15 @@ def find_header(records: list[Record], line: int | None) -> Header:
         columns = _Columns(records)
         rows = _header_rows(records, columns)
     elif any(map(any, records[line - 1 : line])):
-        columns, top = _Columns(records[line:]), line - 1
-        while top and any(records[top - 1]) and columns.may_name(records[top - 1]):
-            top -= 1
-        rows = range(top, line)
+        columns, at = _Columns(records[line:]), line - 1
+        while at and any(records[at - 1]) and columns.may_name(records[at - 1]):
+            at -= 1
+        rows = range(at, line)
     else:
         raise ValueError(f"Found no column names. Give their line, as in {option('header', 3)}.")
-    block = list(filter(any, records[rows.start : rows.stop]))
-    return Header(rows, _names(block, columns), block[0], columns.valued)
+    top, *below = filter(any, records[rows.start : rows.stop])
+    block = [top, *filterfalse(columns.numbers_columns, below)]
+    return Header(rows, _names(block, columns), top, columns.valued)
 
 
 def _header_rows(records: list[Record], columns: _Columns) -> range:
@@ -213,8 +223,9 @@ def _header_rows(records: list[Record], columns: _Columns) -> range:
     # Names may look like data, as in "id,censored" or "Age,0,1,2".
     values = list(columns.values(record).values())
     numbers = list(filter(is_number, values))
-    are_ages = _count_up(numbers) and not is_number(_first(record))
-    if numbers and all(map(is_value, values)) and not are_ages:
+    are_years = len(values) > 1 and set(map(_kind, values)) == {"year"}
+    are_names = (are_years or _count_up(numbers)) and not is_number(_first(record))
+    if numbers and all(map(is_value, values)) and not are_names:
         raise ValueError(
             f"Line {at + 1} holds numbers where the column names should be. Add a line of names, "
             f"or give the line that has them, as in {option('header', at + 1)}."
