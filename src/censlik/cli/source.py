@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..tables.cells import float_type, is_numeric
 from ..tables.frames import require_columns
-from ..tables.read import read_lines
+from ..tables.read import read_table
 from ..wording import plural, quoted
 
 FILE_FLAGS = ("sheet", "header", "delimiter", "decimal", "encoding", "totals")
@@ -29,7 +29,7 @@ def read_source(arguments: Namespace, *, truncated: bool) -> pd.DataFrame:
     if Path(arguments.file).is_dir():
         raise ValueError(f"{arguments.file} is a directory. Name a file in it.")
     try:
-        return read_lines(arguments.file, hidden_rows=hidden_rows, **options)
+        return read_table(arguments.file, hidden_rows=hidden_rows, **options)
     except ValueError as error:
         raise ValueError(f"{arguments.file}: {error}") from None
 

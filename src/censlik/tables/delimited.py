@@ -30,7 +30,7 @@ from .numbers import KEPT_ZERO, RawTable
 
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also stands in numbers and names
 _NUL_PADDING = re.compile(rb'(?<!\0)\0++([\t;|,"\r\n]|$)')  # as fixed-width exports leave
-_PIECE_BYTES = 1 << 22  # that one thread reads at a time
+_PIECE_BYTES = 1 << 21  # that one thread reads at a time
 _CACHED_BYTES = 1 << 18
 _TAIL_BYTES = 1 << 13  # searched first for the footer
 
@@ -172,6 +172,8 @@ def _parse(
     def is_misread(k: int, parts: list[pd.Series]) -> bool:
         if not all(map(is_numeric, parts)):  # a late word, or integers past int64
             return True
+        if all(part.dtype.kind in "ib" for part in parts):
+            return False
         values = np.concatenate(parts)
         in_doubt = decimal is None and not proven[k] and _may_hide_thousands(values, mark, data)
         return in_doubt or _may_have_lost_digits(values)

@@ -69,18 +69,15 @@ def _from_polars(column: Any) -> pd.Series:
     if column.dtype.is_integer() and column.has_nulls():  # floats would merge long IDs
         values, nulls = column.fill_null(0).to_numpy(), column.is_null().to_numpy()
         return pd.Series(pd.arrays.IntegerArray(values, nulls))
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return pd.Series(column.to_numpy())
-    # Codes spare a million Python strings.
-    if column.dtype == pl.Enum:
-        levels = column.dtype.categories
-    else:
-        levels = column.cast(pl.String).drop_nulls().unique().sort()
-    codes = column.cast(pl.String).cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
-    if column.dtype == pl.String:
-        return pd.Series(
-            np.array([*levels.to_list(), None], object)[codes.to_numpy()], dtype=object
-        )
+    if column.dtype not in (pl.Categorical, pl.Enum):
+        return pd.Series(column.to_numpy(), dtype=object if column.dtype == pl.String else None)
+    texts = column.cast(pl.String)
+    levels = (
+        column.dtype.categories
+        if isinstance(column.dtype, pl.Enum)
+        else texts.drop_nulls().unique().sort()
+    )
+    codes = texts.cast(pl.Enum(levels)).to_physical().cast(pl.Int64).fill_null(-1)
     return pd.Series(pd.Categorical.from_codes(codes.to_numpy(), levels.to_list()))
 
 

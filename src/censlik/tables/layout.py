@@ -293,20 +293,21 @@ def table_of(frame: pd.DataFrame, header: Header, head: list[Record]) -> pd.Data
     start = header.rows.stop + 1
     frame.index = pd.RangeIndex(start, start + len(frame), name="line")
     valued = [k for k in header.valued if k < frame.shape[1]]
-    gaps = _blank_rows(frame, valued) if frame.shape[1] > 1 else np.empty(0, int)
+    gaps = _blank_rows(frame, valued or list(frame)) if frame.shape[1] > 1 else np.empty(0, int)
     _refuse_second_table(frame, header, head, gaps)
-    if (blank := gaps[_blank_rows(frame.iloc[gaps], list(frame))]).size:
+    if gaps.size and (blank := gaps[_blank_rows(frame.iloc[gaps], list(frame))]).size:
         frame = frame.take(np.delete(np.arange(len(frame)), blank))
     names = header.names + [""] * (frame.shape[1] - len(header.names))
     kept = [k for k in frame if names[k] or frame[k].notna().any()]
-    return frame[kept].set_axis([names[k] or f"column_{k + 1}" for k in kept], axis=1)
+    frame = frame if len(kept) == frame.shape[1] else frame[kept]
+    return frame.set_axis([names[k] or f"column_{k + 1}" for k in kept], axis=1)
 
 
 def _blank_rows(frame: pd.DataFrame, columns: list[int]) -> np.ndarray:
-    rows = np.arange(len(frame))
-    for k in sorted(columns, key=lambda k: frame[k].dtype.kind, reverse=True):  # numbers first
-        cells = frame[k].array if len(rows) == len(frame) else frame[k].array[rows]
-        rows = rows[pd.isna(cells)]
+    first, *others = sorted(columns, key=lambda k: not is_numeric(frame[k]))  # the quickest
+    rows = np.flatnonzero(frame[first].isna())
+    for k in others:
+        rows = rows[pd.isna(frame[k].array[rows])] if rows.size else rows
     return rows
 
 

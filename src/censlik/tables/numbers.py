@@ -104,8 +104,8 @@ def typed_columns(table: RawTable, decimal: str | None) -> pd.DataFrame:
             )
         elif text and text.changed:
             frame.isetitem(k, pd.Series(text.cells).array.take(text.codes, allow_fill=True))
-        elif column.dtype.kind == "f":
-            frame.isetitem(k, _whole(column.to_numpy()))
+        elif column.dtype.kind == "f" and (whole := _whole(column.to_numpy())).dtype.kind == "i":
+            frame.isetitem(k, whole)
         if text and not is_numeric(frame.iloc[:, k]) and (words := _strays(text.cells)):
             strays[column.name] = words
     return frame

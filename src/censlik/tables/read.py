@@ -14,7 +14,7 @@ from typing import IO, Literal
 import numpy as np
 import pandas as pd
 
-from ..wording import listing, option, plural, quoted
+from ..wording import listing, on_command_line, option, plural, quoted
 from . import wonder
 from .delimited import read_delimited
 from .frames import from_arrow
@@ -81,22 +81,6 @@ def read_table(
     0  Alder   01    12
     1  Birch   02    <5
     """
-    frame = read_lines(path, sheet, header, delimiter, decimal, encoding, hidden_rows, totals)
-    frame.index = pd.RangeIndex(len(frame))
-    return frame
-
-
-def read_lines(
-    path: Source,
-    sheet: str | int | None,
-    header: int | None,
-    delimiter: str | None,
-    decimal: str | None,
-    encoding: str | None,
-    hidden_rows: str,
-    totals: str,
-) -> pd.DataFrame:
-    """`read_table`, with each row's line in the file as its index."""
     _check_options(header, delimiter, decimal, hidden_rows, totals)
     data, kind = _content(path, sheet)
     if kind == "parquet":
@@ -133,6 +117,8 @@ def read_lines(
         # Total may have been all that made a column text.
         frame = table.frame if as_stored else typed_columns(table, decimal)
     frame.attrs.update(attrs, **({"reading_notes": tuple(table.notes)} if table.notes else {}))
+    if not on_command_line.get():  # there, messages give each row's line
+        frame.index = pd.RangeIndex(len(frame))
     return frame
 
 

@@ -212,9 +212,9 @@ def _levels(amounts: list[Amounts], labels: list[tuple[str, pd.Series]]) -> Iter
         codes, cells = label.array.take(drawn.ravel()).factorize(use_na_sentinel=False)
         by_row, *by_amount = (np.bincount(c, None, len(cells)) for c in codes.reshape(drawn.shape))
         is_heavy = np.greater(by_amount, np.maximum(0.38 * len(_SPREAD), 1.15 * by_row))
-        is_worded = (by_row < 0.6 * len(_SPREAD)) & (np.max(by_amount, axis=0) > 1.15 * by_row)
-        for code in np.flatnonzero(is_worded):
-            is_worded[code] = not is_numeric(label) and bool(_TOTAL_WORD.search(str(cells[code])))
+        is_larger = (by_row < 0.6 * len(_SPREAD)) & (np.max(by_amount, axis=0) > 1.15 * by_row)
+        words = [] if is_numeric(label) else np.asarray(cells, object)
+        is_worded = is_larger & ([bool(_TOTAL_WORD.search(str(word))) for word in words] or False)
         for code in np.flatnonzero(is_heavy.any(axis=0) | is_worded)[:5]:
             is_total = _holds(label, [None if pd.isna(cells[code]) else cells[code]])
             halves = (

@@ -44,7 +44,7 @@ class HiddenRows(TypedDict):
 def split_footer(data: bytes) -> tuple[bytes, str | None]:
     """The table, and the footer if it is WONDER's."""
     signs = [
-        at for sign in (b"---", b"#NAME?", b"Err:") if (at := data.find(sign, -(1 << 22))) >= 0
+        at for sign in (b"---", b"#NAME?", b"Err:") if (at := data.find(sign, -(1 << 20))) >= 0
     ]
     rule = _RULE.search(data, max(0, min(signs) - 1000)) if signs else None
     return (data[: rule.start() + 1], data[rule.start() :].decode()) if rule else (data, None)
