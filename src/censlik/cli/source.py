@@ -23,13 +23,14 @@ def given(arguments: Namespace, flags: Iterable[str]) -> dict[str, object]:
 
 
 def read_source(arguments: Namespace, *, truncated: bool) -> pd.DataFrame:
-    hidden_rows = "truncated" if truncated else "raise"
     options = {flag: getattr(arguments, flag) for flag in FILE_FLAGS}
     options["totals"] = options["totals"] or "flagged"
     if Path(arguments.file).is_dir():
         raise ValueError(f"{arguments.file} is a directory. Name a file in it.")
     try:
-        return read_table(arguments.file, hidden_rows=hidden_rows, **options)
+        return read_table(
+            arguments.file, hidden_rows="truncated" if truncated else "raise", **options
+        )
     except ValueError as error:
         raise ValueError(f"{arguments.file}: {error}") from None
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,25 +13,32 @@ import pandas as pd
 from ..errors import DataError
 from ..wording import listing, quoted
 
+if TYPE_CHECKING:
+    import polars as pl
+    import pyarrow as pa
+
 
 class MissingColumnError(DataError):
     """The data lack the `column`."""
 
 
-def is_dask(data: Any) -> bool:
+def is_dask(data: object) -> bool:
     return hasattr(data, "__dask_graph__")
 
 
-def as_column(values: Any, name: Any = None) -> pd.Series:
+def as_column(values: object, name: Hashable = None) -> pd.Series:
     """One column as a Series, with no text turned into numbers nor numbers into text."""
-    if is_dask(values):
+    if is_dask(values) and hasattr(values, "compute"):
         values = values.compute()
     if isinstance(values, pd.Series):
         return values if name is None else values.rename(name)
-    if type(values).__module__.startswith("polars") and hasattr(values, "dtype"):
-        return _from_polars(values).rename(name or values.name or None)
+    if type(values).__module__.startswith("polars"):
+        import polars as pl
+
+        if isinstance(values, pl.Series):
+            return _from_polars(values).rename(name or values.name or None)
     if hasattr(values, "to_pandas"):
-        values = from_arrow(values)
+        values = from_arrow(values) if hasattr(values, "type") else values.to_pandas()
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
         dimensions = 0
     elif hasattr(values, "shape"):
@@ -52,10 +60,8 @@ def as_column(values: Any, name: Any = None) -> pd.Series:
     return pd.Series(values, name=name, dtype=object if is_text else None)
 
 
-def from_arrow(values: Any) -> pd.Series | pd.DataFrame:
+def from_arrow(values: pa.ChunkedArray | pa.Table) -> pd.Series | pd.DataFrame:
     """An Arrow column or table, in which integers beside a null keep every digit."""
-    if not type(values).__module__.startswith("pyarrow"):
-        return values.to_pandas()
     nullable = {"int64": pd.Int64Dtype(), "uint64": pd.UInt64Dtype()}
     has_nulls = any(column.null_count for column in getattr(values, "columns", [values]))
     return values.to_pandas(
@@ -63,7 +69,7 @@ def from_arrow(values: Any) -> pd.Series | pd.DataFrame:
     )
 
 
-def _from_polars(column: Any) -> pd.Series:
+def _from_polars(column: pl.Series) -> pd.Series:
     import polars as pl
 
     if column.dtype.is_integer() and column.has_nulls():  # floats would merge long IDs
@@ -81,7 +87,7 @@ def _from_polars(column: Any) -> pd.Series:
     return pd.Series(pd.Categorical.from_codes(codes.to_numpy(), levels.to_list()))
 
 
-def column_names(data: Any) -> list[Any]:
+def column_names(data: object) -> list[str]:
     if isinstance(data, Mapping):
         return list(data)
     if hasattr(data, "collect_schema"):
@@ -98,7 +104,7 @@ def column_names(data: Any) -> list[Any]:
     )
 
 
-def require_columns(names: Iterable[str], available: list[Any]) -> None:
+def require_columns(names: Iterable[str], available: Sequence[Hashable]) -> None:
     for name in names:
         if available.count(name) > 1:
             raise ValueError(f"The data have more than one column named {quoted(name)}.")
@@ -115,16 +121,18 @@ def require_columns(names: Iterable[str], available: list[Any]) -> None:
             raise MissingColumnError(message, column=name)
 
 
-def select(data: Any, names: Iterable[str]) -> pd.DataFrame:
+def select(data: object, names: Iterable[str]) -> pd.DataFrame:
     """The named columns as a pandas frame, which has the data's length even if there are none."""
     names, available = list(names), column_names(data)
     require_columns(names, available)
+    if hasattr(data, "collect_schema") and hasattr(data, "lazy"):  # polars
+        data = data.lazy().select(names or available[:1]).collect()
+    if not hasattr(data, "__getitem__"):
+        raise ValueError(f"Columns cannot be taken from a {type(data).__name__}.")
     if is_dask(data):
-        data = data[names or available[:1]].compute()
+        return data[names or available[:1]].compute()[names]
     if isinstance(data, pd.DataFrame):
         return data[names]
-    if hasattr(data, "collect"):
-        data = data.select(names or available[:1]).collect()
     values = {name: data[name] for name in names or available[:1]}
     columns = {name: as_column(v, name) for name, v in values.items() if not np.isscalar(v)}
     lengths = {name: len(column) for name, column in columns.items()}
@@ -137,3 +145,15 @@ def select(data: Any, names: Iterable[str]) -> pd.DataFrame:
     index = indexes[0] if indexes else pd.RangeIndex(max(lengths.values(), default=1))
     values.update({name: column.set_axis(index) for name, column in columns.items()})
     return pd.DataFrame(values, index=index, copy=False)[names]
+
+
+def with_labels(frame: pd.DataFrame, data: object) -> pd.DataFrame:
+    """Columns that `select` took from `data`, and the first others, which may name its totals."""
+    if frame is data or len(frame) > 200_000:
+        return frame
+    columns = {}
+    for name in column_names(data)[:30]:
+        with suppress(ValueError, TypeError):  # a dict may hold anything
+            column = frame[name] if name in frame else select(data, [name])[name]
+            columns[name] = column.set_axis(frame.index)
+    return pd.DataFrame(columns | dict(frame.items()), frame.index)

@@ -44,8 +44,13 @@ class Intervals(NamedTuple):
     needs_counts: bool  # as measurements, the cells would mean something else
 
     def take(self, rows: np.ndarray | slice) -> Intervals:
-        taken = (None if values is None else values[rows] for values in self[:5])
-        return Intervals(*taken, *self[5:])  # type: ignore[arg-type]
+        return self._replace(
+            lower=self.lower[rows],
+            upper=self.upper[rows],
+            missing=self.missing[rows],
+            reading=self.reading[rows],
+            repeats=None if self.repeats is None else self.repeats[rows],
+        )
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -65,14 +70,17 @@ def parse_cells(
     decimal: str | None = None,
 ) -> Intervals:
     """The intervals in a column of any kind, or in a 2-D array as one column."""
-    shape = cells.shape if isinstance(cells, np.ndarray) and cells.ndim == 2 else -1
-    column = as_column(cells if shape == -1 else np.ravel(cells))  # type: ignore[call-overload]
+    if isinstance(cells, np.ndarray) and cells.ndim == 2:
+        flat = parse_cells(
+            cells.ravel(), markers, counts=counts, rounded_to=rounded_to, decimal=decimal
+        )
+        return flat.take(np.arange(cells.size).reshape(cells.shape))
+    column = as_column(cells)
     if names := marker_columns(markers, None):
         raise ValueError(f"A marker's range names the column {quoted(names[0])}: use a formula.")
     check_decimal(decimal)
     distinct = Cells(column, RowLabels(column.index))
-    read = _read_cells(distinct, checked_markers(markers), counts, rounded_to, decimal, None)
-    return read.take(np.arange(len(column)).reshape(shape)) if shape != -1 else read
+    return _read_cells(distinct, checked_markers(markers), counts, rounded_to, decimal, None)
 
 
 def read_response(
@@ -199,8 +207,8 @@ def _read_cells(
         if conventions
         else bool(((exact | ~free) & (lower == 0) & (upper == 0)).any())
     )
-    as_measured = _stated_ranges(cells, said, stated, False, prints_zeros) if counts else None
     ends = _stated_ranges(cells, said, stated, counts, prints_zeros)
+    as_measured = _stated_ranges(cells, said, stated, False, prints_zeros)
     needs_counts = counts and (rounded_to is not None or not np.array_equal(ends, as_measured))
     lower[stated], upper[stated] = ends
 

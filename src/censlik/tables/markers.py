@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Mapping
-from numbers import Real
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -66,7 +65,9 @@ def _checked_meaning(text: str, value: Given) -> Meaning:
     if value is None or (isinstance(value, str) and value == "exact"):
         return value
     try:
-        low, high = (float(value),) * 2 if isinstance(value, Real | str) else value  # type: ignore[misc]
+        low, high = (
+            (float(value),) * 2 if isinstance(value, int | float | str | np.number) else value
+        )
         ends = _end(low, -np.inf), _end(high, np.inf)
     except (TypeError, ValueError):
         ends = np.nan, np.nan
@@ -94,7 +95,7 @@ def limit_columns(meaning: Meaning) -> list[str]:
 def marker_columns(markers: Markers | None, marker_column: str | None) -> list[str]:
     """The columns, beside the response, that reading it needs."""
     limits = [name for ends in checked_markers(markers).values() for name in limit_columns(ends)]
-    return list(dict.fromkeys([marker_column] * (marker_column is not None) + limits))
+    return list(dict.fromkeys(limits if marker_column is None else [marker_column, *limits]))
 
 
 def match_markers(
@@ -163,8 +164,9 @@ def _strip_flags(cells: Cells, given: Mapping[str, Meaning], matches: np.ndarray
     for _, slots in cells.forms:
         unread[slots] = False
     bare = {}
-    for slot in np.flatnonzero(unread):
-        text, found = cells.texts[slot], []
+    for slot in np.flatnonzero(unread).tolist():
+        text = cells.texts[slot]
+        found: list[int] = []
         while len(found) < _MOST_FLAGS and (
             flag := last_flag.search(text, max(0, len(text) - 200))
         ):

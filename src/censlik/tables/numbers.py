@@ -94,14 +94,9 @@ def typed_columns(table: RawTable, decimal: str | None) -> pd.DataFrame:
         if k in mixed:
             mark = decimal or _decimal_mark(mixed[k], proven, table.delimiter)
             frame.isetitem(k, _from_cells(mixed[k], mark, decimal is not None or proven == {","}))
-        elif (
-            text
-            and all(cell.lower() in ("true", "false") for cell in text.cells)
-            and text.codes.min(initial=0) >= 0
-        ):
-            frame.isetitem(
-                k, np.array([cell.lower() == "true" for cell in text.cells], bool)[text.codes]
-            )
+        elif text and all(map(_is_truth, text.cells)) and (text.codes >= 0).all():
+            truths = np.array([cell.lower() == "true" for cell in text.cells], bool)
+            frame.isetitem(k, truths[text.codes])
         elif text and text.changed:
             frame.isetitem(k, pd.Series(text.cells).array.take(text.codes, allow_fill=True))
         elif column.dtype.kind == "f" and (whole := _whole(column.to_numpy())).dtype.kind == "i":
@@ -132,8 +127,12 @@ def _distinct(column: pd.Series) -> _Distinct | None:
     return _Distinct(cells, codes, changed or column.dtype == object)
 
 
+def _is_truth(cell: str) -> bool:
+    return cell.lower() in ("true", "false")
+
+
 def _strays(cells: list[str]) -> tuple[str, ...]:
-    """The first cells that are no numbers, if some others are whole numbers and not codes."""
+    """Some cells that are no numbers, if some others are whole numbers and not codes."""
     words = [
         cell for cell in cells if isinstance(cell, str) and not cell.removeprefix("-").isdecimal()
     ]

@@ -198,7 +198,9 @@ def _blocks(column: Amounts) -> Iterator[Totals]:
                 owner = np.append([-1] * first, np.repeat(np.arange(len(rows)), sizes)).astype(int)
                 owner[rows] = -1
                 freedom = 4 * np.prod(sizes[:3] - 1.0)
-                yield Totals(*((n - 1 - rows, owner[::-1]) if upward else (rows, owner)), freedom)
+                if upward:
+                    rows, owner = n - 1 - rows, owner[::-1]
+                yield Totals(rows, owner, float(freedom))
 
 
 def _levels(amounts: list[Amounts], labels: list[tuple[str, pd.Series]]) -> Iterator[Totals]:
@@ -213,7 +215,7 @@ def _levels(amounts: list[Amounts], labels: list[tuple[str, pd.Series]]) -> Iter
         by_row, *by_amount = (np.bincount(c, None, len(cells)) for c in codes.reshape(drawn.shape))
         is_heavy = np.greater(by_amount, np.maximum(0.38 * len(_SPREAD), 1.15 * by_row))
         is_larger = (by_row < 0.6 * len(_SPREAD)) & (np.max(by_amount, axis=0) > 1.15 * by_row)
-        words = [] if is_numeric(label) else np.asarray(cells, object)
+        words: list[object] = [] if is_numeric(label) else cells.tolist()
         is_worded = is_larger & ([bool(_TOTAL_WORD.search(str(word))) for word in words] or False)
         for code in np.flatnonzero(is_heavy.any(axis=0) | is_worded)[:5]:
             is_total = _holds(label, [None if pd.isna(cells[code]) else cells[code]])
@@ -255,7 +257,7 @@ def _coincidence(column: Amounts, proposal: Totals) -> float | None:
     """The chance that unrelated rows of these sizes agree so well, or None if they do not agree."""
     values, hidden, owner = column.values, column.hidden, proposal.owner + 1
 
-    def of_parts(weights: np.ndarray | None) -> Floats:
+    def of_parts(weights: np.ndarray | None) -> np.ndarray:
         return np.bincount(owner, weights, len(proposal.rows) + 1)[1:]
 
     total, parts, count, unseen = values[proposal.rows], *map(of_parts, (values, None, hidden))

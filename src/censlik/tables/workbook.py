@@ -207,14 +207,15 @@ def _ods_sheets(data: bytes) -> Iterator[Sheet]:
     def count(element: Element, attribute: str) -> int:
         return int(element.get_attribute_string(f"table:number-{attribute}") or 1)
 
-    def read(cell: odfdo.Cell) -> Cell:
+    def read(cell: Element) -> Cell:
         shown = " ".join(p.inner_text for p in cell.children if p.tag == "text:p")
         if (number := cell.get_attribute_string("office:value")) is not None:
             return as_displayed(float(number), shown.strip() or number)
-        if cell.get_attribute_string("office:value-type") in ("date", "boolean"):
-            return as_formatted(cell.value, "")
+        if date := cell.get_attribute_string("office:date-value"):
+            return date.replace("T", " ").removesuffix(" 00:00:00")
         unsaved = cell.get_attribute_string("table:formula") and not cell.children
-        return _UNSAVED if unsaved else as_formatted(shown, "")
+        truth = cell.get_attribute_string("office:boolean-value")
+        return _UNSAVED if unsaved else as_formatted(truth or shown, "")
 
     def rows(table: Element, merges: list[tuple[int, int, int]]) -> Iterator[list[Cell]]:
         at = done = 0  # empty rows and cells are repeated to the sheet's edge, so they wait
