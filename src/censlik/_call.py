@@ -70,6 +70,8 @@ def _models(family: Family, given: Mapping[str, object]) -> list[Model]:
     if isinstance(y, str):
         if X is not None and table is not None:
             raise TypeError("The table is given twice: as the second argument and as data=.")
+        if not y.partition("~")[0].strip():
+            raise ValueError("The formula needs a response on its left, as in 'y ~ x'.")
         return _built(family, y, X if table is None else table, options)
     if isinstance(X, str):
         return _on_sheet(family, y, X, table, options)
