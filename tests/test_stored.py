@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose
 
 import censlik as cl
 from censlik.families import FAMILIES
+from censlik.saved.state import VERSION
 
 FOLDER = Path(__file__).parent / "stored"
 WRITER = runpy.run_path(str(FOLDER / "write_0_1_0.py"))
@@ -125,13 +126,60 @@ def readings(name, thing):
     return thing.params, thing.cov, thing.predict(new), thing.residuals("deviance")
 
 
-@pytest.mark.parametrize("release", ["0.1.0"])
-def test_a_releases_pickles_give_what_new_objects_do(release):
-    stored = cl.load(FOLDER / f"{release}.pickle", allow_pickle=True)
+def test_the_first_releases_pickle_of_many_objects_gives_what_new_ones_do():
+    stored = cl.load(FOLDER / "0.1.0.pickle", allow_pickle=True)
     for name, fresh in objects().items():
         for old, new in zip(readings(name, stored[name]), readings(name, fresh), strict=True):
             assert_allclose(old, new, rtol=1e-6, err_msg=str(name))
 
 
+def samples():
+    table, tobit = WRITER["table"](), "left(value, low) ~ "
+    rate = {"family": "poisson", "exposure": "population", "markers": {"Suppressed": (1, 4)}}
+    graph = cl.read_graph({k: [k + 1] for k in range(9)})
+    normal = {"family": "normal", "cluster": "site", "scale": "~ g"}
+    prior = {"Intercept": cl.priors.Normal(0, 9), "x": cl.priors.StudentT(3, 0, 2)}
+    return {
+        "terms": cl.fit("deaths ~ bs(x, df=4) + scale(`Pct <18`) + C(g, Sum)", table, **rate),
+        "clusters": cl.fit(tobit + "poly(x, 2)", table, **normal),
+        "prior": cl.fit(tobit + "x", table, family="lognormal", prior=prior),
+        "areas": cl.fit("deaths ~ x + spatial(site) + (x || g)", table, graph=graph, **rate),
+        "many": cl.fit_many(tobit + "x", table, family="normal", by="g"),
+        "many_mixed": cl.fit_many("deaths ~ x + (1 | site)", table, by="g", **rate),
+    }
+
+
+def answers(thing, rows):
+    fit = thing["b"] if isinstance(thing, cl.ManyFits) else thing
+    asked = [thing.params, thing.conf_int(), fit.predict(WRITER["table"]()[1:9:3], interval=True)]
+    return [np.asarray(answer).tolist() for answer in asked + ([fit.predict()] if rows else [])]
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("format-*/*.censlik")), ids=lambda p: p.stem)
+def test_a_saved_file_says_what_it_said(path):
+    name, _, rows = path.stem.partition("-")
+    said = json.loads(path.with_name("answers.json").read_text())[name]
+    for now, then in zip(answers(cl.load(path), rows), said, strict=False):
+        assert_allclose(now, then, rtol=1e-7)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("format-*/*.pickle")), ids=lambda p: p.stem)
+def test_a_pickle_says_what_it_said(path):
+    said = json.loads(path.with_name("answers.json").read_text())
+    for name, thing in pickle.loads(path.read_bytes()).items():
+        found = answers(thing, True) if name != "posterior" else thing.summarize()
+        for now, then in zip(found, said[name], strict=True):
+            assert_allclose(now, then, rtol=1e-7, err_msg=name)
+
+
 if __name__ == "__main__":
-    (FOLDER / f"{cl.__version__}.pickle").write_bytes(pickle.dumps(objects(), protocol=4))
+    (folder := FOLDER / f"format-{VERSION}").mkdir(exist_ok=True)
+    made = samples()
+    for name, thing in made.items():
+        thing.save(folder / f"{name}.censlik")
+        thing.save(folder / f"{name}-rows.censlik", rows=True)
+    said = {name: answers(thing, True) for name, thing in made.items()}
+    made["posterior"] = objects()["posterior"]
+    said["posterior"] = np.array(made["posterior"].summarize()).tolist()
+    (folder / "results.pickle").write_bytes(pickle.dumps(made, protocol=4))
+    (folder / "answers.json").write_text(json.dumps(said) + "\n")
