@@ -555,6 +555,12 @@ def test_dropping_mostly_hidden_rows_is_refused(kind, left):
     assert len(normal(f"{left} ~ x", data, missing="drop").X) == 66
     with pytest.raises(cl.DataError, match=r"9 of the 10 rows.*'n' is missing.*truncation"):
         normal(f"{left} ~ x", data, missing="drop", replicates="n")
+    with pytest.raises(cl.DataError, match="truncation"):
+        normal(f"{left} ~ 1", data, missing="drop", replicates="n", truncation=(-1, INF))
+    assert (
+        len(normal(f"{left} ~ 1", data, missing="drop", replicates="n", truncation=(10, INF)).X)
+        == 91
+    )
 
 
 @kinds

@@ -32,11 +32,11 @@ TABLE = pd.DataFrame({"lo": LOWER, "hi": UPPER, "x": X, "g": list("ab" * 6)})
 def pickled_by_first_release(name):
     """These were written under pandas 3, whose own objects need it and pyarrow."""
     content = (FOLDER / f"0.1.0/{name}.pickle").read_bytes()
+    if b"pandas" in content and pd.__version__ < "3":
+        pytest.skip("written by pandas 3")
     for package in ("pyarrow", "dask", "tblib", "sklearn"):
         if package.encode() in content:
             host(package)
-    if b"pandas" in content and pd.__version__ < "3":
-        pytest.skip("written by pandas 3")
     return cl.load(FOLDER / f"0.1.0/{name}.pickle", allow_pickle=True)
 
 

@@ -77,7 +77,9 @@ class _Reader:
         return _Tally(
             len(sample.frame),
             {name: gap._replace(rows=gap.rows + start) for name, gap in gaps.items()},
-            np.array(hidden_and_shown(request, whole, gaps) if request.missing == "drop" else ()),
+            hidden_and_shown(request, whole, gaps)
+            if request.missing == "drop"
+            else np.zeros(0, bool),
             responses,
             part[complete].iloc[_example_rows(request, sample) if complete.any() else []],
             sample.frame[sorted(learning)],
@@ -93,7 +95,7 @@ class _Reader:
         )
         y = cast(Censored, rows.pop("y"))
         terms = cast(tuple[RandomTerm, ...], rows.pop("random", ()))
-        arrays = {
+        arrays: dict[str, np.ndarray | None] = {
             k: np.asarray(v, object if k in self.request.groups else None) for k, v in rows.items()
         }
         for k, (term, levels) in enumerate(zip(terms, self.levels, strict=True)):

@@ -125,13 +125,3 @@ def groups_alike(sample: Sample, values: Evaluator) -> list[Indices]:
         return []
     order = np.argsort(row_sets := sets[groups], kind="stable")
     return np.split(order, np.cumsum(np.bincount(row_sets))[:-1])
-
-
-def build_by_levels(*arguments):  # type: ignore[no-untyped-def]
-    from .read import read_formula
-
-    return read_formula(*arguments)
-
-
-def build(*arguments):  # type: ignore[no-untyped-def]
-    return build_by_levels(*arguments)[0]

@@ -175,6 +175,9 @@ def as_factor(
     column: pd.Series, distinct: tuple[np.ndarray, pd.Index] | None = None
 ) -> pd.Categorical:
     """With the levels that occur, sorted unless they have an order. Blank text is missing."""
+    if is_numeric(column):  # spares Python a visit to each of many groups
+        codes, cells = pd.factorize(column, sort=True)
+        return pd.Categorical.from_codes(codes, cells.to_numpy(), ordered=True, validate=False)
     if column.dtype == "category":
         factor = used_levels(column.array)
         codes, cells = factor.codes, factor.categories

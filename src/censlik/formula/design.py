@@ -184,17 +184,14 @@ class Design:
         if self.sparse:
             return sparse.hstack([_sparse_block(block, values) for block in blocks], format="csr")
         matrix = np.empty((len(values.frame), len(self.names)), order="F")
-        products = (
-            (*product, block.multiplier)
-            for block in blocks
-            for product in _products([_columns(values[code], cut) for code, cut in block.factors])
-        )
-        with np.errstate(over="ignore"):  # the fit reports it
-            for out, (first, *others) in zip(matrix.T, products, strict=True):
-                out[:] = first
-                for other in others:
-                    if np.ndim(other) or other != 1:
-                        out *= other
+        columns = iter(matrix.T)
+        for block in blocks:
+            for product in _products([_columns(values[code], cut) for code, cut in block.factors]):
+                out = next(columns)
+                out[:] = block.multiplier
+                with np.errstate(over="ignore"):  # the fit reports it
+                    for part in product:
+                        out *= part
         return matrix
 
 

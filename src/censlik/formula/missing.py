@@ -87,8 +87,8 @@ def refuse_biased_drop(
             f"{shown.sum():,} others"
             + (f", because {quoted(column)} is missing there" if column else "")
             + ". The rest would be chosen by their response, which biases the fit. Fill in the "
-            "missing values, or remove every hidden row yourself and give the range that is shown "
-            f"as a truncation, such as {window}.",
+            "missing values, or leave out every hidden row and give the range that is shown as a "
+            f"truncation, such as {window}.",
             np.flatnonzero(hidden & dropped),
             column=column,
             option="truncation",

@@ -19,10 +19,10 @@ from .design import Evaluator
 from .missing import dropping_notes, incomplete_rows
 from .model import Formula
 from .sample import (
-    WINDOW_ENDS,
     Request,
     Sample,
     hidden_and_shown,
+    least_shown,
     read_sample,
     row_arrays,
 )
@@ -97,10 +97,7 @@ def _complete_sample(request: Request, table: object) -> tuple[Sample, tuple[str
         sample = whole.take(np.flatnonzero(kept))
         counted = counted and counted.take(kept | counted.missing)
     if request.counts and sample.intervals:
-        least = {**request.options, **sample.options}.get(WINDOW_ENDS[0])
-        if source := request.sources.get(WINDOW_ENDS[0]):
-            least = sample.frame[source.text].to_numpy()
-        check_truncation(attrs, least, sample.intervals.upper)
+        check_truncation(attrs, least_shown(request, sample), sample.intervals.upper)
     on_markers = counted.notes if counted else ()
     return sample, (*attrs.get("reading_notes", ()), *on_totals, *on_markers, *on_gaps)
 

@@ -222,7 +222,7 @@ def read_sample(
             options[name] = groups({name: as_factor(value)})
         else:
             options[name] = value
-            record(name, np.isnan(value).any(axis=tuple(range(1, value.ndim))))
+            record(name, np.isnan(value.reshape(len(frame), -1)).sum(axis=1) > 0)
     random = [
         groups({c: read_groups(frame[c], term, labels, request.markers) for c in term.columns})
         for term, _ in request.random
@@ -272,22 +272,32 @@ def response(request: Request, sample: Sample, values: Evaluator) -> Censored:
     return Censored(lower, upper)
 
 
-def hidden_and_shown(
-    request: Request, sample: Sample, gaps: Mapping[str, Gap]
-) -> tuple[Flags, Flags]:
-    """The rows with a censored response, and those with an exact one, whatever else they lack."""
-    hidden, shown = np.zeros((2, len(sample.frame)), bool)
-    if read := sample.intervals:
-        hidden = (read.lower < read.upper) & (read.reading >= 0) & ~read.missing
-        return hidden, ~(hidden | read.missing)
-    used = merged(*(expression.uses for expression in request.response.expressions))
+def least_shown(request: Request, sample: Sample) -> ArrayLike | None:
+    """The lower end of the truncation."""
+    if source := request.sources.get(WINDOW_ENDS[0]):
+        return sample.frame[source.text].to_numpy(np.float64)
+    return {**request.options, **sample.options}.get(WINDOW_ENDS[0])
+
+
+def hidden_and_shown(request: Request, sample: Sample, gaps: Mapping[str, Gap]) -> Flags:
+    """(2, rows): those with a censored response and those with a plain one, whatever they lack.
+
+    Rows that a truncation leaves out are neither, since dropping them is right.
+    """
+    kinds = np.zeros((2, len(sample.frame)), bool)
+    used = {*request.response_columns, *(c for e in request.response.expressions for c in e.uses)}
     own = {name: gap for name, gap in gaps.items() if name in used}
-    if used and (rows := np.flatnonzero(~incomplete_rows(own, len(hidden)))).size:
+    if used and (rows := np.flatnonzero(~incomplete_rows(own, len(sample.frame)))).size:
         known = sample.take(rows)
         with known.labels.locating():
             y = response(request, known, Evaluator(known.frame, request.scope, {}))
-        hidden[rows], shown[rows] = y.lower < y.upper, y.lower == y.upper
-    return hidden, shown
+        hidden = y.lower < y.upper
+        if known.intervals:  # a rounded number is not hidden
+            hidden &= known.intervals.reading >= 0
+        least = np.asarray(least_shown(request, known), np.float64)  # NaN if there is none
+        left_out = y.upper < least if request.counts else y.upper <= least
+        kinds[:, rows] = np.array([hidden, ~hidden]) & ~left_out
+    return kinds
 
 
 def _named_columns(value: object, columns: list[object]) -> list[str]:

@@ -148,7 +148,7 @@ def _fit(old: Old) -> Fit:
     )
     if (problems := _problems(old._data)) is None:
         return Fit(record)
-    table = record.formula and record.formula.data
+    table = record.formula.data if record.formula else None
     index, rows = old._index if table is None else table.index, replace(problems.model)
     rows.labels = RowLabels(index) if isinstance(index, pd.Index) else RowLabels(None, index)
     rows.mean_names = old.names[:p] if old._labelled else None
@@ -167,8 +167,9 @@ def _fit(old: Old) -> Fit:
         cov[0][np.ix_(known, known)] = record.surface.cov
         objective = Regression(problems, coordinates, old.prior)
         inference = assess(objective, theta, cov, old.cov_type != "observed")[0]
-    stored = {"sampling": record.inference.sampling} if inference.basis is None else {}
-    record.inference = replace(inference, **stored)
+    if inference.basis is None:  # keep the stored covariance to its last digit
+        inference = replace(inference, sampling=record.inference.sampling)
+    record.inference = inference
     return Fit(record)
 
 

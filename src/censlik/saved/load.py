@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Literal, overload
 
 from ..results.fit import Fit
 from ..results.many import ManyFits
@@ -14,9 +14,20 @@ from .kinds import Refusal
 Functions = Mapping[str, Callable[..., object]]
 
 
+@overload
+def load(
+    path: str | os.PathLike[str],
+    *,
+    functions: Functions | None = None,
+    allow_pickle: Literal[False] = False,
+) -> Fit | ManyFits: ...
+@overload
+def load(
+    path: str | os.PathLike[str], *, functions: Functions | None = None, allow_pickle: bool
+) -> object: ...
 def load(
     path: str | os.PathLike[str], *, functions: Functions | None = None, allow_pickle: bool = False
-) -> Any:
+) -> object:
     """Open what `Fit.save` or `ManyFits.save` wrote. No code from the file is run.
 
     Parameters

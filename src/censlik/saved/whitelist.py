@@ -20,10 +20,11 @@ _SYNTAX = (
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Call, ast.keyword),
     *(ast.operator, ast.unaryop, ast.boolop, ast.cmpop),
 )
-_BUILTINS = {"abs", "bool", "float", "int", "len", "list", "max", "min", "round", "str"}
+_BUILTINS = {"abs", "bool", "float", "int", "len", "list", "max", "min", "range", "round", "str"}
 _MEMBERS = {
     "numpy": {
         *(name for name, value in vars(np).items() if isinstance(value, np.ufunc)),
+        *("arange", "linspace"),
         *("array", "clip", "column_stack", "digitize", "e", "float64", "inf", "int64", "isin"),
         *("mean", "median", "nan", "nan_to_num", "pi", "round", "select", "std", "where"),
     },
