@@ -762,3 +762,18 @@ def test_a_limit_is_needed_only_where_it_fills_a_gap():
     data["limit"] = [None, 0.5, 0.5, 0.5, None, 1, None, 1]
     fit = cl.fit("left(value.fillna(limit), value.isna()) ~ 1", data, family="lognormal")
     assert_allclose(fit.params, [0.9593, 0.4540], atol=6e-5)
+
+
+@pytest.mark.parametrize("kind", ["pandas", "dict", "polars"])
+def test_totals_are_found_by_labels_outside_the_formula(kind):
+    deaths = np.array([[131, 257], [342, 119], [223, 461], [187, 305], [411, 153], [266, 378]])
+    columns = {
+        "place": np.repeat(list("abcdef"), 3).tolist(),
+        "sex": ["Female", "Male", "Both sexes"] * 6,
+        "y": np.c_[deaths, deaths.sum(axis=1)].ravel().tolist(),
+    }
+    with pytest.raises(cl.DataError, match="Both sexes"):
+        build("y ~ 1", as_kind(kind, columns), "poisson")
+    built = build("y ~ 1", as_kind(kind, columns), "poisson", totals="drop", offset=np.arange(18))
+    assert_array_equal(built.y.lower, deaths.ravel())
+    assert_array_equal(built.options["offset"][:4], [0, 1, 3, 4])

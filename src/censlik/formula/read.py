@@ -11,7 +11,7 @@ import pandas as pd
 from .._arrays import Indices
 from ..errors import DataError, RowLabels
 from ..families import Family
-from ..tables.frames import is_dask, select
+from ..tables.frames import is_dask, select, with_labels
 from ..tables.totals import judge_totals
 from ..tables.wonder import check_truncation
 from .build import Arguments, all_arguments, groups_alike, learn, require_dropping, row_arguments
@@ -76,7 +76,7 @@ def _complete_sample(request: Request, table: object) -> tuple[Sample, tuple[str
     attrs, labels, arrays = frame.attrs, RowLabels(frame.index), row_arrays(request, frame)
     sizes = [request.sources[k].text for k in ("exposure", "trials") if k in request.sources]
     keep, on_totals = judge_totals(
-        frame,
+        with_labels(frame, table),
         request.response_columns[:1] and [request.response_columns[0], *sizes],
         totals=request.totals,
         by=request.groups.get("by", ()),
