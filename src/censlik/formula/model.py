@@ -90,15 +90,13 @@ class Formula:
         ``g`` finds ``C(g)`` too. A term of the scale begins ``scale:``, or as its coefficients do.
         """
         named = split_factors(text)
-        searches = [(self.mean, 0, named)]
-        if self.scale and named[0] in ("scale", "log_sigma", "log_alpha"):
-            searches.append((self.scale, len(self.mean.names), named[1:]))
+        design, first = self.mean, 0
+        if self.scale and len(named) > 1 and named[0] in ("scale", "log_sigma", "log_alpha"):
+            design, first, named = self.scale, len(self.mean.names), named[1:]
+        matches = [term for term in design.terms if term.name == ":".join(named)]
         for loosely in (False, True):
-            for design, first, wanted in searches:
-                for term in design.terms:
-                    if term.name == text.strip() or self._spelling(term, loosely) == _plain(wanted):
-                        return list(range(first + term.start, first + term.stop))
-        return None
+            matches += [t for t in design.terms if self._spelling(t, loosely) == _plain(named)]
+        return [first + j for j in range(matches[0].start, matches[0].stop)] if matches else None
 
     def _spelling(self, term: Term, loosely: bool) -> list[str]:
         expressions = (self.factors[code].expression for code in term.factors)
