@@ -35,6 +35,7 @@ typedef struct {
 
 typedef struct {
     const censlik_prepared *prepared;
+    size_t rows; /* that are prepared */
     censlik_column offset, weights;
     fit_design mean;
     /* Without data: one column is a constant, and none is a log_scale of -inf. */

@@ -101,8 +101,10 @@ INLINE void add_narrow(block_column *terms, block_column *z, int p, bool scaled,
 {
     vec sum[NARROW + 2][NARROW + 1];
     const int size = p + scaled;
-    UNROLLED for (int j = 0; j <= size; j++)
-        UNROLLED for (int k = 0; k < (j ? j : size); k++) sum[j][k] = totals.data[j * size + k];
+    UNROLLED for (int j = 0; j < size; j++) {
+        sum[0][j] = totals.data[j];
+        UNROLLED for (int k = 0; k <= j; k++) sum[j + 1][k] = totals.data[(j + 1) * size + k];
+    }
     for (size_t i = 0; i < n; i += LANES) {
         UNROLLED for (int k = 0; k < p * LANES; k += 8)
             prefetch(totals.ahead->next + 8 * (i * (size_t)p + (size_t)k));
@@ -117,8 +119,10 @@ INLINE void add_narrow(block_column *terms, block_column *z, int p, bool scaled,
         if (scaled)
             sum[0][p] += v_load(terms[D_SCALE] + i), sum[size][p] += v_load(terms[SCALE_SCALE] + i);
     }
-    UNROLLED for (int j = 0; j <= size; j++)
-        UNROLLED for (int k = 0; k < (j ? j : size); k++) totals.data[j * size + k] = sum[j][k];
+    UNROLLED for (int j = 0; j < size; j++) {
+        totals.data[j] = sum[0][j];
+        UNROLLED for (int k = 0; k <= j; k++) totals.data[(j + 1) * size + k] = sum[j + 1][k];
+    }
 }
 
 static void add_narrow_products(block_column *terms, block_column *z, size_t p, bool scaled,

@@ -145,7 +145,10 @@ static void likelihood_terms(const fit_model *model, sum_kind kind, size_t first
         .d_scale_scale = curvature && scaled ? terms[SCALE_SCALE] : NULL,
     };
     const censlik_column etas = {eta, 1};
-    ISA_NAME(censlik_evaluate)(model->prepared, first, n, etas, log_scale, &out);
+    /* A whole last vector is quicker than a part, so it takes in any rows that follow. */
+    const size_t whole = (n + LANES - 1) / LANES * LANES;
+    const size_t count = !log_scale.stride && first + whole <= model->rows ? whole : n;
+    ISA_NAME(censlik_evaluate)(model->prepared, first, count, etas, log_scale, &out);
     for (size_t i = all ? 0 : n - n % LANES; i < n; i += LANES) {
         const vec weight = load_weights(model, first, i, n);
         v_store(terms[WEIGHT] + i, weight);

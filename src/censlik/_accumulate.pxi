@@ -15,6 +15,7 @@ cdef extern from "fitting/accumulate.h" nogil:
         size_t columns
     ctypedef struct fit_model:
         const censlik_prepared *prepared
+        size_t rows
         censlik_column offset, weights
         fit_design mean, scale
     ctypedef struct fit_span:
@@ -119,7 +120,7 @@ cdef censlik_column optional_column(const double[:] values):
 
 cdef fit_model model_of(Prepared prepared, offset, weights, size_t scale_columns):
     cdef fit_design none = fit_design(NULL, 0, 0, 0)
-    cdef fit_model model = fit_model(&prepared.c, optional_column(offset),
+    cdef fit_model model = fit_model(&prepared.c, prepared.n, optional_column(offset),
                                      optional_column(weights), none, none)
     model.scale.columns = scale_columns
     return model
@@ -147,7 +148,12 @@ cdef class FusedPass:
             self.model.scale = design_of(scale)
 
     cdef void run(self, sum_kind kind, Py_ssize_t problem, const double *theta, size_t size,
-                  bint repeated, double *workspace, double *sums) noexcept nogil:
+                  Py_ssize_t previous, double *workspace, double *sums) noexcept nogil:
+        """`previous` is the problem that last used the workspace, or -1."""
+        cdef bint repeated = previous == problem or (
+            previous >= 0 and self.basis is None
+            and self.spans[previous, 1] == self.spans[problem, 1]
+            and self.spans[previous, 2] == self.spans[problem, 2])
         cdef fit_model model = self.model
         model.scale.columns = size - model.mean.columns
         if not model.scale.columns:
@@ -169,7 +175,7 @@ cdef class FusedPass:
         with nogil:
             for i in range(which.shape[0]):
                 self.run(<sum_kind>kind, which[i], &theta[i, 0], theta.shape[1],
-                         i and which[i] == which[i - 1], workspace, &sums[i, 0])
+                         which[i - 1] if i else -1, workspace, &sums[i, 0])
         free(workspace)
 
 
@@ -262,9 +268,10 @@ cdef class Climbs:
         with nogil:
             for i in range(which.shape[0]):
                 current = self.one(i)
-                rows.run(SUM_LIKELIHOOD, which[i], current.trial, size, False, sums + width, sums)
+                rows.run(SUM_LIKELIHOOD, which[i], current.trial, size,
+                         which[i - 1] if i else -1, sums + width, sums)
                 while c_advance(&self.rules, &current, sums):
-                    rows.run(SUM_LIKELIHOOD, which[i], current.trial, size, True, sums + width,
+                    rows.run(SUM_LIKELIHOOD, which[i], current.trial, size, which[i], sums + width,
                              sums)
         free(sums)
 

@@ -20,7 +20,7 @@ from .sums import Kind, Sums
 
 T = TypeVar("T")
 
-_PART_ROWS = 1 << 15
+_PART_ROWS = 1 << 16
 _WIDE_PART_ROWS = 1 << 12
 _MOST_PARTS = 64
 _PARTIAL_SUM_BYTES = 1 << 25

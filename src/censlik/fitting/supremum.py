@@ -112,7 +112,7 @@ class Supremum:
     def _crossings(
         self, which: Indices, normals: Floats, reach: Floats, t: Floats, far: Floats
     ) -> Floats:
-        """By Newton's method from `t`, in a bracket. A profile that is level past `far` stays so."""
+        """By Newton's method from `t`, in a bracket. A profile level past `far` stays so."""
         inside, outside = np.zeros(len(which)), np.full(len(which), np.inf)
         distances, going = np.full(len(which), np.nan), np.flatnonzero(self.found[which])
         last, rows, last_t = self, which[going], inside[going]
