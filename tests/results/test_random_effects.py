@@ -197,3 +197,16 @@ def test_what_has_no_meaning_is_refused_by_name(sloped):
     for call in (pooled.random_effects, pooled.variance_components):
         with pytest.raises(ValueError, match="needs random effects"):
             call()
+
+
+def test_fitted_effects_are_covered_with_few_groups_and_at_a_variance_of_zero():
+    rng, g, covered, zeros = np.random.default_rng(0), np.arange(40) // 5, [], 0
+    for _ in range(100):
+        effects = 0.6 * rng.normal(size=8)
+        y = effects[g] + rng.normal(size=40)
+        fit = cl.fit(cl.Censored.left(np.maximum(y, -0.3), y < -0.3), family="normal", groups=g)
+        tables = fit.random_effects(), fit.predict(interval=True)[::5]
+        covered.append([(table.lower < effects) & (effects < table.upper) for table in tables])
+        zeros += fit.status == "zero_variance"
+    assert zeros > 10
+    assert (np.mean(covered, axis=(0, 2)) > 0.93).all()

@@ -43,6 +43,7 @@ from .predict import predict
 from .predictor import Effects, Predictor
 from .profile import Profile, profile
 from .quantity import Kind
+from .random_effects import random_effects
 from .record import Record
 from .residuals import ResidualKind, residuals
 from .rows import NewRows, row_options
@@ -320,7 +321,8 @@ class Fit(Printable):
     def random_effects(self, level: float = 0.95) -> pd.DataFrame:
         """Each level's effect given the data, by term and level: estimate, se, lower and upper.
 
-        The errors allow for those of the coefficients and of the variance components.
+        The errors allow for those of the coefficients and of the variance components. The
+        intervals also allow for few groups, and keep a width where a variance is estimated as 0.
 
         Examples
         --------
@@ -329,7 +331,7 @@ class Fit(Printable):
         >>> float(effects.estimate["g", "c"].round(1))
         3.6
         """
-        return self._record.require_random("random_effects()").table(self._record.terms, level)
+        return random_effects(self._record, level)
 
     def rates(
         self,

@@ -17,6 +17,7 @@ from ..fitting.inference import Inference, Spread
 from ..fitting.sandwich import sparse_row_products
 from .distribution import Distribution, PerRow, kernel_window
 from .estimates import check_choice
+from .random_effects import added_variances
 from .record import Record
 
 if TYPE_CHECKING:
@@ -154,8 +155,13 @@ class Predictor:
             lambda V: variance(covariances if V is inference.sampling else with_function(V))
         )
         if conditional is not None:
+            from ..mixed.components import slot_design
+
+            z = slot_design(rows.random)[self._random.layout.slots[:, 0]]
+            allowed = conditional + added_variances(self._random) @ z**2
             covariances[0] += conditional * slopes[0]
-            se, t_se = (np.sqrt(s * s + conditional * slopes[0] ** 2) for s in spread[:2])
+            se = np.sqrt(spread.se**2 + conditional * slopes[0] ** 2)
+            t_se = np.sqrt(spread.t_se**2 + allowed * slopes[0] ** 2)
             spread = Spread(se, t_se, np.fmin(spread.df * (t_se / spread.t_se) ** 4, inference.df))
         total = np.maximum(spread.se**2, 1e-300)
         return spread, [covariance / total for covariance in covariances], shifts
