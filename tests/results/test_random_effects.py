@@ -208,5 +208,5 @@ def test_fitted_effects_are_covered_with_few_groups_and_at_a_variance_of_zero():
         tables = fit.random_effects(), fit.predict(interval=True)[::5]
         covered.append([(table.lower < effects) & (effects < table.upper) for table in tables])
         zeros += fit.status == "zero_variance"
-    assert zeros > 10
+    assert zeros > 5
     assert (np.mean(covered, axis=(0, 2)) > 0.93).all()

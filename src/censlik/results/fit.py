@@ -36,8 +36,6 @@ from .inference import (
 )
 from .likelihood_ratio import LikelihoodRatio, aic, bic, lr_test
 from .naive import Comparison, compare_naive
-from .plots.data import plot_data
-from .plots.diagnostics import plot_residuals
 from .plots.intervals import plot_caterpillar
 from .predict import predict
 from .predictor import Effects, Predictor
@@ -574,6 +572,9 @@ class Fit(Printable):
         >>> fit.plot(per=100_000).get_ylabel()
         'response per 100,000'
         """
+        from .plots.data import plot_data
+        from .plots.diagnostics import plot_residuals
+
         if hasattr(kind, "figure"):
             kind, ax = "data", cast("Axes", kind)
         check_choice("kind", kind, get_args(PlotKind))
