@@ -80,7 +80,7 @@ def problem(seed, kind="intercept"):
     lower = np.where(hidden, least if side == 0 else low, y)
     upper = np.where(hidden, most if side == 1 else high, y)
     kept = lower >= 1
-    if seed % 7 == 0 and not continuous and kept.sum() > 20:
+    if seed % 7 == 0 and not continuous and (lower > 1).sum() > 20:
         table, lower, upper = table[kept], lower[kept], upper[kept]
         options = {name: v[kept] if np.ndim(v) else v for name, v in options.items()}
         options["truncation"] = (1, np.inf)

@@ -113,6 +113,7 @@ class Layout:
         All of a term's correlations count as at an end once its covariance is singular.
         """
         components = self._components(basis @ self.matrix(loadings))
+        np.clip(components, -1, 1, out=components, where=self.kinds > self.SPATIAL_SD)
         singular = (np.einsum("bjj->bj", self.matrix(loadings)) == 0) @ self.coupled
         either = singular[:, self.slots].any(axis=2)
         boundary = np.where(self.kinds <= self.SPATIAL_SD, components == 0, either)

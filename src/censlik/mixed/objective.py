@@ -73,11 +73,13 @@ class Marginal(ABC):
         return theta
 
     def integrate(
-        self, which: Indices, theta: Floats, second: bool, tolerance: Floats | float = _TOLERANCE
+        self, which: Indices, theta: Floats, second: bool, tolerance: Floats | float = 0
     ) -> Sums:
         """The sums over sites, in as many leading coordinates as they take."""
         point, p = self.unrooted(theta)[:, : self.sites.size], self.p
-        sums = self.sites.integrate(which, point, np.full(len(which), tolerance), second)
+        sums = self.sites.integrate(
+            which, point, np.maximum(tolerance, [_TOLERANCE] * len(which)), second
+        )
         self.last[which], self.error[which] = theta, sums.extra
         sums.weight[:], sums.extra[:] = self.rows.weight[which], 0
         if self.rooted:
@@ -112,7 +114,7 @@ class OneFactor(Marginal):
 
     def __call__(self, which: Indices, theta: Floats) -> Sums:
         step = np.abs(theta - self.last[which]).max(axis=1)
-        tolerance = np.clip(0.01 * step**2, _TOLERANCE, _ROUGH_TOLERANCE)
+        tolerance = np.fmin(0.01 * step**2, _ROUGH_TOLERANCE)
         sums = self.integrate(which, theta, True, tolerance)
         # With sigma running to 0, each further step would take the finest rule: end the climb.
         sums.gradient[~self.is_resolved(which) & (self.sites.shape[2] == 1)] = 0
