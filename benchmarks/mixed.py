@@ -124,9 +124,7 @@ def growth(peers):
         calls[500_000]()
         peak = tracemalloc.get_traced_memory()[1] / 500_000
         tracemalloc.stop()
-        print(
-            f"{terms}, 50,000 to 500,000 rows: {large / small:.1f}x the time; {peak:.0f} bytes a row"
-        )
+        print(f"{terms}, 50,000 to 500,000 rows: {large / small:.1f}x the time; {peak:.0f} B a row")
 
 
 def main():

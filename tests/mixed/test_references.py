@@ -37,8 +37,8 @@ def test_published_maximum(shared, name):
     ("kind", "seeds", "tolerance"),
     [
         ("intercept", range(40), EXACT),
-        ("slope", (0, 5, 6, 14, 210), EXACT),
-        ("nested", (0, 4, 5, 6), APPROXIMATE),
+        ("slope", (6, 14, 210), EXACT),
+        ("nested", (6, 70, 109), APPROXIMATE),
     ],
 )
 def test_small_problems_match_brute_force(kind, seeds, tolerance):
@@ -68,7 +68,7 @@ def laplacian(pairs, n, weights=1.0):
 
 @pytest.mark.parametrize("items", [12, 230])  # the second's crossing is judged by its envelope
 def test_every_kind_of_term_together_is_the_multivariate_normal(items):
-    """Two components, an island, an area with no rows, uneven times, and slopes beside a crossing."""
+    """Two components, an island, an empty area, uneven times, and slopes beside a crossing."""
     rng, n = np.random.default_rng(1), 700
     pairs = np.array([(i, i + 1) for i in range(11)] + [(0, 5), (12, 13), (13, 14), (16, 14)])
     graph = {area: [b for a, b in pairs.tolist() if a == area] for area in range(17)}

@@ -116,7 +116,7 @@ class Propagation(Marginal):
         self.gaussian = Gaussian(rows, which[0])
         self.gain = self.gaussian.latent.gain
         self.sites = Sites(rows, self.gaussian.order, self.gaussian.first, threads, joined=True)
-        self.short_step = min(3e-3, 0.1 / np.sqrt(rows.weight[which[0]]))
+        self.short_step = min(5e-4, 0.1 / np.sqrt(rows.weight[which[0]]))
         self.response: Response | None = None  # at the last point with a value
         self._observed: Observed | None = None
         self._correction: Quadratic | None = None
@@ -272,10 +272,14 @@ class Propagation(Marginal):
         self._observed, steps = None, _DIFFERENCE * _axes(rough)
         gradients, effects = np.empty((self.size, self.size)), []
         for step, change in zip(steps, gradients, strict=True):
-            if (there := self.settle(at.theta + step, _FINE_MISMATCH, False)) is None:
+            # Near 0, a loading's curvature changes too fast for a difference on one side.
+            central = (np.abs(step) > _DIFFERENCE * np.abs(at.theta))[self.fixed :].any()
+            up = self.settle(at.theta + step, _FINE_MISMATCH, False)
+            down = self.settle(at.theta - step, _FINE_MISMATCH, False) if central else at
+            if up is None or down is None:
                 return False
-            change[:] = steps @ (at.gradient - there.gradient)
-            effects.append(there.joined.effects - at.joined.effects)
+            change[:] = steps @ (down.gradient - up.gradient) / (1 + central)
+            effects.append((up.joined.effects - down.joined.effects) / (1 + central))
         back = np.linalg.inv(steps)
         information = back @ (gradients + gradients.T) @ back.T / 2
         self._observed = Observed(at.theta, information, (back @ effects).T)
