@@ -85,7 +85,7 @@ def maximise(
 
 def _orthonormal(rows: Floats) -> Floats:
     """By Gram-Schmidt, which keeps zeros exact."""
-    rows = np.array(rows, np.float64)
+    rows = np.array(rows, np.float64, order="C")
     for j in range(rows.shape[-2]):
         row, later = rows[..., j : j + 1, :], rows[..., j + 1 :, :]
         row /= np.abs(row).max(axis=-1, keepdims=True)

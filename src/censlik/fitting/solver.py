@@ -28,7 +28,6 @@ from .status import Status
 from .sums import Kind
 
 _RAN_FAR = 30.0  # of log_scale
-_LARGE_SHORT_STEP = 3e-5
 _THREADED_BLAS_COLUMNS = 1000
 
 
@@ -142,11 +141,14 @@ def _run(search: Search) -> None:
 
 
 def _climb_large(search: Search, theta: Floats) -> Ascent:
-    """Save a pass by a longer last step, over which the sample shows the information's change."""
+    """Save a pass by a longer last step, over which the sample shows the information's change.
+
+    It does so to about one part in the root of its rows, so the step may be that much longer.
+    """
     objective, sample = search.objective, search.objective.problems.sample
     assert sample is not None
     which = np.zeros(1, np.int64)
-    objective.short_step = _LARGE_SHORT_STEP
+    objective.short_step = SHORT_STEP * np.sqrt(sample.counts[0])
     ascent = search.climb(which, theta)
     objective.short_step = SHORT_STEP
     if ascent.converged[0] and np.abs(ascent.theta - ascent.base).max() > SHORT_STEP:

@@ -90,7 +90,9 @@ def _third_order_step(objective: Regression, theta: Floats) -> Floats:
         Kind.LIKELIHOOD, objective.coordinates, only, np.vstack([theta, theta + step])
     )
     left = ends.gradient[1] - ends.gradient[0] + ends.information[0] @ step[0]
-    sums.gradient[0] = left * sums.weight[0] / ends.weight[0]
+    times = sums.weight[0] / ends.weight[0]
+    sums.gradient[0] = times * left
+    sums.information[0] += times * (ends.information[1] - ends.information[0])
     correction = sums.solve()[0]
     return theta + step + (correction if np.abs(correction).max() < np.abs(step).max() else 0)
 
