@@ -74,10 +74,13 @@ def with_one_sigma(
 
 
 def counted(problems: Problems) -> tuple[Floats, Floats]:
-    """The share (n - p) / n, and degrees of freedom from the rows that say much of the scale."""
-    rows, closed, below, above = np.sum(problems.map(_count_rows), axis=0)
-    share = _residual_share(rows, problems.shape[0])
-    # Open ranges say little of the scale, and nothing unless some face the other way.
+    """The share (n - p) / n and the degrees of freedom, from the kinds of rows alone.
+
+    An open range says about a fifth as much of the mean as a row with two ends. It says little of
+    the scale, and nothing unless some face the other way.
+    """
+    closed, below, above = np.sum(problems.map(_count_rows), axis=0)
+    share = _residual_share(closed + (below + above) / 5, problems.shape[0])
     return share, np.maximum((closed + np.minimum(below, above) / 2) * share, 1)
 
 
@@ -138,13 +141,13 @@ def _information_slopes(objective: Regression, theta: Floats) -> Floats:
 
 
 def _count_rows(rows: Partition) -> Floats:
-    """Each problem's observations: all, those with two ends, and those open below and above."""
+    """Each problem's observations: those with two ends, and those open below and above."""
     model, (first, _, count) = rows.model, rows.spans.T
     here, likelihood = slice(first[0], first[-1] + count[-1]), model.likelihood
     lower, upper = likelihood.lower[here], likelihood.upper[here]
     least = 0 if likelihood.family.counts else -np.inf
     below, above = (lower <= least) & (lower < upper), upper == np.inf
-    kinds = np.array([~(below & above), ~(below | above), below > above, above > below])
+    kinds = np.array([~(below | above), below > above, above > below])
     if model.sampling_weights is not None:
         kinds &= model.sampling_weights[here] > 0
     copies = kinds if model.freq_weights is None else kinds * model.freq_weights[here]
