@@ -165,7 +165,8 @@ def test_groups_that_are_each_on_one_side_have_no_finite_variance():
 
 
 @pytest.mark.parametrize(
-    ("kind", "seed"), [("crossed", 14), ("walk", 47), ("slope", 249), ("nested", 28)]
+    ("kind", "seed"),
+    [("crossed", 14), ("walk", 47), ("slope", 249), ("slope", 210), ("nested", 28)],
 )
 def test_saddles_ridges_and_truncation_do_not_stop_a_fit(kind, seed):
     case = problem(seed, kind)

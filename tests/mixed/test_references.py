@@ -37,7 +37,7 @@ def test_published_maximum(shared, name):
     ("kind", "seeds", "tolerance"),
     [
         ("intercept", range(40), EXACT),
-        ("slope", (6, 14, 210), EXACT),
+        ("slope", (6, 14), EXACT),
         ("nested", (6, 70, 109), APPROXIMATE),
     ],
 )

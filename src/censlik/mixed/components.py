@@ -68,8 +68,8 @@ class Layout:
             rows += [(f"sd({effect_name(term, x)})", cls.SD, (a, a), (a, a)) for a, x in named]
             for (a, x), (b, y) in combinations(named if term.correlated else (), 2):
                 rows.append((f"cor({x}, {y} | {term.name})", cls.CORRELATION, (a, b), (b, a)))
-        names, *arrays = zip(*rows, strict=True)
-        return cls(names, *map(np.array, arrays), term=owner)
+        names, kinds, slots, entries = zip(*rows, strict=True)
+        return cls(names, np.array(kinds), np.array(slots), np.array(entries), owner)
 
     @property
     def coupled(self) -> Flags:

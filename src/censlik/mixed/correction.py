@@ -30,7 +30,7 @@ class Quadratic(NamedTuple):
     def at(self, theta: Floats) -> tuple[float, Floats]:
         step = theta - self.centre
         gradient = self.gradient - self.information @ step
-        return self.value + step @ (self.gradient + gradient) / 2, gradient
+        return self.value + float(step @ (self.gradient + gradient)) / 2, gradient
 
 
 def quadratic_correction(

@@ -13,7 +13,7 @@ from ..data import RandomTerm
 from ..fitting.inference import critical_value
 from .components import Layout, effect_name, slot_design
 from .factor import Factor
-from .latent import Entries, leading_flags, places_among
+from .latent import Entries, leading_flags, places_among, to_rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -129,8 +129,7 @@ class RandomEffects:
         """(count, n) joint normal draws of the random part less its mean, given the parameters."""
         index, z = self._locate(terms, slot_design(terms))
         draws = draw_effects(self.structure, self._factor(index[:0], index[:0]), rng, count)
-        loaded = self.loadings.T @ z
-        return sum(draws[own].T * weight for own, weight in zip(index, loaded, strict=True))
+        return (to_rows(index, self.loadings.T @ z, len(draws)) @ draws).T
 
     def _places(self, terms: Sequence[RandomTerm]) -> Indices:
         pairs = zip(self.structure.levels, terms, strict=True)
@@ -162,10 +161,8 @@ class RandomEffects:
         needed = products != 0
         cov = self._factor(index[a][needed], index[b][needed]).inverse()
         products[needed] *= cov[: np.count_nonzero(needed)]
-        slopes = np.zeros((z.shape[1], len(self.cov)))
-        slopes[:, -len(self.estimate) :] = self._through_loadings(z, u)
-        for own, weight in zip(index, loaded, strict=True):
-            slopes += weight[:, None] * self.standard_slopes[own]
+        slopes = to_rows(index, loaded, len(self.standard)) @ self.standard_slopes
+        slopes[:, -len(self.estimate) :] += self._through_loadings(z, u)
         return (loaded * u).sum(axis=0), np.maximum(products.sum(axis=0), 0), slopes
 
 

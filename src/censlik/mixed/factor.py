@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from .._arrays import Flags, Floats, Indices
 from .._kernels import FactorPattern
-from .rows import runs_of
+from .rows import runs_of, totals
 
 _MOST_ENTRIES = 1 << 28
 _SMALL_BLOCK = 200
@@ -65,7 +65,7 @@ class Factor:
 
     def update(self, values: Floats) -> float:
         """Factor new values. Returns log |determinant|, or NaN if the matrix is no precision."""
-        self.values = np.bincount(self._distinct, values)
+        self.values = totals(self._distinct, values)
         if not np.isfinite(self.values).all():
             return np.nan
         if self._dense:

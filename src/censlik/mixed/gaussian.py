@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 from .._arrays import Floats, Indices
 from .effects import Structure
 from .factor import Factor
-from .latent import Entries, Latent, leading_flags, places_among
-from .rows import StandardRows, runs_of
+from .latent import Entries, Latent, leading_flags, places_among, to_rows
+from .rows import StandardRows, runs_of, totals
 
 _LEAST_VARIANCE = 1e-8  # of a cavity, in standard units, so that its moments keep their digits
 
@@ -86,7 +86,7 @@ class Gaussian:
         log_determinant = self.factor.update(np.append(products, latent.prior.values))
         if np.isnan(log_determinant):
             return None
-        pulls = np.bincount(self.index.ravel(), (pull * loaded).ravel(), latent.size)
+        pulls = totals(self.index.ravel(), (pull * loaded).ravel(), latent.size)
         effects = self.factor.solve(pulls[:, None])[:, 0]
         covariances = self.factor.inverse()[: products.size].reshape(products.shape)
         own, with_f = effects[self.index], np.zeros(loaded.shape)
@@ -100,9 +100,16 @@ class Gaussian:
         cavity, divisors = self.cavity(marginal, stand_ins)
         force = pull - precision * marginal.mean
         return Joined(
-            *(stand_ins, loaded, self.factor.values, effects, covariances[a == b], with_f),
-            *(marginal, cavity, (latent.log_determinant - log_determinant) / 2 - divisors.sum()),
-            self.z @ (force * own - precision * with_f).T,
+            stand_ins=stand_ins,
+            loaded=loaded,
+            precision=self.factor.values,
+            effects=effects,
+            own_variance=covariances[a == b],
+            with_f=with_f,
+            marginal=marginal,
+            cavity=cavity,
+            value=(latent.log_determinant - log_determinant) / 2 - divisors.sum(),
+            gradient=self.z @ (force * own - precision * with_f).T,
         )
 
     def cavity(self, marginal: Normal, stand_ins: StandIns) -> tuple[Normal, Floats]:
@@ -122,18 +129,13 @@ class Gaussian:
         tighter = matched.precision - old.precision
         force = matched.pull - old.pull - tighter * mean
         along, index = joined.with_f / np.sqrt(joined.own_variance), self.index.ravel()
-        by_effect = (
-            np.bincount(index, part.ravel()) for part in (force * along, tighter * along**2)
-        )
+        by_effect = (totals(index, part.ravel()) for part in (force * along, tighter * along**2))
         return (
             np.concatenate([force * np.sqrt(np.abs(variance)), tighter * variance, *by_effect]) / 2
         )
 
     def to_sites(self, loaded: Floats) -> csr_array:
-        """The matrix that takes u to f."""
-        starts = np.arange(0, self.index.size + 1, len(self.index))
-        parts = (loaded.T.ravel(), self.index.T.ravel(), starts)
-        return csr_array(parts, (self.index.shape[1], self.latent.size))
+        return to_rows(self.index, loaded, self.latent.size)
 
     def structure(self, joined: Joined) -> Structure:
         latent, factor = self.latent, self.factor

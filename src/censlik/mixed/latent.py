@@ -78,7 +78,7 @@ class Latent:
                 assert term.neighbours is not None
                 prior, log_determinant = _scaled_graph(term.neighbours)
             else:
-                prior = Entries(*np.tile(np.arange(len(own)), (2, 1)), np.ones(len(own)))
+                prior = Entries(np.arange(len(own)), np.arange(len(own)), np.ones(len(own)))
                 log_determinant = 0.0
             multipliers = int(prior.rows.max()) + 1 - len(own)
             self.log_determinant += log_determinant
@@ -93,6 +93,12 @@ def places_among(levels: Indices, codes: Indices) -> Indices:
     place = np.full(max(levels[-1], codes.max(initial=0)) + 2, -1)
     place[levels] = np.arange(len(levels))
     return place[codes]
+
+
+def to_rows(index: Indices, loaded: Floats, size: int) -> csr_array:
+    """The matrix that takes u to the random part of eta, from its (K, n) places and weights."""
+    starts = np.arange(0, index.size + 1, len(index))
+    return csr_array((loaded.T.ravel(), index.T.ravel(), starts), (index.shape[1], size))
 
 
 def leading_flags(leading: tuple[int, int], size: int) -> Flags:
@@ -126,7 +132,7 @@ def _walk(times: Floats) -> tuple[Entries, float]:
     """A walk whose mean variance is 1, and the sd of its step in one unit of time."""
     n, gaps = len(times), np.diff(times)
     later = np.arange(1, n)
-    variance = gaps @ (later / n * (1 - later / n))
+    variance = float(gaps @ (later / n * (1 - later / n)))
     edges = Entries(later, later - 1, variance / gaps)
     return _intrinsic(edges, np.zeros(n, np.int64)), variance**-0.5
 
@@ -150,4 +156,4 @@ def _scaled_graph(neighbours: csr_array) -> tuple[Entries, float]:
     variances, sizes = factor.inverse()[len(rows) :][: len(component)], np.bincount(component)
     log_typical = np.bincount(component, np.log(variances)) / sizes
     scaled = _intrinsic(Entries(rows, columns, np.exp(log_typical)[component[rows]]), component)
-    return scaled, log_determinant + log_typical @ (sizes - 1)
+    return scaled, log_determinant + float(log_typical @ (sizes - 1))

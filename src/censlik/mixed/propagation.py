@@ -25,7 +25,7 @@ from .rows import StandardRows
 from .sites import Sites
 
 _MISMATCH_SHARE = 0.1  # of the squared distance to the optimum, in standard errors
-_FINE_MISMATCH = 2e-9
+_FINE_MISMATCH, _FINE_SITES = 2e-9, 10_000  # less in proportion for fewer sites
 _NOISY_MISMATCH = 1e-6  # from here, one that stops falling is the quadrature's own error
 _MOST_SWEEPS = 80
 _MEMORY = 4
@@ -81,7 +81,7 @@ class _Mixer:
 
     def add(self, matched: StandIns, residual: Floats) -> None:
         """What the last stand-ins led to."""
-        mismatch, self._since_least = residual @ residual, self._since_least + 1
+        mismatch, self._since_least = float(residual @ residual), self._since_least + 1
         if mismatch < self._least:
             self._least, self._since_least, self._best = mismatch, 0, self.next
         elif mismatch > 4 * self._least:
@@ -117,6 +117,7 @@ class Propagation(Marginal):
         self.gain = self.gaussian.latent.gain
         self.sites = Sites(rows, self.gaussian.order, self.gaussian.first, threads, joined=True)
         self.short_step = min(5e-4, 0.1 / np.sqrt(rows.weight[which[0]]))
+        self._fine = _FINE_MISMATCH * min(1, len(self.sites.mode) / _FINE_SITES)
         self.response: Response | None = None  # at the last point with a value
         self._observed: Observed | None = None
         self._correction: Quadratic | None = None
@@ -144,8 +145,8 @@ class Propagation(Marginal):
             value, gradient = self._correction.at(at.theta)
             sums.value[:] += value
             sums.gradient[:] += gradient
-        if self._is_finishing(sums.gradient[0]) and self._observe(at):
-            sums.information[:] = self._observed.information
+        if self._is_finishing(sums.gradient[0]) and (observed := self._observe(at)):
+            sums.information[:] = observed.information
         if self._correction is not None:
             sums.information[:] += self._correction.information
         self.last[which], self.error[which] = theta, at.tilted.extra
@@ -178,8 +179,8 @@ class Propagation(Marginal):
         if self.response is None:
             return 1e-2 * len(self.sites.mode)
         if self._correction is not None or self._is_finishing(gradient):
-            return _FINE_MISMATCH
-        return max(_MISMATCH_SHARE * self._decrement(gradient), _FINE_MISMATCH)
+            return self._fine
+        return max(_MISMATCH_SHARE * self._decrement(gradient), self._fine)
 
     def settle(
         self, theta: Floats, mismatch: float | None = None, second: bool = True
@@ -225,7 +226,7 @@ class Propagation(Marginal):
     def _matched(self, cavity: Normal) -> StandIns:
         shrink = self.sites.cov[:, 0, 0]
         variance = shrink * cavity.variance
-        precision, shift = (1 - shrink) / variance, self.sites.mean[:, 0] * self.sites.spread
+        precision, shift = (1 - shrink) / variance, self.sites.mean[:, 0] * np.sqrt(cavity.variance)
         return StandIns(precision, shift / variance + precision * cavity.mean)
 
     def respond(self, at: Settled) -> Response:
@@ -261,36 +262,36 @@ class Propagation(Marginal):
         self.response = Response(at, information, effects, marginals, cavities)
         return self.response
 
-    def _observe(self, at: Settled) -> bool:
-        """Have the observed information here, by differences of the gradient, if it can be had."""
+    def _observe(self, at: Settled) -> Observed | None:
+        """The observed information, by differences of the gradient, if it can be had."""
         assert self.response is not None
         rough = self.response.information
         if self._observed is not None:
             step = at.theta - self._observed.theta
             if step @ rough @ step < _SAME_INFORMATION**2:
-                return True
+                return self._observed
         self._observed, steps = None, _DIFFERENCE * _axes(rough)
         gradients, effects = np.empty((self.size, self.size)), []
         for step, change in zip(steps, gradients, strict=True):
             # Near 0, a loading's curvature changes too fast for a difference on one side.
             central = (np.abs(step) > _DIFFERENCE * np.abs(at.theta))[self.fixed :].any()
-            up = self.settle(at.theta + step, _FINE_MISMATCH, False)
-            down = self.settle(at.theta - step, _FINE_MISMATCH, False) if central else at
+            up = self.settle(at.theta + step, self._fine, False)
+            down = self.settle(at.theta - step, self._fine, False) if central else at
             if up is None or down is None:
-                return False
+                return None
             change[:] = steps @ (down.gradient - up.gradient) / (1 + central)
             effects.append((up.joined.effects - down.joined.effects) / (1 + central))
         back = np.linalg.inv(steps)
         information = back @ (gradients + gradients.T) @ back.T / 2
         self._observed = Observed(at.theta, information, (back @ effects).T)
-        return True
+        return self._observed
 
     def _level_corrections(self, theta: Floats) -> Floats:
         """What each level of a factor adds to the log-likelihood: see correction.py."""
         gaussian, corrections = self.gaussian, [np.zeros(1)]
         if not (slots := [a for a in gaussian.latent.intercepts if self._is_shared(a)]):
             return corrections[0]
-        if (at := self.settle(theta, _FINE_MISMATCH, False)) is None:
+        if (at := self.settle(theta, self._fine, False)) is None:
             return np.full(1, np.nan)
         joined, (nodes, log_weights) = at.joined, axis_rule(_LEVEL_NODES)
         log_weights = (log_weights - nodes**2 / 2)[:, None]

@@ -44,13 +44,13 @@ class StandardRows:
     @classmethod
     def of(cls, model: ModelData, spans: Indices, pooled: Optimum) -> StandardRows:
         first, first_design, counts = spans.T
-        problem = np.repeat(np.arange(len(spans)), counts)
-        within = np.arange(len(problem)) - np.repeat(counts.cumsum() - counts, counts)
-        rows, design_rows = (within + np.repeat(start, counts) for start in (first, first_design))
+        problem, starts = np.repeat(np.arange(len(spans)), counts), counts.cumsum() - counts
+        rows = np.arange(len(problem)) + by_row(first - starts, counts)
+        design_rows = rows + by_row(first_design - first, counts)
         if model.weights is not None:
             kept = model.weights[rows] > 0
             problem, rows, design_rows = problem[kept], rows[kept], design_rows[kept]
-        counts = np.bincount(problem, minlength=len(spans))
+            counts = np.bincount(problem, minlength=len(spans))
         layout, (p, q) = Layout.of(model.random), model.shape
         design = np.ones((p + q + len(layout.term), len(rows)))
         design[:p] = _columns(model.X, design_rows)
@@ -110,7 +110,8 @@ class StandardRows:
     @cached_property
     def weight(self) -> Floats:
         """Of each problem's rows together."""
-        return self.counts * (1.0 if self.weights is None else means(self.weights, self.counts))
+        each = np.ones(len(self.unit)) if self.weights is None else means(self.weights, self.counts)
+        return each * self.counts
 
     @cached_property
     def counts(self) -> Indices:
@@ -126,16 +127,16 @@ class StandardRows:
         return eta, terms[p:].sum(axis=0) if q else None
 
 
-def by_row(values: Floats, counts: Indices) -> Floats:
+def by_row(values: np.ndarray, counts: Indices) -> np.ndarray:
     """A value or a row of values for each problem, as columns that broadcast over their rows."""
     return values.T if len(counts) == 1 else np.repeat(values.T, counts, axis=-1)
 
 
-def means(values: Floats, counts: Indices) -> Floats:
+def means(values: Floats | Flags, counts: Indices) -> Floats:
     """Over consecutive runs of these lengths, along the last axis; 0 for an empty one."""
     filled, result = np.flatnonzero(counts), np.zeros((*values.shape[:-1], len(counts)))
     starts = (counts.cumsum() - counts)[filled]
-    result[..., filled] = np.add.reduceat(values, starts, axis=-1) / counts[filled]
+    result[..., filled] = np.add.reduceat(values, starts, -1, np.float64) / counts[filled]
     return result
 
 
@@ -175,6 +176,11 @@ def _orthonormalise(
         z[a] /= by_row(size, counts)
         basis[:, :, a] /= size[:, None]
     return basis, redundant
+
+
+def totals(index: Indices, values: Floats | Flags | None, count: int = 0) -> Floats:
+    """Of the values that have each index."""
+    return np.asarray(np.bincount(index, values, count), np.float64)
 
 
 def runs_of(keys: Indices) -> tuple[Indices, Indices]:

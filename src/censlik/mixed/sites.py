@@ -58,7 +58,8 @@ class Sites:
         tasks = np.column_stack([self._cuts[number], self._cuts[number + 1], owner])
         sums = np.zeros((len(tasks), Sums.width(self.size)))
         work = (self.first[tasks[:, 1]] - self.first[tasks[:, 0]]) * 8 ** (self.shape[2] - 1)
-        calls = np.flatnonzero(np.diff(work.cumsum() // _CALL_ROWS, prepend=-1, append=-1))
+        length = _CALL_ROWS * (8 if self.threads == 1 else 1)
+        calls = np.flatnonzero(np.diff(work.cumsum() // length, prepend=-1, append=-1))
         theta = np.ascontiguousarray(theta)
 
         def call(i: int) -> None:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from itertools import combinations
 
 import numpy as np
+from pandas import factorize, unique
 
 from .._arrays import Flags, Floats, Indices
 from ..fitting.status import Status
-from .rows import StandardRows, means, runs_of
+from .rows import StandardRows, means, totals
 
 _CLEAR_LOADING = 0.3
 
@@ -19,22 +20,15 @@ class Levels:
     def __init__(self, rows: StandardRows, codes: Indices) -> None:
         width, self.problems = int(codes.max()) + 1, len(rows.unit)
         keys = rows.problem * width + codes
-        if self.problems * width > 4 * len(keys):
-            used, self.codes = np.unique(keys, return_inverse=True)
-        else:
-            seen = np.bincount(keys) > 0
-            used, self.codes = (
-                np.flatnonzero(seen),
-                keys if seen.all() else (seen.cumsum() - 1)[keys],
-            )
+        self.codes, used = factorize(keys)
         self.problem = used // width
         self.counts = np.bincount(self.problem, minlength=self.problems)
 
     def totals(self, by_row: Floats | None) -> Floats:
-        return np.bincount(self.codes, by_row)
+        return totals(self.codes, by_row)
 
     def by_problem(self, by_level: Floats | Flags) -> Floats:
-        return np.bincount(self.problem, by_level, self.problems)
+        return totals(self.problem, by_level, self.problems)
 
 
 def faults(rows: StandardRows, levels: list[Levels]) -> tuple[Indices, Flags]:
@@ -49,11 +43,10 @@ def faults(rows: StandardRows, levels: list[Levels]) -> tuple[Indices, Flags]:
 
     # Where a row's own spread is free, or cannot be seen, a group of one tells nothing more.
     alike = np.full(len(counts), rows.one_scale and not likelihood.family.counts)
-    if likelihood.family.bounded:
-        alike = means((likelihood.size > 1) * 1.0, counts) == 0
-    elif likelihood.size is not None and alike.any():
-        first = likelihood.size[np.searchsorted(rows.problem, rows.problem)]
-        alike = means((likelihood.size != first) * 1.0, counts) == 0
+    if (size := likelihood.size) is not None and likelihood.family.bounded:
+        alike = means(size > 1, counts) == 0
+    elif size is not None and alike.any():
+        alike = means(size != size[np.searchsorted(rows.problem, rows.problem)], counts) == 0
     for t, (term, own) in enumerate(zip(rows.terms, levels, strict=True)):
         mark(own.counts < 2, Status.ONE_GROUP, owner == t)
         if alike.any() and term.kind != "walk" and "Intercept" in term.columns:
@@ -65,8 +58,9 @@ def faults(rows: StandardRows, levels: list[Levels]) -> tuple[Indices, Flags]:
         same = levels[s].counts == levels[t].counts
         independent = "walk" not in (a.kind, b.kind) and set(a.columns) & set(b.columns)
         if independent and same.any():
-            order, first = runs_of(levels[s].codes * len(levels[t].problem) + levels[t].codes)
-            cells = np.bincount(rows.problem[order[first[:-1]]], minlength=len(counts))
+            count = len(levels[t].problem)
+            pairs = unique(levels[s].codes * count + levels[t].codes)
+            cells = totals(levels[t].problem[pairs % count], None, len(counts))
             mark(same & (cells == levels[s].counts), Status.NOT_IDENTIFIED, np.isin(owner, (s, t)))
     return status, at_fault
 
