@@ -32,7 +32,7 @@ def by_sex(seed, areas=8, mean=25, label="Molemmat"):
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("form", ["plain", "hidden", "shuffled", "rounded", "coded"])
+@pytest.mark.parametrize("form", ["plain", "hidden", "shuffled", "rounded", "coded", "excerpt"])
 def test_a_level_that_sums_the_others_in_its_groups(form, seed):
     table = by_sex(seed, mean=300 if form == "rounded" else 25)
     if form == "hidden":
@@ -40,7 +40,7 @@ def test_a_level_that_sums_the_others_in_its_groups(form, seed):
     elif form == "rounded":
         table["n"] = (table["n"] + 2) // 5 * 5
     elif form != "plain":
-        table = table.sample(frac=1, random_state=seed)
+        table = table.sample(frac=0.85 if form == "excerpt" else 1, random_state=seed)
     expected = np.flatnonzero(table["sex"] == "Molemmat").tolist()
     if form == "coded":
         table["sex"] = table["sex"].map({"M": 1, "F": 2, "Molemmat": 9})
@@ -139,5 +139,7 @@ def test_published_totals(shared):
         cl.fit("`Average Annual Count` ~ 1", nation, family="poisson")
     table = cl.read_table(shared / "tables/nchs_covid_sex_age_state.csv", totals="drop")
     assert not (table.State == "United States").any() and not (table.Sex == "All Sexes").any()
+    table = cl.read_table(shared / "tables/ameli_excerpt.csv", totals="drop")
+    assert set(table.sexe) == {1, 2}
     for name in ("wonder_state_sex_age.txt", "scotland_icu.csv", "nhanes_2017_metals.csv"):
         assert "totals" not in cl.read_table(shared / "tables" / name).attrs

@@ -231,26 +231,27 @@ def _is_half(column: Amounts, rows: np.ndarray) -> bool:
     """Whether some rows hold as much as the rest, or twice that with totals of their own."""
     held = column.values.sum(where=rows)
     rest, slack = column.before[-1] - held, 20 * column.hidden.sum()
-    return any(0.9 * rest <= held / times <= 1.1 * rest + slack for times in (1, 2))
+    return any(0.75 * rest <= held / times <= 1.3 * rest + slack for times in (1, 2))
 
 
 def _groups(is_total: np.ndarray, keys: list[pd.Series]) -> Iterator[Totals]:
     """Match parts to totals by more and more of the columns that they have in common."""
     rows, group = np.flatnonzero(is_total), np.zeros(len(is_total), np.int64)
-    matched = None
+    matched = 0
     for key in keys:
         codes, levels = pd.factorize(key)
         finer, groups = pd.factorize(group * (len(levels) + 1) + codes + 1)
-        owner = np.full(len(groups), -1)
-        owner[finer[rows]] = np.arange(len(rows))
-        has_parts = np.bincount(finer[~is_total], minlength=len(groups))[finer[rows]] > 0
-        owners = np.where(is_total, -1, owner[finer])
-        count = (owners >= 0).sum()
-        if count >= 0.9 * (len(group) - len(rows)) or has_parts.mean() >= 0.9:
-            group = finer
-            if (owner >= 0).sum() == len(rows) and count != matched:
-                matched = count
-                yield Totals(rows, owners, 2)
+        sizes = np.bincount(finer[~is_total], minlength=len(groups))
+        if (sizes[finer[rows]] > 0).mean() < 0.3:  # the totals have values of their own here
+            continue
+        group, owner = finer, np.full(len(groups), -1)
+        owner[group[rows]] = np.arange(len(rows))
+        if (owner >= 0).sum() == len(rows) and matched != (matched := sizes[owner >= 0].sum()):
+            yield Totals(rows, np.where(is_total, -1, owner[group]), 2)
+            # In an excerpt, only the groups that have all their parts add up.
+            partial = sizes < sizes[owner >= 0].max()
+            if partial[owner >= 0].any():
+                yield Totals(rows, np.where(is_total | partial[group], -1, owner[group]), 20)
 
 
 def _coincidence(column: Amounts, proposal: Totals) -> float | None:
