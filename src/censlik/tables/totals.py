@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -142,12 +142,12 @@ def _first_totals(frame: pd.DataFrame, columns: Sequence[Hashable]) -> np.ndarra
 
 
 def _label_columns(frame: pd.DataFrame) -> list[tuple[str, pd.Series]]:
-    columns = [column for _, column in frame.iloc[:, :_MOST_COLUMNS].items()]
-    return [
-        (column.name, column)
-        for column in columns
-        if column.dtype != object or all(isinstance(cell, Hashable) for cell in column.array[:100])
-    ]
+    def is_searchable(column: pd.Series) -> bool:
+        if column.dtype == object:
+            return all(isinstance(cell, Hashable) for cell in column.array[:100])
+        return bool(column.dtype != "float16")
+
+    return [item for item in islice(frame.items(), _MOST_COLUMNS) if is_searchable(item[1])]
 
 
 def _amounts(column: pd.Series) -> Amounts | None:
