@@ -99,13 +99,6 @@ DIALECTS = {
     "ameli_excerpt.csv": {"sep": ";", "dtype": {"dept": str}},
 }
 
-SIZE_FLAGS = {
-    "poisson": ["--exposure", "Population"],
-    "negative_binomial": ["--exposure", "Population"],
-    "binomial": ["--trials", "Population"],
-    "normal": [],
-    "lognormal": ["--marker", "0=0-0.5"],
-}
 PEER_SCRIPT = """
 import sys, pandas as pd, statsmodels.formula.api as smf
 table = pd.read_csv(sys.argv[1], na_values="Suppressed").dropna()
@@ -142,7 +135,7 @@ def time_file(name, n, path, make, dialect, formula, options):
         "read": partial(cl.read_table, path),
         "all": lambda: summary(formula, cl.read_table(path), options),
     }
-    peer, read, whole = best_times(rivals, 0.2, 3).values()
+    peer, read, whole = best_times(rivals, 0.1, 2).values()
     show(name, whole, f"{whole / peer:.1f}x read_csv's time", f"read_table {read / peer:.1f}x")
 
 
@@ -183,10 +176,11 @@ def time_commands(wanted, n, path):
     def python(*arguments):
         return partial(subprocess.check_output, [sys.executable, *arguments])
 
-    calls = {f"command: inspect, {n}": python("-m", "censlik", "inspect", path)}
-    for family, flags in SIZE_FLAGS.items():
-        model = (NARROW, "--family", family, "--marker", "Suppressed=1-9", *flags)
-        calls[f"command: fit {family}, {n}"] = python("-m", "censlik", "fit", path, *model)
+    model = (NARROW, "--family=poisson", "--marker=Suppressed=1-9", "--exposure=Population")
+    calls = {
+        f"command: inspect, {n}": python("-m", "censlik", "inspect", path),
+        f"command: fit, {n}": python("-m", "censlik", "fit", path, *model),
+    }
     if calls := {name: call for name, call in calls.items() if wanted(name)}:
         narrow(n).to_csv(path, index=False)
         times = best_times({"peer": python("-c", PEER_SCRIPT, path), **calls}, 0, 1)
@@ -217,7 +211,7 @@ def main(arguments, path):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="picks cases by name")
-    parser.add_argument("--rows", type=int, nargs="+", default=[10, 1000, 1_000_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[1000, 1_000_000])
     parser.add_argument("--plain", action="store_true", help="hide pyarrow, except from commands")
     parser.add_argument("--published", type=Path, default=ROOT.parent / "shared/tables")
     arguments = parser.parse_args()

@@ -278,6 +278,7 @@ def test_random_effects(run):
     [
         ("SampleDate,Site ID,Depth\n41001,17,2\n41002,19,5\n41003,X,4\n", "No one column"),
         ("Name,Pupils,Passed %\na,30,80\nb,4,*\nc,50,62\n", "--family normal"),
+        ("Well,Lead\na,0.5 U\nb,1.2\nc,0.7 J\n", "--marker U=0-Lead --marker J=exact"),
         ("Name,Passed\na,80%\nb,20-29%\nc,62%\n", "--family normal"),
     ],
 )

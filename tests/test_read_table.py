@@ -697,3 +697,14 @@ def test_the_threshold_of_a_wonder_export(least, dataset, caveats):
     assert cl.fit("Count ~ 1", table, family="poisson", truncation=(least, np.inf)).nobs == 40
     large = table[table["Count"] >= least + 3]
     assert cl.fit("Count ~ 1", large, family="poisson", truncation=(least + 3, np.inf)).nobs == 25
+
+
+@pytest.mark.parametrize("marker", ["S", "Hidden", "k.A."])
+def test_hidden_rows_at_both_ends_are_data(marker):
+    table = read(f"Place,n\n\nAsh,{marker}\nBirch,4\nCedar,12\nCity of Elm,{marker}\n")
+    assert table["n"].tolist() == [marker, "4", "12", marker]
+
+
+def test_years_in_a_repeated_header_are_no_counts():
+    with pytest.raises(ValueError, match="second table begins in line 4"):
+        read("Place,2019,2020\nAsh,3,4\nBirch,5,6\n" * 2)

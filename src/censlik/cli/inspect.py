@@ -98,7 +98,7 @@ def _profile(column: pd.Series) -> Profile:
     for slot in others[:1000]:
         text, limit = cells.text(slot), values[slot] - (relation[slot] == Relation.BELOW)
         if flag := flag_of(text):
-            advice[flag] = "exact"
+            advice[flag] = (0, name) if marker_key(flag) in ("u", "uj", "nd") else "exact"
         elif relation[slot] == Relation.NOTHING:
             advice[text] = None if marker_key(text) in _MISSING else ("LOW", "HIGH")
         elif relation[slot] <= Relation.AT_MOST and is_count and not (numbers == 0).any():
@@ -178,7 +178,9 @@ def _suggestion(arguments: Namespace, table: pd.DataFrame, profiles: list[Profil
         words.append(option("missing", "drop"))
     words += [option(flag, value) for flag, value in given(arguments, FILE_FLAGS).items()]
     lines += ["Try:", "  " + " ".join(words)]
-    if any(isinstance(meaning, tuple) for meaning in markers.values()):
+    if "exact" in markers.values():
+        lines.append("Check in the publisher's notes that each flag leaves its number as it is.")
+    if any(isinstance(meaning, tuple) and "LOW" in meaning for meaning in markers.values()):
         lines.append("Take each LOW and HIGH from the publisher's notes. Secondary suppression")
         lines.append("can hide large counts too: for such a marker, HIGH is inf.")
     return lines

@@ -15,16 +15,7 @@ from .._threads import run_tasks, thread_count
 from ..wording import option
 from . import wonder
 from .cells import is_numeric
-from .layout import (
-    HEAD_ROWS,
-    Record,
-    filled,
-    find_footer,
-    find_header,
-    is_value,
-    skipped,
-    table_of,
-)
+from .layout import HEAD_ROWS, Record, filled, find_footer, find_header, is_value, skipped, table_of
 from .notation import Form, count_forms
 from .numbers import KEPT_ZERO, RawTable
 
@@ -161,7 +152,8 @@ def _parse(
             low_memory=False,
         ).iloc[1:]
 
-    def read(step: int) -> list[pd.DataFrame]:
+    def read() -> list[pd.DataFrame]:
+        step = max(_PIECE_BYTES, width << 15)  # so that a wide table's pieces have many rows
         cuts = {data.find(b"\n", k, body.stop) + 1 or body.stop for k in body[step::step]}
         spans = list(pairwise([body.start, *sorted(cuts | {body.stop})]))
         try:
@@ -179,10 +171,10 @@ def _parse(
         return in_doubt or _may_have_lost_digits(values)
 
     texts = {k for k in range(width) if not all(map(is_bare, forms[k]))}
-    pieces = read(step := max(_PIECE_BYTES, width << 15))
+    pieces = read()
     if misread := {k for k in {*range(width)} - texts if is_misread(k, [p[k] for p in pieces])}:
         texts |= misread
-        pieces = read(step)
+        pieces = read()
     frame = pd.concat(pieces, ignore_index=True)
     return frame, set().union(*(proven[k] for k in frame if k not in texts))
 

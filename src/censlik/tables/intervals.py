@@ -270,7 +270,10 @@ def _unknown_markers(cells: Cells, unknown: np.ndarray) -> DataError:
     flags = dict.fromkeys(filter(None, map(flag_of, texts)), "exact")
     advice = []
     if flags:
-        advice.append(f"If a flag leaves its number as it is, write {marker_option(flags)}.")
+        advice.append(
+            f"If a flag leaves its number as it is, write {marker_option(flags)}. If it makes the "
+            "number a limit, give it a range that ends in this column's name."
+        )
     if texts := [text for text in texts if not flag_of(text)]:
         advice.append(
             "Look up what each hides in the publisher's notes and write "

@@ -113,7 +113,8 @@ class _Columns:
             for k, cells in enumerate(self.cells)
             if 2 * sum(n for cell, n in cells.items() if is_value(cell)) >= cells.total() > 0
         ]
-        self.stub = next((k for k, cells in enumerate(self.cells) if cells), 0)  # names the rows
+        usual = (k for k, cells in enumerate(self.cells) if 2 * cells.total() > len(self.rows))
+        self.stub = next(usual, 0)  # the column that names the rows
 
     def lacks_stub(self, record: Record) -> bool:
         return not any(record[self.stub : self.stub + 1])
@@ -216,6 +217,8 @@ def _header_rows(records: list[Record], columns: _Columns) -> range:
         width = min(filled(names) + columns.lacks_stub(names), columns.typical)
         # Rows of data whose markers are words are as wide, but they follow the header at once.
         replaces = not any(records[run.start - 1]) or _is_title(records[best.start])
+        later = (columns.values(row).items() for row in records[run.stop :] if row != names)
+        replaces = replaces and all(map(columns.values(names).items().isdisjoint, later))
         if width > widest or (width == widest and replaces and columns.valued):
             best, widest = run, width
     if 2 * widest > columns.typical:
@@ -317,10 +320,9 @@ def _refuse_second_table(
     """Look for another header wherever the first is repeated, or rows without values end."""
     gaps = gaps if header.valued else gaps[:0]
     suspects = np.setdiff1d(gaps + 1, np.append(gaps, len(frame)))[:HEAD_ROWS]
-    k = max(range(len(header.first)), key=lambda k: (bool(header.first[k]), k in header.valued))
-    if k in frame and not is_numeric(frame[k]):
-        repeated = np.flatnonzero(frame[k] == header.first[k])[:1]
-        suspects = np.union1d(suspects, repeated)
+    suspects = suspects[suspects > gaps.searchsorted(suspects)]  # below some row of data
+    for k in [k for k, name in enumerate(header.first) if name and not is_numeric(frame[k])][:1]:
+        suspects = np.union1d(suspects, np.flatnonzero(frame[k] == header.first[k])[:1])
     if not suspects.size:
         return
     columns = _Columns(head[header.rows.stop :])
@@ -369,7 +371,8 @@ def find_footer(records: list[Record], width: int) -> int:
             if start == at + 1 and (width > 1 or not record):
                 start = at
             continue
-        if record[-1].endswith(".") and not any(map(is_value, record)) and len(text.split()) > 2:
+        is_prose = len(text.split()) > 2 and (record[-1].count(" ") > 2 or len(record) > width)
+        if is_prose and record[-1].endswith(".") and not any(map(is_value, record)):
             record = [text := ", ".join(record)]  # a sentence that its commas cut up
         above = records[max(0, at - 30) : at]
         set_apart = text.endswith(":") or (bool(above) and not any(above[-1]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from .._arrays import Floats
 from .._threads import run_tasks, thread_count
 from ..errors import RowLabels
 from .cells import Cells, is_numeric
+from .layout import as_text
 from .markers import Markers, checked_markers, match_markers
 from .notation import Relation, count_forms, relation_of, to_numbers
 
@@ -133,11 +135,15 @@ def _is_truth(cell: str) -> bool:
 
 def _strays(cells: list[str]) -> tuple[str, ...]:
     """Some cells that are no numbers, if some others are whole numbers and not codes."""
+    texts = list(map(as_text, cells)) if pd.api.types.infer_dtype(cells) != "string" else cells
+    if not any(map(str.isdecimal, texts)) or any(
+        re.match(r"0\d", text) for text in texts[:_GLANCE]
+    ):
+        return ()
     words = [
-        cell for cell in cells if isinstance(cell, str) and not cell.removeprefix("-").isdecimal()
+        text for text in filterfalse(str.isdecimal, texts) if not re.fullmatch(r"-?[\d.]+", text)
     ]
-    is_code = any(re.match(r"0\d", str(cell)) for cell in cells[:_GLANCE])
-    return () if is_code or len(words) == len(cells) else tuple(sorted(words, key=len)[-8:])
+    return tuple(sorted(words, key=len)[-8:])
 
 
 def _has_numbers(texts: list[str]) -> bool:

@@ -26,6 +26,7 @@ _CHANCE = 2e-3  # a proposal is accepted below this, which about 1 small random 
 _MOST_COLUMNS = 30  # of amounts, and of labels
 _SPREAD = np.arange(1, 201) * 0.6180339887498949 % 1  # even over (0, 1), and in step with no table
 # A label proves nothing, but it lets looser arithmetic convince.
+_WORDED = 1e-3
 _TOTAL_WORD = re.compile(
     r"\b((sub)?tota+l\w*|totaux|all|both|sum|summ[ae]|suma|overall|national|\w*gesamt\w*|zusammen"
     r"|ensemble|tou[st]e?s?|tod[ao]s|alle|samtliga|i alt|yhteensä|razem|ogółem|celkem|spolu"
@@ -136,7 +137,8 @@ def _first_totals(frame: pd.DataFrame, columns: Sequence[Hashable]) -> np.ndarra
         chances, best = len(amounts) * np.sort([c for c, _ in found]), amounts[min(found)[1]]
         chance = chances[0] * np.prod(np.minimum(chances[1:], 1)) * proposal.freedom
         texts = [label for name, label in labels if not is_numeric(label) and name != best.name]
-        if chance * _rarity(best, proposal) * _label_odds(texts, proposal) < _CHANCE:
+        chance *= _rarity(best, proposal)
+        if chance * _WORDED < _CHANCE and chance * _label_odds(texts, proposal) < _CHANCE:
             return proposal.rows
     return None
 
@@ -152,14 +154,16 @@ def _label_columns(frame: pd.DataFrame) -> list[tuple[str, pd.Series]]:
 
 def _amounts(column: pd.Series) -> Amounts | None:
     if not is_numeric(column):
-        glance = column.array[(_SPREAD[:20] * len(column)).astype(int)]
-        if not any(isinstance(c, int | float | str) and relation_of(str(c)) for c in glance):
+        glance = set(map(str, column.array[(_SPREAD[:20] * len(column)).astype(int)].tolist()))
+        if not any(relation_of(cell[:40]) for cell in glance):
             return None
     cells = Cells(column)
     values = cells.values
     if cells.codes is not None:
         relation, values, _ = cells.read("," if cells.proven_marks() == {","} else ".")
         values[(relation != Relation.EQUAL) | cells.where("padded").any()] = np.nan
+    if 2 * values.min() > values.max():  # as in years, no row can be the sum of two
+        return None
     hidden = ~((values >= 0) & (values < 2**53))  # negative counts are codes for hidden cells
     values = cells.spread(np.where(hidden, 0, values) if hidden.any() else values)
     before = np.zeros(len(values) + 1)
@@ -320,9 +324,11 @@ def _label_odds(texts: list[pd.Series], proposal: Totals) -> float:
     """How much the rows' labels count for or against a proposal."""
 
     def worded(cells: pd.Series) -> float:
-        return float(np.mean([pd.isna(c) or bool(_TOTAL_WORD.search(str(c))) for c in cells]))
+        return float(
+            np.mean([pd.isna(c) or bool(_TOTAL_WORD.search(str(c))) for c in cells.tolist()])
+        )
 
     parts = np.flatnonzero(proposal.owner >= 0)[:100]
     if any(worded(c.iloc[proposal.rows[:20]]) == 1 and worded(c.iloc[parts]) < 0.1 for c in texts):
-        return 1e-3
+        return _WORDED
     return 1 if texts else 100  # totals come with names

@@ -52,7 +52,7 @@ def split_footer(data: bytes) -> tuple[bytes, str | None]:
 
 def flagged_totals(table: pd.DataFrame) -> np.ndarray:
     flags = [name for name in table if str(name).casefold() == "notes"]
-    return table[flags].isin(["Total"]).to_numpy(bool).any(axis=1)
+    return table[flags[0]].isin(["Total"]).to_numpy(bool) if flags else np.zeros(len(table), bool)
 
 
 def hidden_rows(footer: str, table: pd.DataFrame) -> HiddenRows | None:
