@@ -13,7 +13,7 @@
 
 #define QUEUE (BLOCK / LANES)
 #define SECOND_ERROR 0.1 /* the identity for second derivatives overstates the error that matters */
-#define ROUNDING 1e-10   /* of that identity, for each unit of curvature */
+#define ROUNDING 1e-15   /* which that identity multiplies by the curvature */
 
 /* One vector of a site's nodes, for some of its rows. */
 typedef struct {
@@ -139,7 +139,9 @@ INLINE double rule_error(integrator *sum, const placement *place, double share, 
     for (size_t a = 0; a < k; a++) {
         const double first = fabs(sum_lanes(taken(&sum->over.slope[a])));
         const double second = SECOND_ERROR * fabs(sum_lanes(taken(&sum->over.curvature[a])));
-        const double noise = ROUNDING / (place->root[a][a] * place->root[a][a]);
+        const double sharpness = 1 / place->root[a][a];
+        const double noise =
+            ROUNDING * (1e5 + fabs(place->peak) + 10 * sharpness) * sharpness * sharpness;
         const double own = (first > second ? first : second) * share - noise;
         error = own > error ? own : error;
     }

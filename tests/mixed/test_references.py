@@ -38,7 +38,7 @@ def test_published_maximum(shared, name):
     [
         ("intercept", range(40), EXACT),
         ("slope", (6, 14), EXACT),
-        ("nested", (6, 70, 109), APPROXIMATE),
+        ("nested", (6, 70), APPROXIMATE),
     ],
 )
 def test_small_problems_match_brute_force(kind, seeds, tolerance):

@@ -41,7 +41,7 @@ class RandomEffects:
     estimate: Floats  # (V,)
     boundary: Flags  # (V,)
     noise: Floats  # (V,): for an sd, the variance of a typical level's effect from its rows alone
-    cov: Floats  # (P + V, P + V), with zeros for a parameter at its boundary
+    root: Floats  # `cov` is root root'; through it, a covariate far from 0 costs fewer digits
     loadings: Floats  # (K, K): the random part of eta is z' loadings u
     loading_slopes: Floats  # (V, K, K)
     standard: Floats  # the mean of u given the rows
@@ -51,6 +51,11 @@ class RandomEffects:
     @property
     def names(self) -> tuple[str, ...]:
         return self.layout.names
+
+    @property
+    def cov(self) -> Floats:
+        """(P + V, P + V), with zeros for a parameter at its boundary."""
+        return self.root @ self.root.T
 
     @property
     def groups(self) -> tuple[int, ...]:
@@ -89,7 +94,7 @@ class RandomEffects:
                 picks.append(np.repeat(pick[:, None], len(levels), axis=1))
         rows = [replace(term, codes=own) for term, own in zip(terms, np.hstack(codes), strict=True)]
         estimate, variance, slopes = self._fitted(rows, np.hstack(picks))
-        se = np.sqrt(variance + ((slopes @ self.cov) * slopes).sum(axis=1))
+        se = np.sqrt(variance + np.square(slopes @ self.root).sum(axis=1))
         reach = critical_value(level) * se
         index = pd.MultiIndex.from_arrays(
             [np.concatenate(names), np.concatenate(labels)], names=["term", "level"]
@@ -121,7 +126,7 @@ class RandomEffects:
         A walk and a spatial term count with their typical variances.
         """
         z = slot_design(terms)
-        loaded, slopes = self.loadings.T @ z, np.zeros((z.shape[1], len(self.cov)))
+        loaded, slopes = self.loadings.T @ z, np.zeros((z.shape[1], len(self.root)))
         slopes[:, -len(self.estimate) :] = 2 * self._through_loadings(z, loaded)
         return (loaded**2).sum(axis=0), slopes
 

@@ -11,7 +11,6 @@ from ..fitting.covariance import restricted
 from ..fitting.inference import Inference
 from ..fitting.newton import Ascent
 from ..fitting.status import Status
-from ..fitting.sums import Sums
 from .effects import RandomEffects
 from .objective import Marginal
 from .rows import StandardRows, means
@@ -47,12 +46,13 @@ class Maxima:
         stretch = np.where(np.arange(objective.size) < p, self.rows.unit[which, None], 1.0)
         if objective.rooted:
             stretch[:, p] = 2 / ascent.theta[:, p]
-        cov = Sums.of(information, theta).inverse() * free * stretch[:, :, None] * stretch[:, None]
+        root = np.linalg.inv(np.linalg.cholesky(information)).swapaxes(1, 2)
+        root *= (stretch * ~vanished)[:, :, None]
         point = objective.unrooted(theta)
         point[:, :p] *= stretch[:, :p]
         self.theta[which] = np.where(vanished, np.nan, point)[:, :fixed]
         self.at_boundary[which], self.loglik[which] = vanished[:, :fixed], ascent.sums.value
-        self._cov[which] = cov
+        self._cov[which] = root @ root.swapaxes(1, 2)
 
         # On to the users' coefficients and components, and back.
         estimate, boundary, turn = layout.describe(
@@ -65,7 +65,7 @@ class Maxima:
         forth[:, fixed:, fixed:] = turn = turn * ~vanished[:, None, fixed:]
         norms = np.linalg.norm(turn, axis=2)[:, None] + boundary[:, None]
         back[:, fixed:, fixed:] = np.linalg.pinv(turn / norms.swapaxes(1, 2)) / norms
-        cov, loadings = forth @ cov @ forth.swapaxes(1, 2), basis @ layout.matrix(theta[:, fixed:])
+        root, loadings = forth @ root, basis @ layout.matrix(theta[:, fixed:])
         loading_slopes = basis[:, None] @ layout.matrix(back[:, fixed:, fixed:].swapaxes(1, 2))
 
         last_step, grams = theta - objective.last[which], []
@@ -77,7 +77,7 @@ class Maxima:
                 estimate=estimate[i],
                 boundary=boundary[i],
                 noise=noise[problem],
-                cov=cov[i],
+                root=root[i],
                 loadings=loadings[i],
                 loading_slopes=loading_slopes[i],
                 standard=mean + slopes @ last_step[i],
