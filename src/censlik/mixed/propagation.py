@@ -25,7 +25,8 @@ from .rows import StandardRows
 from .sites import Sites
 
 _MISMATCH_SHARE = 0.1  # of the squared distance to the optimum, in standard errors
-_FINE_MISMATCH, _FINE_SITES = 2e-9, 10_000  # less in proportion for fewer sites
+_FINE_MISMATCH, _FINE_SITES = 2e-10, 1000  # less in proportion for fewer sites
+_CENTRE_SHARE = 0.1  # of that, at a point whose error every difference would share
 _NOISY_MISMATCH = 1e-6  # from here, one that stops falling is the quadrature's own error
 _MOST_SWEEPS = 80
 _MEMORY = 4
@@ -179,7 +180,7 @@ class Propagation(Marginal):
         if self.response is None:
             return 1e-2 * len(self.sites.mode)
         if self._correction is not None or self._is_finishing(gradient):
-            return self._fine
+            return self._fine * _CENTRE_SHARE
         return max(_MISMATCH_SHARE * self._decrement(gradient), self._fine)
 
     def settle(
