@@ -26,7 +26,8 @@ INLINE void load_pair(const double *from, ptrdiff_t stride, size_t n, const doub
     const vec centres[2] = {v_set(centre[0]), v_set(centre[1])};
     const vec gains[2] = {v_set(gain[0]), v_set(gain[1])};
     for (size_t i = 0; i < n; i += LANES, from += LANES * stride) {
-        const vec even = v_load_pairs(from, 2 * stride), odd = v_load_pairs(from + stride, 2 * stride);
+        const vec even = v_load_pairs(from, 2 * stride);
+        const vec odd = v_load_pairs(from + stride, 2 * stride);
 #define FIRST(lane) ((lane) % 2 ? odd : even)[(lane) / 2 * 2]
 #define SECOND(lane) ((lane) % 2 ? odd : even)[(lane) / 2 * 2 + 1]
         v_store(z[0] + i, ((vec)EACH_LANE(FIRST) - centres[0]) * gains[0]);

@@ -50,7 +50,8 @@ static double factorise(size_t n, const double *restrict matrix, const double *r
                         double ridge, double least_pivot, double *restrict scratch,
                         double *restrict factor)
 {
-    return WITH_CONSTANT_SIZE(factorise_sized, n, matrix, sizes, ridge, least_pivot, scratch, factor);
+    return WITH_CONSTANT_SIZE(factorise_sized, n, matrix, sizes, ridge, least_pivot, scratch,
+                              factor);
 }
 
 INLINE void substitute_sized(size_t n, const double *factor, double *x)

@@ -134,7 +134,8 @@ static inline double solve(const climb_rules *rules, const climb *c, step_reques
  * given that. Shortening the whole step instead would jam the climb against the boundary. */
 static inline double newton_step(const climb_rules *rules, const climb *c)
 {
-    const double pivot = solve(rules, c, (step_request){rules->bend, rules->damping, false}, c->step);
+    const step_request plain = {rules->bend, rules->damping, false};
+    const double pivot = solve(rules, c, plain, c->step);
     const double shrink = rules->bend * c->step[rules->size - 1];
     if (shrink > MOST_SHRINK) {
         double *mean_only = rules->workspace;
@@ -242,7 +243,8 @@ static inline void plan(const climb_rules *rules, const climb *c)
     const bool peaked = state->move < DOUBTFUL_STEP || state->pivot > PIVOT_OVER_STEP * state->move;
     if (has_settled(rules, c, previous_decrement) && (peaked || !rules->patient))
         state->verdict = definite && peaked ? CONVERGED : GIVEN_UP;
-    else if (is_stuck(rules, c, sigma) || (rules->patient ? is_exhausted : looks_doubtful)(rules, c))
+    else if (is_stuck(rules, c, sigma) ||
+             (rules->patient ? is_exhausted(rules, c) : looks_doubtful(rules, c)))
         state->verdict = GIVEN_UP;
     if (state->verdict == GIVEN_UP)
         return;

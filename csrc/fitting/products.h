@@ -155,8 +155,8 @@ static void add_products(block_column *terms, const double *ones, block_column *
     for (size_t j = p; j < p + q; j += 2) {
         const size_t k = least(j + 1, p + q - 1);
         add_pair((product_row){terms[ETA_SCALE], z[j], totals.data + (j + 1) * totals.pitch},
-                 (product_row){terms[ETA_SCALE], z[k], totals.data + (k + 1) * totals.pitch}, z, p, n,
-                 totals.ahead);
+                 (product_row){terms[ETA_SCALE], z[k], totals.data + (k + 1) * totals.pitch}, z,
+                 p, n, totals.ahead);
     }
 }
 
