@@ -27,7 +27,7 @@ def diagnose(
     if first.shape[1] == p:
         return status, loose
 
-    # Far down its road, a scale's last step is mostly rounding, and the road itself says more.
+    # Once a scale has drifted far, its last step is mostly rounding: judge by the whole drift.
     drift = ascent.theta - first
     far = np.abs(_greatest_moves(objective, which, drift)) > FAR_DRIFT
     course = np.where(far[:, None], drift, ascent.heading)
@@ -36,7 +36,7 @@ def diagnose(
     reach = np.abs(greatest)
     # On the way to an exponential, a truncated normal's mean goes flat before its sigma does.
     suspect = loose[:, p:].any(axis=1) | ~flat | objective.problems.truncated
-    # On a ridge, the heading is left over from the way up to it.
+    # On a ridge, the last definite step was taken before it, and says nothing of a limit.
     running = (far | ((reach > 3e-3) & suspect)) & ~ridge
     loose[ridge] |= objective.coordinates.scale_level(which[ridge]) != 0
     rising = greatest > 0

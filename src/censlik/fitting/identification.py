@@ -43,7 +43,8 @@ def on_ridge(objective: Regression, ascent: Ascent, first: Floats) -> Flags:
         if len(some):
             ridge[some] = is_level(best_mean(objective, ascent.which[some], other[some]), value)
 
-    # Far down a road to 0 or infinity all is level too, but not back at the first scale.
+    # A likelihood is also flat where its scale has run off, but only a ridge is as high back at
+    # the first scale.
     drift = np.einsum("bj,bj->b", ascent.theta - first, level) / np.square(level).sum(axis=1)
     near_home = np.abs(ascent.theta - first)[:, p:].max(axis=1) <= FAR_DRIFT
     compare(near_home | ascent.converged, ascent.theta + 2 * level, ascent.theta - 2 * level)
@@ -55,7 +56,7 @@ def on_ridge(objective: Regression, ascent: Ascent, first: Floats) -> Flags:
 
     everywhere = np.ones(len(ascent), bool)
     compare(everywhere, back(0, 0), back(-1, 0))
-    if not objective.family.counts:  # about one threshold, the mean grows as sigma does
+    if not objective.family.counts:  # with one threshold, only mean / sigma is identified
         shrunk = np.exp(-drift)[:, None]
         compare(everywhere, back(0, shrunk), back(-1, shrunk / np.e))
     return ridge

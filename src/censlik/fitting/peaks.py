@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from itertools import product
 
 import numpy as np
@@ -24,6 +25,8 @@ _FEW_ROWS, _FEW_ROWS_FOR_SCALE_MODEL, _LONG_CLIMB = 4, 8, 8
 _MOST_ROWS = 1000  # of a fit that is doubted
 _HIGHER = 1e-6  # in rows of average weight
 _DISCOUNT = 6.0  # added to the log sigma of rows that the mean is to ignore
+_CAUTION = 1 / 4  # of the least move that can lead to another peak
+_ROUGH_STEP = 0.3
 _MOST_SCALE_COLUMNS, _MOST_ROUNDS = 16, 5
 
 
@@ -71,8 +74,7 @@ def try_other_means(search: Search) -> None:
         moved = np.zeros(len(which), bool)
         for ignored in _ways_to_ignore_rows(search, which, information):
             tilted = theta + _stretch(search) * _DISCOUNT * ignored
-            far = np.flatnonzero(_mean_moves_far(search, which, tilted, ignored, information))
-            if len(far):
+            if len(far := _far_movers(search, which, tilted, ignored, information)):
                 start = _by_blocks(search, which[far], tilted[far])
                 moved[far] |= _take_if_higher(search, which[far], start)[1]
         which = which[moved]
@@ -102,23 +104,38 @@ def _ways_to_ignore_rows(search: Search, which: Indices, information: Floats) ->
     return [*ways, rising(slopes, low)] if count > 1 else ways
 
 
-def _mean_moves_far(
+def _far_movers(
     search: Search, which: Indices, tilted: Floats, ignored: Floats, information: Floats
-) -> Flags:
-    """A normal part of m rows has a peak of its own only if the move costs the rest over 2 m."""
+) -> Indices:
+    """A normal part of m rows has a peak of its own only if the move costs the rest over 2 m.
+
+    Under censoring a wider scale alone moves the mean. So a far move is tried again, with all the
+    scales shrunk until the rows have as much precision in all as they had.
+    """
     mean, level = search.objective.blocks.mean, search.objective.coordinates.scale_level(which)
-    sums = search.objective(which, tilted)
-    step = np.zeros(tilted.shape)
-    step[:, mean] = Sums.of(sums.information[:, mean, mean], sums.gradient[:, mean]).solve()[0]
-    cost, *sizes = (
-        np.einsum("bj,bjk,bk->b", way, information, way) for way in (step, ignored, level - ignored)
-    )
-    return ~(cost < 0.125 * np.minimum(*sizes))  # twice the cost, and twice each part's rows
+    rows = np.minimum(_form(information, ignored), _form(information, level - ignored))
+    rows *= _stretch(search) ** 2 / 2  # the information of log sigma is 2 a row
+    far, information = np.arange(len(which)), information[:, mean, mean]
+    for _ in range(2):
+        sums = search.objective(which[far], tilted)
+        part = Sums.of(sums.information[:, mean, mean], sums.gradient[:, mean])
+        kept = ~(_form(information[far], part.solve()[0]) / 2 < _CAUTION * 2 * rows[far])
+        precision = part.diagonal.sum(axis=1) / np.einsum("bjj->b", information[far])
+        shrink = _stretch(search) * np.log(precision)[:, None] / 2 * level[far]
+        far, tilted = far[kept], (tilted + shrink)[kept]
+        if not len(far):
+            break
+    return far
+
+
+def _form(matrices: Floats, vectors: Floats) -> Floats:
+    return np.einsum("bj,bjk,bk->b", vectors, matrices, vectors)
 
 
 def _by_blocks(search: Search, which: Indices, theta: Floats) -> Floats:
     """The best mean for this scale, and then the best scale for that mean."""
-    objective, axes = search.objective, np.eye(theta.shape[1])
+    objective, axes = copy(search.objective), np.eye(theta.shape[1])
+    objective.short_step = _ROUGH_STEP
     for held in objective.blocks.scale, objective.blocks.mean:
         theta = maximise(objective, which, theta, held=axes[held]).theta
     return theta

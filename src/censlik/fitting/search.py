@@ -38,7 +38,8 @@ class Search:
         ascent = maximise(objective, which, theta, patient=patient, to_beat=to_beat)
         self.iterations[which] += ascent.iterations
         if objective.truncated_normal:
-            # On the way to an exponential, the gain of 1 / z^2 meets a rounding of 1e-16 z^2.
+            # With the mean z sigmas outside the window, the gain that remains is about 1 / z^2 and
+            # the rounding 1e-16 z^2, so a climb towards an exponential can seem to converge.
             lost = (mean_curvatures(ascent, p).max(axis=1) < 1e-6) & (ascent.pivot < 1e-3)
             lost |= ~(ascent.sums.solve()[1] > LEAST_PIVOT)
             lost &= ascent.converged

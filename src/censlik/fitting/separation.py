@@ -42,7 +42,7 @@ def separated_coefficients(
     if objective.prior is not None:
         shape.information[:] += objective.pinned_gram(which, p)
     left = np.flatnonzero(unsettled & shape.gradient.any(axis=1))
-    left = left[shape[left].singular()]  # or the rows with no open side fix everything
+    left = left[shape[left].singular()]  # otherwise the closed rows allow no direction
     if len(left) and p <= _WIDEST_PROJECTED:
         free = np.zeros((len(which), p, p))
         free[left] = shape[left].onto_null_space()

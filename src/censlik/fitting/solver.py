@@ -94,7 +94,7 @@ def _optimum(search: Search, robust: bool) -> Optimum:
 
 
 def _blas_threads(problems: Problems) -> AbstractContextManager[None]:
-    """Ours share a wide design's rows better than BLAS's, until the matrices are very large."""
+    """Threads over partitions beat BLAS's own, until the matrices are very large."""
     size = sum(problems.shape)
     if not needs_blas(size) or size > _THREADED_BLAS_COLUMNS:
         return nullcontext()
@@ -115,9 +115,7 @@ def _run(search: Search) -> None:
         return
     # In the users' coefficients, since the coordinates may change.
     start = objective.coordinates.to_user(np.arange(len(theta)), theta)
-    ascent = (
-        _climb_large(search, theta) if sampled else search.climb(which, theta.take(which, axis=0))
-    )
+    ascent = _climb_large(search, theta) if sampled else search.climb(which, theta[which])
     if objective.may_be_poisson and not problems.modelled_scale:
         ascent = without_plain_poissons(search, ascent)
     clear = _clear(search, ascent)
@@ -131,7 +129,7 @@ def _run(search: Search) -> None:
         if problems.truncated:  # a ridge can then end before alpha is 1
             compare_alpha(search, -6)
     if problems.modelled_scale:
-        # It can often do better still by fitting a few rows exactly: only peaks count.
+        # Such a likelihood is often unbounded, by fitting a few rows exactly: only peaks count.
         try_other_scales(search, start)
         try_other_means(search)
     elif problems.truncated and problems.shape[1]:
@@ -164,7 +162,7 @@ def _clear(search: Search, ascent: Ascent) -> Flags:
     objective, p, clear = search.objective, search.p, ascent.clear
     if objective.truncated_normal:  # far outside its window, a mean's slope is rounding
         clear &= mean_curvatures(ascent, p).min(axis=1) * objective.counts[ascent.which] > 1e-8
-    if objective.problems.modelled_scale:  # a pivot does not show that a whole row has faded
+    if objective.problems.modelled_scale:  # pivots are relative, and miss a curvature of 0
         curvatures = ascent.sums.diagonal[:, p:]
         clear &= curvatures.min(axis=1) > 1e-3 * search.row_weight(ascent)
     return clear
@@ -180,7 +178,7 @@ def _examine(search: Search, ascent: Ascent, start: Floats) -> None:
     if separated.all():
         return
     ascent = _clear_of_overflow(objective, ascent[np.flatnonzero(~separated)])
-    # The Hessian that the columns are straightened by may change much on the way: so twice.
+    # Two rounds, since the Hessian that the columns are straightened by may change on the way.
     for last in (False, True):
         heading = ascent.heading
         theta = straighten(objective, ascent.which, ascent.theta, ascent.sums)
@@ -212,7 +210,7 @@ def _clear_of_overflow(objective: Regression, ascent: Ascent) -> Ascent:
 def _conclude(search: Search, ascent: Ascent, first: Floats) -> None:
     """Record the ends of patient climbs that began at `first`."""
     objective = search.objective
-    ridge = on_ridge(objective, ascent, first)  # beside one, a point can pass for a peak
+    ridge = on_ridge(objective, ascent, first)  # a point near a ridge can pass for a peak
     found = ascent.converged & ~ridge
     search.succeed(ascent[found])
     if found.all():
