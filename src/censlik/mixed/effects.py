@@ -41,6 +41,7 @@ class RandomEffects:
     estimate: Floats  # (V,)
     boundary: Flags  # (V,)
     noise: Floats  # (V,): for an sd, the variance of a typical level's effect from its rows alone
+    informative: Floats  # (V,): how many equal levels would say as much of a small variance
     root: Floats  # `cov` is root root'; through it, a covariate far from 0 costs fewer digits
     loadings: Floats  # (K, K): the random part of eta is z' loadings u
     loading_slopes: Floats  # (V, K, K)

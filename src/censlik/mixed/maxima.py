@@ -33,7 +33,9 @@ class Maxima:
         self._cov = np.full((count, size, size), np.nan)  # of theta and the loadings
         self._information_slopes = np.zeros((count, size - p, p, p))
 
-    def add(self, objective: Marginal, ascent: Ascent, noise: Floats) -> Indices:
+    def add(
+        self, objective: Marginal, ascent: Ascent, noise: Floats, informative: Floats
+    ) -> Indices:
         """Returns the problems' statuses."""
         which, layout, p, fixed = ascent.which, objective.layout, objective.p, objective.fixed
         vanished, basis = _vanished(objective, ascent), self.rows.basis[which]
@@ -77,6 +79,7 @@ class Maxima:
                 estimate=estimate[i],
                 boundary=boundary[i],
                 noise=noise[problem],
+                informative=informative[problem],
                 root=root[i],
                 loadings=loadings[i],
                 loading_slopes=loading_slopes[i],
@@ -85,8 +88,29 @@ class Maxima:
                 structure=structure,
             )
         self._information_slopes[which] = _information_slopes(objective, ascent, np.array(grams))
+        self._open_variances(objective, which, vanished, noise[which], informative[which])
         ends = [boundary.any(axis=1), vanished[:, :fixed].any(axis=1)]
         return np.select(ends, [Status.ZERO_VARIANCE, Status.POISSON_LIMIT], Status.CONVERGED)
+
+    def _open_variances(
+        self, objective: Marginal, problems: Indices, vanished: Flags, noise: Floats, groups: Floats
+    ) -> None:
+        """Nothing has a slope in a loading of 0, so intervals take its square in its place.
+
+        The groups' own estimates vary by that variance plus their noise. The total is a
+        chi-square on the number of informative `groups`, which gives the variance its error.
+        """
+        p, fixed, (row, column) = objective.p, objective.fixed, objective.layout.entries.T
+        for j in np.flatnonzero(row == column):
+            at, k = np.flatnonzero(vanished[:, fixed + j]), fixed + j
+            which = problems[at]
+            slopes = self._information_slopes[which, k - p] / objective.last[which, k, None, None]
+            slopes = np.nan_to_num(slopes / 2, posinf=0, neginf=0)
+            units = np.square(self.rows.basis[which, row[j]]).sum(axis=1)
+            # One over the noise. The pooled fit's is too small, unless no coefficient shows it.
+            growth = np.linalg.eigvals(-self._cov[which, :p, :p] @ slopes).real.max(axis=1)
+            self._cov[which, k, k] = 2 / groups[at, j] / np.fmax(growth, units / noise[at, j]) ** 2
+            self._information_slopes[which, k - p] = slopes
 
     def params(self) -> Floats:
         params = self._to_user(np.where(self.at_boundary, 0, self.theta))

@@ -51,7 +51,7 @@ def solve_mixed(
             found, involved = faults(rows, levels)
             status[which], at_fault[which, -variances:] = found[which], involved[which]
             which = which[found[which] == Status.CONVERGED]
-            first, noise = starting_point(rows, levels)
+            first, noise, informative = starting_point(rows, levels)
             start = first.copy()
         for _ in range(_CLIMBS):
             if not len(which):
@@ -66,7 +66,7 @@ def solve_mixed(
                     objective, ascent, first[some]
                 )
                 if len(ascent := ascent[status[some] == Status.CONVERGED]):
-                    status[ascent.which] = maxima.add(objective, ascent, noise)
+                    status[ascent.which] = maxima.add(objective, ascent, noise, informative)
             which = which[np.isin(status[which], (Status.NOT_CONVERGED, Status.NOT_IDENTIFIED))]
             restart(rows, which, start)
         return MixedOptimum(

@@ -65,11 +65,11 @@ def faults(rows: StandardRows, levels: list[Levels]) -> tuple[Indices, Flags]:
     return status, at_fault
 
 
-def starting_point(rows: StandardRows, levels: list[Levels]) -> tuple[Floats, Floats]:
+def starting_point(rows: StandardRows, levels: list[Levels]) -> tuple[Floats, Floats, Floats]:
     """The pooled fit, with each slot's variance by the moments of its levels' scores.
 
     That is DerSimonian and Laird's (1986) estimate, and its share is taken from the scale.
-    Also returns `RandomEffects.noise`.
+    Also returns the `noise` and `informative` of `RandomEffects`.
     """
     (p, q), layout, pooled, family = rows.shape, rows.layout, rows.pooled, rows.likelihood.family
     theta = np.hstack([pooled.theta, np.zeros((len(rows.unit), len(layout.names)))])
@@ -80,12 +80,13 @@ def starting_point(rows: StandardRows, levels: list[Levels]) -> tuple[Floats, Fl
     at = rows.likelihood.derivatives(*rows.predictors(theta))
     weights = 1 if rows.weights is None else rows.weights
     slope, curvature = weights * at.d_eta, np.maximum(-weights * at.d_eta_eta, 0)
-    variances, noise = np.empty((2, len(theta), len(layout.term)))
+    variances, noise, informative = np.empty((3, len(theta), len(layout.term)))
     for slot, (z, t) in enumerate(zip(rows.z, layout.term, strict=True)):
         own = levels[t]
         score, information = own.totals(slope * z), own.totals(curvature * z * z)
         total = own.by_problem(information)
         noise[:, slot] = own.counts / total
+        informative[:, slot] = total**2 / own.by_problem(information**2)
         excess = own.by_problem(score**2 / (information + 1e-3)) - own.counts
         variance = np.maximum(excess, 0.3 * own.counts) / total
         if not family.counts:
@@ -104,7 +105,8 @@ def starting_point(rows: StandardRows, levels: list[Levels]) -> tuple[Floats, Fl
         theta[:, p] = np.sqrt(np.maximum(np.exp(theta[:, p]) * 0.7, 0.01))
     a, b = layout.entries.T
     theta[:, p + q :] = np.where(a == b, np.sqrt(variances[:, a]), 0)
-    return theta, (rows.basis**2 @ noise[:, :, None])[:, layout.slots[:, 0], 0]
+    slots = layout.slots[:, 0]
+    return theta, (rows.basis**2 @ noise[:, :, None])[:, slots, 0], informative[:, slots]
 
 
 def restart(rows: StandardRows, which: Indices, theta: Floats) -> None:
