@@ -22,76 +22,88 @@ _MOST_SOLVED = 300  # coefficients, for a correction that costs a factorisation
 _STEP = 1e-3
 
 
-def assess(objective: Regression, theta: Floats, cov: Floats, robust: bool) -> Inference:
-    """`theta` and the inverse information `cov` are in the objective's coordinates, or NaN."""
+def assess(
+    objective: Regression, theta: Floats, cov: Floats, robust: bool, free: Floats | None = None
+) -> Inference:
+    """`theta` and the inverse information `cov` are in the objective's coordinates, or NaN.
+
+    At a supremum, `free` projects on the directions that run off, in which `cov` is 0.
+    """
     problems, coordinates = objective.problems, objective.coordinates
-    (p, q), family = problems.shape, problems.family
+    p, q = problems.shape
+    rank = p if free is None else p - np.einsum("bjj->b", free[:, :p, :p]).round()
+    one_sigma = not (problems.family.counts or problems.modelled_scale)
     model = inference = Inference.asymptotic(cov, "robust" if robust else "observed")
     if robust:
         find = by_clusters if problems.clusters else by_rows
-        inference = _robust_corrections(find(problems, coordinates, theta, model), model, problems)
-    elif has_one_sigma(problems):
-        curvature = np.inf
-        if p <= _MOST_SOLVED:
-            level = mean_level(coordinates)
-            curvature = (level * Sums.of(cov, level).solve()[0]).sum(axis=1)
-        inference = with_one_sigma(model, problems.observations(), p, curvature, theta[:, p])
-    elif q and not family.counts and q * (p + q) ** 2 <= _MOST_SLOPES:
+        inference = find(problems, coordinates, theta, model)
+        if inference.cov_type != "survey":
+            share, df = _counted(problems, rank)
+            inference = inference if problems.clusters else replace(inference, df=df)
+            inference = _with_robust_sigma(inference, model, share) if one_sigma else inference
+    elif one_sigma:
+        rows = np.fmin(_exact_rows(objective, theta, cov, free), problems.observations())
+        inference = _with_one_sigma(model, rows, rank)
+    elif q and not problems.family.counts and q * (p + q) ** 2 <= _MOST_SLOPES:
         inference = restricted(cov, _information_slopes(objective, theta))
-        inference = replace(inference, df=counted(problems)[1])
+        inference = replace(inference, df=_counted(problems, rank)[1])
     elif q:
-        share, df = counted(problems)
+        share, df = _counted(problems, rank)
         inference = replace(model, inflation=1 / share, df=df)
     return _for_users(inference, coordinates)
 
 
-def has_one_sigma(problems: Problems) -> bool:
-    return not (problems.family.counts or problems.modelled_scale)
+def _exact_rows(objective: Regression, theta: Floats, cov: Floats, free: Floats | None) -> Floats:
+    """How many exact rows would say as much as these of a change in every row's mean, or NaN."""
+    coordinates, p = objective.coordinates, objective.coordinates.p
+    if p > _MOST_SOLVED:
+        return np.full(len(theta), np.nan)
+    ones = coordinates.constant * (np.arange(coordinates.size) < p)
+    change, variance = coordinates.from_user(np.arange(len(theta)), ones), np.exp(2 * theta[:, p])
+    if free is not None:
+        change -= (free @ change[..., None])[..., 0]
+        cov = cov + free * variance[:, None, None]
+    curvature = (change * Sums.of(cov, change).solve()[0]).sum(axis=1)
+    return np.where(curvature > 0, curvature * variance, np.nan)
 
 
-def mean_level(coordinates: Coordinates) -> Floats:
-    """The step that adds 1 to every row's eta, or zeros if none does."""
-    constant = coordinates.constant.copy()
-    constant[:, coordinates.p :] = 0
-    return coordinates.from_user(np.arange(len(constant)), constant)
+def _with_one_sigma(model: Inference, rows: Floats, rank: Floats | int) -> Inference:
+    """Least squares' corrections, as if there were so many exact `rows`.
 
-
-def with_one_sigma(
-    model: Inference, nobs: Floats, rank: Floats | int, curvature: Floats | float, log_sigma: Floats
-) -> Inference:
-    """Least squares' corrections, with the exact rows that would say as much as the censored.
-
-    For the mean those are its `curvature` along `mean_level`, in sigmas, and for sigma they follow
-    from its variance. The `rank` coefficients of the mean use up the same share of both.
+    Of sigma, the data say as much as 1 / (2 var(log sigma)) exact rows would. The `rank`
+    coefficients of the mean use up the same share of both numbers.
     """
-    cov = model.sampling
-    rows = np.minimum(np.where(curvature > 0, curvature * np.exp(2 * log_sigma), nobs), nobs)
-    share = np.minimum(_residual_share(rows, rank), _residual_share(nobs, rank))
+    cov, share = model.sampling, _residual_share(rows, rank)
     worth = 0.5 / cov[:, -1, -1]
     df = np.maximum(worth * share, 1)
     shift, measured = _shift(cov, 0.5 / df, share), np.minimum(worth / rows, 1)
     return replace(model, inflation=1 / share, df=df, shift=shift, measured=measured)
 
 
-def counted(problems: Problems) -> tuple[Floats, Floats]:
-    """The share (n - p) / n and the degrees of freedom, from the kinds of rows alone.
+def _with_robust_sigma(inference: Inference, model: Inference, share: Floats) -> Inference:
+    """Sigma's sandwich rests on fourth moments, so it has fewer degrees of freedom than the mean's.
 
-    An open range says about a fifth as much of the mean as a row with two ends. It says little of
-    the scale, and nothing unless some face the other way.
+    A unit worth k exact rows has a chi-square on k for its sum of squares, and the sandwich is
+    their squared coefficient of variation. That varies 1 + 2 / k times as much as a normal
+    sample's variance, and k follows from var(log sigma) = 1 / (2 k df).
     """
-    closed, below, above = np.sum(problems.map(_count_rows), axis=0)
-    share = _residual_share(closed + (below + above) / 5, problems.shape[0])
-    return share, np.maximum((closed + np.minimum(below, above) / 2) * share, 1)
+    variance = np.minimum(inference.t_cov[:, -1, -1], 0.5)  # no less than one row's worth
+    df = inference.df / (1 + 4 * inference.df * variance)
+    slopes = np.zeros_like(inference.sampling)[:, None]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slopes[:, 0, -1, -1] = np.nan_to_num(inference.sampling[:, -1, -1] / np.sqrt(df))
+    return replace(inference, shift=_shift(model.sampling, variance, share), slopes=slopes)
 
 
-def _robust_corrections(inference: Inference, model: Inference, problems: Problems) -> Inference:
-    if inference.cov_type == "survey":
-        return inference
-    share, df = counted(problems)
-    if has_one_sigma(problems):
-        variance = np.minimum(inference.t_cov[:, -1, -1], 0.5)
-        inference = replace(inference, shift=_shift(model.sampling, variance, share))
-    return inference if problems.clusters else replace(inference, df=df)
+def _counted(problems: Problems, rank: Floats | int) -> tuple[Floats, Floats]:
+    """The share (n - p) / n that the mean leaves, and the degrees of freedom of the spread.
+
+    It takes two ends to measure a spread: those of one row, or of two open ranges that face
+    each other.
+    """
+    rows, with_lower, with_upper = np.sum(problems.map(_count_ends), axis=0)
+    share = _residual_share(rows, rank)
+    return share, np.maximum(np.minimum(with_lower, with_upper) * share, 1)
 
 
 def _residual_share(rows: Floats, rank: Floats | int) -> Floats:
@@ -99,15 +111,20 @@ def _residual_share(rows: Floats, rank: Floats | int) -> Floats:
 
 
 def _shift(cov: Floats, variance: Floats, share: Floats) -> Floats:
-    """Log sigma is too small, as the log of a chi-square is, and the mean regresses on it."""
+    """The bias of log sigma, and of each coefficient by its regression on log sigma.
+
+    The log of a chi-square's root is too small by its `variance`, and the fitted mean leaves
+    only a `share` of the squares.
+    """
     return cov[:, -1] * ((variance - 0.5 * np.log(share)) / cov[:, -1, -1])[:, None]
 
 
-def restricted(cov: Floats, derivatives: Floats) -> Inference:
+def restricted(cov: Floats, derivatives: Floats, scores: Floats | float = 0) -> Inference:
     """For a batch whose errors depend on K parameters of spread, which follow the mean's p.
 
     `derivatives` (fits, K, p, p) are those of the mean's information. Maximum likelihood makes
     the spread too small, so intervals take one step towards the restricted likelihood's.
+    The `scores` (fits, K) are 0 but for a variance at its boundary, where they hold it back.
     """
     p, inference = derivatives.shape[-1], Inference.asymptotic(cov, "observed")
     cov, size = inference.sampling, cov.shape[-1]
@@ -115,7 +132,9 @@ def restricted(cov: Floats, derivatives: Floats) -> Inference:
     spread_root, mean_root = _root(cov[:, p:, p:]), _root(given_spread)
     # How the mean's covariance grows, where it is the identity, with each parameter.
     growth = -mean_root[:, None] @ np.nan_to_num(derivatives) @ mean_root.swapaxes(1, 2)[:, None]
-    step = (cov[:, p:, p:] @ np.einsum("bkjj->bk", growth)[..., None])[..., 0] / 2
+    pull = np.einsum("bkjj->bk", growth) / 2
+    pull = np.where(np.less(scores, 0), np.maximum(pull + scores, 0), pull)
+    step = (cov[:, p:, p:] @ pull[..., None])[..., 0]
     used, axes = np.linalg.eigh(np.einsum("bk,bkij->bij", step, growth))
     used, axes = np.clip(used, 0, 0.8), axes.swapaxes(1, 2) @ mean_root
     adjusted, slopes = cov.copy(), np.zeros((len(cov), size - p, size, size))
@@ -140,14 +159,14 @@ def _information_slopes(objective: Regression, theta: Floats) -> Floats:
     return slopes
 
 
-def _count_rows(rows: Partition) -> Floats:
-    """Each problem's observations: those with two ends, and those open below and above."""
+def _count_ends(rows: Partition) -> Floats:
+    """Each problem's observations: all, those with a lower end, and those with an upper."""
     model, (first, _, count) = rows.model, rows.spans.T
     here, likelihood = slice(first[0], first[-1] + count[-1]), model.likelihood
     lower, upper = likelihood.lower[here], likelihood.upper[here]
     least = 0 if likelihood.family.counts else -np.inf
     below, above = (lower <= least) & (lower < upper), upper == np.inf
-    kinds = np.array([~(below | above), below > above, above > below])
+    kinds = np.array([~(below & above), ~below, ~above])
     if model.sampling_weights is not None:
         kinds &= model.sampling_weights[here] > 0
     copies = kinds if model.freq_weights is None else kinds * model.freq_weights[here]

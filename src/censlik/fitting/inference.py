@@ -245,12 +245,13 @@ def _censored_df(df: Floats, measured: Floats, through_sigma: Floats) -> Floats:
     """For functions that have these squared correlations with log sigma.
 
     Which rows are censored gives a probit, whose z statistics do not depend on sigma. So sigma's
-    error enters a t only by the exact rows' share, and as far as the function moves with sigma.
-    The factors are from simulation.
+    error enters a function's standard error only by the exact rows' share. It also enters the
+    estimate, by their correlation, and at worst the two add up.
     """
-    entering = np.fmin(measured + 2.5 * (1 - measured) * through_sigma, 1)
-    # For log sigma itself, this t has about the width of the chi-square's interval.
-    return np.where(through_sigma > 1 - 1e-9, 3 * df, 1 + (df - 1) / entering**2)
+    entering = np.fmin(measured + np.sqrt(through_sigma), 1)
+    # For log sigma itself, Cornish and Fisher's expansions of the chi-square's 95% interval and
+    # of the t's have the same width if the t has 2.5 times the degrees of freedom.
+    return np.where(through_sigma > 1 - 1e-9, 2.5 * df, 1 + (df - 1) / entering**2)
 
 
 def _diagonal(matrices: Floats) -> Floats:

@@ -141,7 +141,8 @@ class Part:
         def of_chunk(problems: LocalProblems, fits: slice) -> Floats:
             if not which[fits].any():
                 return table[:, fits]
-            return at_suprema(Suprema(problems, optimum.take(fits)))
+            with np.errstate(all="ignore"):
+                return at_suprema(Suprema(problems, optimum.take(fits), self.prior))
 
         table[:, which] = np.concatenate(self.batch.map_chunks(of_chunk), axis=1)[:, which]
         return table

@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._arrays import Flags, Floats, Indices
-from ..fitting.covariance import counted, has_one_sigma, mean_level, with_one_sigma
+from ..fitting.covariance import assess
 from ..fitting.inference import Inference, critical_value
+from ..fitting.objective import LogPrior
 from ..fitting.optimum import Optimum
 from ..fitting.passes import LocalProblems
 from ..fitting.status import Status
@@ -31,28 +32,29 @@ _AS_IF_INFINITE = 1e9  # degrees of freedom
 class Suprema:
     """The suprema of a chunk's separated fits. Every other fit has NaNs."""
 
-    def __init__(self, problems: LocalProblems, optimum: Optimum) -> None:
+    def __init__(self, problems: LocalProblems, optimum: Optimum, prior: LogPrior | None) -> None:
         others = replace(
             optimum,
             theta=np.full(optimum.theta.shape, np.nan),
             at_boundary=np.zeros_like(optimum.at_boundary),
         )
-        pooled = supremum(problems, others)
+        pooled = supremum(problems, others, prior)
         self.limit: Supremum | MixedSupremum = pooled
+        self.robust = optimum.inference.cov_type != "observed"
         if problems.model.random:
             from ..mixed import supremum as mixed
 
             self.limit = mixed.MixedSupremum(problems, pooled)
             self.inference = self.limit.inference()
-            # What runs off has no degrees of freedom of its own, so it takes the others' least.
-            spread, mean = self.inference.coefficients, slice(problems.shape[0])
-            with np.errstate(all="ignore"):
-                inflation = np.fmax.reduce((spread.t_se / spread.se)[:, mean] ** 2, axis=1)
-            self.df = np.fmin.reduce(spread.df[:, mean], axis=1)
         else:
-            self.inference = _inference(problems, pooled)
-            self.df, inflation = self.inference.df, self.inference.inflation
-        self.df = np.minimum(self.df, _AS_IF_INFINITE)
+            self.inference = _inference(pooled, self.robust)
+        # What runs off has no error to correct, so it takes the largest of the others' corrections.
+        spread, mean = self.inference.coefficients, slice(problems.shape[0])
+        inflation = np.fmax.reduce((spread.t_se / spread.se)[:, mean] ** 2, axis=1, initial=1)
+        df = self.inference.df
+        if self.inference.slopes is not None:
+            df = np.fmin.reduce(spread.df[:, mean], axis=1)
+        self.df = np.minimum(df, _AS_IF_INFINITE)
         self.rows = self.df * inflation  # the exact rows that would say as much of the scale
 
     def contrasts(self, wanted: Hypotheses, level: float) -> Floats:
@@ -97,23 +99,12 @@ class Suprema:
             return self.df[which] * np.expm1(deviance / self.rows[which]) / len(matrix)
 
 
-def _inference(problems: LocalProblems, limit: Supremum) -> Inference:
-    p, q = problems.shape
-    model = Inference.asymptotic(
-        np.where(limit.found[:, None, None], limit.cov, np.nan), "observed"
-    )
-    if has_one_sigma(problems):
-        level = mean_level(limit.objective.coordinates)
-        curvature = np.einsum("bi,bij,bj->b", level, limit.sums.information, level)
-        rank = p - np.einsum("bjj->b", limit.free[:, :p, :p]).round()
-        with np.errstate(all="ignore"):
-            return with_one_sigma(
-                model, problems.observations(), rank, curvature, limit.params[:, p]
-            )
-    if q:
-        share, df = counted(problems)
-        return replace(model, inflation=1 / share, df=df)
-    return model
+def _inference(limit: Supremum, robust: bool) -> Inference:
+    coordinates, cov = limit.objective.coordinates, limit.cov
+    for _ in range(2):
+        cov = coordinates.from_user(limit.which, cov.swapaxes(1, 2))
+    cov = np.ascontiguousarray(np.where(limit.found[:, None, None], cov, np.nan))
+    return assess(limit.objective, limit.theta, cov, robust, limit.free)
 
 
 def separated(optimum: Optimum) -> Flags:
