@@ -119,12 +119,11 @@ def _shift(cov: Floats, variance: Floats, share: Floats) -> Floats:
     return cov[:, -1] * ((variance - 0.5 * np.log(share)) / cov[:, -1, -1])[:, None]
 
 
-def restricted(cov: Floats, derivatives: Floats, scores: Floats | float = 0) -> Inference:
+def restricted(cov: Floats, derivatives: Floats) -> Inference:
     """For a batch whose errors depend on K parameters of spread, which follow the mean's p.
 
     `derivatives` (fits, K, p, p) are those of the mean's information. Maximum likelihood makes
     the spread too small, so intervals take one step towards the restricted likelihood's.
-    The `scores` (fits, K) are 0 but for a variance at its boundary, where they hold it back.
     """
     p, inference = derivatives.shape[-1], Inference.asymptotic(cov, "observed")
     cov, size = inference.sampling, cov.shape[-1]
@@ -132,17 +131,15 @@ def restricted(cov: Floats, derivatives: Floats, scores: Floats | float = 0) -> 
     spread_root, mean_root = _root(cov[:, p:, p:]), _root(given_spread)
     # How the mean's covariance grows, where it is the identity, with each parameter.
     growth = -mean_root[:, None] @ np.nan_to_num(derivatives) @ mean_root.swapaxes(1, 2)[:, None]
-    pull = np.einsum("bkjj->bk", growth) / 2
-    pull = np.where(np.less(scores, 0), np.maximum(pull + scores, 0), pull)
-    step = (cov[:, p:, p:] @ pull[..., None])[..., 0]
-    used, axes = np.linalg.eigh(np.einsum("bk,bkij->bij", step, growth))
+    step = (cov[:, :, p:] @ np.einsum("bkjj->bk", growth)[..., None])[..., 0] / 2
+    used, axes = np.linalg.eigh(np.einsum("bk,bkij->bij", step[:, p:], growth))
+    # The mean has used up this share of the spread. Past 4/5, one step is no guide to the rest.
     used, axes = np.clip(used, 0, 0.8), axes.swapaxes(1, 2) @ mean_root
     adjusted, slopes = cov.copy(), np.zeros((len(cov), size - p, size, size))
     adjusted[:, :p, :p] += axes.swapaxes(1, 2) @ ((used / (1 - used))[..., None] * axes)
     independent = np.einsum("blk,bkij->blij", spread_root, growth) / np.sqrt(2)
     slopes[..., :p, :p] = mean_root.swapaxes(1, 2)[:, None] @ independent @ mean_root[:, None]
-    inference.shift[:, p:] = step
-    return replace(inference, adjusted=adjusted, slopes=slopes)
+    return replace(inference, adjusted=adjusted, slopes=slopes, shift=step)
 
 
 def _root(cov: Floats) -> Floats:

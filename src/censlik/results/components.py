@@ -27,13 +27,13 @@ def variance_components(record: Record, level: float) -> pd.DataFrame:
     for j, term in enumerate(layout.term[layout.slots[:, 0]]):
         if layout.kinds[j] != layout.SD or record.terms[term].kind != "groups":
             continue
-        sd, se, groups = effects.estimate[j], table["se"].iloc[j], effects.groups[term]
+        sd, levels, groups = effects.estimate[j], effects.groups[term], effects.informative[j]
+        noise, error = effects.noise[j] * groups / levels, sd * table["se"].iloc[j] * np.sqrt(2)
+        if error > 0:  # the larger the variance, the more alike the groups count
+            groups = np.clip(((sd**2 + effects.noise[j]) / error) ** 2, groups, levels)
+            noise = max(error * np.sqrt(groups) - sd**2, 0)
         # Coefficients that are constant within groups use up some of them.
         share = np.clip(left, 1 - record.p / groups, 1 - 1 / groups)
-        noise, error = effects.noise[j], sd * se * np.sqrt(2)
-        if error > 0:  # a wholly censored group says less than the others
-            groups = np.clip(((sd**2 + noise) / error) ** 2, groups / 2, groups)
-            noise = max(error * np.sqrt(groups) - sd**2, 0)
         df = max(groups * share, 1)
         totals = (sd**2 + noise) * groups / chdtri(df, [(1 - level) / 2, (1 + level) / 2])
         table.iloc[j, 2:] = np.sqrt(np.maximum(totals - noise, 0))
