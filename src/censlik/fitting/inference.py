@@ -248,7 +248,7 @@ def _censored_df(df: Floats, measured: Floats, through_sigma: Floats) -> Floats:
     error enters a function's standard error only by the exact rows' share. It also enters the
     estimate, by their correlation, and at worst the two add up.
     """
-    entering = np.fmin(measured + np.sqrt(through_sigma), 1)
+    entering = np.fmin(measured + np.sqrt(np.abs(through_sigma)), 1)
     # For log sigma itself, Cornish and Fisher's expansions of the chi-square's 95% interval and
     # of the t's have the same width if the t has 2.5 times the degrees of freedom.
     return np.where(through_sigma > 1 - 1e-9, 2.5 * df, 1 + (df - 1) / entering**2)
