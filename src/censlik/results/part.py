@@ -26,7 +26,7 @@ from .misfit import Misfit
 from .predict import asked
 from .predictor import Effects, Predictor
 from .record import Record
-from .separated import Suprema, separated
+from .separated import Suprema
 
 if TYPE_CHECKING:
     from ..formula.model import Formula
@@ -125,17 +125,10 @@ class Part:
         return self._with_separated(table, lambda suprema: suprema.test(wanted))
 
     def _with_separated(self, table: Floats, at_suprema: Callable[[Suprema], Floats]) -> Floats:
-        optimum, which = self.optimum, separated(self.optimum)
+        """Fills in the fits that have no maximum. The table's last row is of p-values."""
+        optimum, which = self.optimum, self.optimum.status == Status.SEPARATION
         table[:, ~optimum.ok] = np.nan
-        by_likelihood = optimum.inference.cov_type == "observed" and self.prior is None
-        if not (which.any() and by_likelihood):
-            return table
-        if self.batch is None:
-            warnings.warn(
-                f"{np.count_nonzero(which):,} fits have no maximum, and their tests need the rows, "
-                "so they are NaN and the q-values leave them out. Save with rows=True.",
-                stacklevel=4,
-            )
+        if not which.any():
             return table
 
         def of_chunk(problems: LocalProblems, fits: slice) -> Floats:
@@ -144,7 +137,21 @@ class Part:
             with np.errstate(all="ignore"):
                 return at_suprema(Suprema(problems, optimum.take(fits), self.prior))
 
-        table[:, which] = np.concatenate(self.batch.map_chunks(of_chunk), axis=1)[:, which]
+        reason = "their tests need the rows. Save with rows=True."
+        if self.batch is not None:
+            table[:, which] = np.concatenate(self.batch.map_chunks(of_chunk), axis=1)[:, which]
+            if optimum.inference.cov_type == "observed":
+                return table
+            reason = (
+                "a wholly censored group has no residuals for a robust error. Fit without cov, "
+                "cluster and sampling_weights to test it by the likelihood ratio."
+            )
+        if untested := np.isnan(table[-1, which]).reshape(which.sum(), -1).any(axis=1).sum():
+            warnings.warn(
+                f"{untested:,} of the fits have no maximum and no p-value, so the q-values leave "
+                f"them out: {reason}",
+                stacklevel=4,
+            )
         return table
 
     def predict(

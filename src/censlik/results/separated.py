@@ -2,7 +2,8 @@
 
 The rows of that group are fitted perfectly as its mean runs off, and the others have an ordinary
 maximum. What those determine is reported as usual. The rest is tested by the likelihood ratio,
-at the supremum, on the scale of least squares' F.
+at the supremum, on the scale of least squares' F. That trusts the model, so a robust fit has only
+the sign of an infinite contrast.
 """
 
 from __future__ import annotations
@@ -12,13 +13,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Flags, Floats, Indices
+from .._arrays import Floats, Indices
 from ..fitting.covariance import assess
 from ..fitting.inference import Inference, critical_value
 from ..fitting.objective import LogPrior
 from ..fitting.optimum import Optimum
 from ..fitting.passes import LocalProblems
-from ..fitting.status import Status
 from ..fitting.supremum import Supremum, supremum
 from .hypotheses import Hypotheses
 from .inference import f_tail, joint_table, spread_table
@@ -70,10 +70,11 @@ class Suprema:
                 critical_value(level, df[which]) ** 2 / df[which]
             )
             ends = limit.bounds(wanted.matrix[j], deviance / 2, which) - wanted.values[j]
-            table[2:4, which, j] = ends.T
             one_sided = np.isinf(ends).sum(axis=1) == 1
-            which = which[one_sided]
-            table[0, which, j] = np.nansum(ends[one_sided], axis=1)
+            table[0, which[one_sided], j] = np.nansum(ends[one_sided], axis=1)
+            if self.robust:
+                continue
+            table[2:4, which, j], which = ends.T, which[one_sided]
             statistic = self._ratio_test(wanted.matrix[one], wanted.values[one], which)
             table[4, which, j] = f_tail(statistic, 1, df[which])
         return table
@@ -91,8 +92,8 @@ class Suprema:
 
     def _ratio_test(self, matrix: Floats, values: Floats, which: Indices) -> Floats:
         """The F that the likelihood ratio would stand for if every row were exact."""
-        if not len(which):
-            return np.zeros(0)
+        if self.robust or not len(which):
+            return np.full(len(which), np.nan)
         held = self.limit.restricted(matrix, values, which)
         deviance = np.maximum(2 * (self.limit.value[which] - held.value), 0)
         with np.errstate(over="ignore"):
@@ -105,7 +106,3 @@ def _inference(limit: Supremum, robust: bool) -> Inference:
         cov = coordinates.from_user(limit.which, cov.swapaxes(1, 2))
     cov = np.ascontiguousarray(np.where(limit.found[:, None, None], cov, np.nan))
     return assess(limit.objective, limit.theta, cov, robust, limit.free)
-
-
-def separated(optimum: Optimum) -> Flags:
-    return optimum.status == Status.SEPARATION.value
