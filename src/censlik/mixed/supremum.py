@@ -14,11 +14,13 @@ from numpy.typing import ArrayLike
 from .._arrays import Flags, Floats, Indices, dense
 from ..fitting.inference import Inference
 from ..fitting.passes import LocalProblems
+from ..fitting.status import Status
 from ..fitting.supremum import Supremum
 from ..response import Censored
 from .solve import solve_mixed
 
 _SECANT_STEPS = 12
+_CLOSE = 1e-2  # the relative error in the deviance's root, before a last step
 
 
 class MixedSupremum:
@@ -65,6 +67,7 @@ class MixedSupremum:
             y=Censored(np.where(gone, -np.inf, y.lower), np.where(gone, np.inf, y.upper)),
             X=np.einsum("nj,nkj->nk", X, axes[own]),
             offset=(X * origin[own]).sum(axis=1) + (0 if data.offset is None else data.offset),
+            freq_weights=~gone * (1.0 if data.freq_weights is None else data.freq_weights),
             scale=designs.scale,
             random=designs.random,
         )
@@ -76,6 +79,9 @@ class MixedSupremum:
 
         self.value[some], self.params[some] = optimum.loglik, in_full(optimum.params[:, None])[:, 0]
         self.params[some, :p] += origin
+        # With one row left in each group, any variance does as well as none.
+        alone = some[optimum.status == Status.ONE_ROW_A_GROUP]
+        self.value[alone], self.params[alone] = self.pooled.value[alone], self.pooled.params[alone]
         estimated = np.hstack([optimum.ok[:, None].repeat(p, 1), inference.estimated[:, rank:]])
         shift = in_full(inference.shift[:, None])[:, 0]
         self._fitted.append(
@@ -110,19 +116,19 @@ class MixedSupremum:
             held = self.restricted(contrast[None], values[:, None], which[fits])
             return np.sqrt(np.maximum(self.value[which[fits]] - held.value, 0) / drop[fits]) - 1
 
-        last, here = further[fits, sides], ends[fits, sides]
-        outward, before = last - here, excess(last, fits)
-        ends[fits, sides] = np.nan
+        # Steps are in units of the way from the pooled end to the `further` one.
+        origin, outward = ends[fits, sides], (further - ends)[fits, sides]
+        t, slope = np.zeros(len(fits)), np.full(len(fits), np.sqrt(2) - 1)
+        inside, outside, now = t - np.inf, t + np.inf, excess(origin, fits)
+        going = np.arange(len(fits))
         for _ in range(_SECANT_STEPS):
-            now = excess(here, fits)
-            with np.errstate(all="ignore"):
-                slope = (now - before) / (here - last) * outward
-                step = -outward * np.where(slope > 0, np.clip(now / slope, -4, 4), np.sign(now))
-            close = np.abs(now) < 1e-2
-            ends[fits[close], sides[close]] = (here + step)[close]
-            going = ~close & ~np.isnan(now)
-            if not going.any():
+            inside, outside = np.where(now < 0, t, inside), np.where(now < 0, outside, t)
+            ahead = t - np.where(slope > 0, np.clip(now / slope, -4, 4), np.sign(now))
+            ahead = np.where((inside <= ahead) & (ahead <= outside), ahead, (inside + outside) / 2)
+            ends[fits[going], sides[going]] = (origin + outward * ahead)[going]
+            if not len(going := going[np.abs(now[going]) > _CLOSE]):
                 break
-            fits, sides, outward = fits[going], sides[going], outward[going]
-            last, here, before = here[going], (here + step)[going], now[going]
+            before, now = now, now.copy()
+            now[going] = excess((origin + outward * ahead)[going], fits[going])
+            t, slope = ahead, (now - before) / (ahead - t)
         return ends

@@ -8,6 +8,7 @@ the sign of an infinite contrast.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -41,27 +42,29 @@ class Suprema:
         pooled = supremum(problems, others, prior)
         self.limit: Supremum | MixedSupremum = pooled
         self.robust = optimum.inference.cov_type != "observed"
+        # The last of these that has a fit speaks for it.
+        self.inferences = [_inference(pooled, self.robust)]
         if problems.model.random:
             from ..mixed import supremum as mixed
 
             self.limit = mixed.MixedSupremum(problems, pooled)
-            self.inference = self.limit.inference()
-        else:
-            self.inference = _inference(pooled, self.robust)
-        # What runs off has no error to correct, so it takes the largest of the others' corrections.
-        spread, mean = self.inference.coefficients, slice(problems.shape[0])
-        inflation = np.fmax.reduce((spread.t_se / spread.se)[:, mean] ** 2, axis=1, initial=1)
-        df = self.inference.df
-        if self.inference.slopes is not None:
-            df = np.fmin.reduce(spread.df[:, mean], axis=1)
+            self.inferences.append(self.limit.inference())
+        df, inflation = self._each(lambda inference: _corrections(inference, problems.shape[0]))
         self.df = np.minimum(df, _AS_IF_INFINITE)
         self.rows = self.df * inflation  # the exact rows that would say as much of the scale
+
+    def _each(self, table_of: Callable[[Inference], Floats]) -> Floats:
+        """A table whose second axis is of the fits."""
+        table, *others = map(table_of, self.inferences)
+        for other, inference in zip(others, self.inferences[1:], strict=True):
+            table[:, inference.estimated[:, 0]] = other[:, inference.estimated[:, 0]]
+        return table
 
     def contrasts(self, wanted: Hypotheses, level: float) -> Floats:
         """As `spread_table`. An infinite contrast has one finite end; an unknown one has none."""
         limit, df = self.limit, self.df
         estimates = wanted.estimates(limit.params)
-        table = spread_table(estimates, self.inference.spread(wanted.matrix), level)
+        table = self._each(lambda own: spread_table(estimates, own.spread(wanted.matrix), level))
         loose = limit.found[:, None] & ~limit.determines(wanted.matrix)
         table[:, loose | ~limit.found[:, None]] = np.nan
         for j in np.flatnonzero(loose.any(axis=0)):
@@ -82,7 +85,8 @@ class Suprema:
     def test(self, wanted: Hypotheses) -> Floats:
         """As `joint_table`."""
         limit = self.limit
-        table = joint_table(self.inference, wanted, limit.params)
+        table = self._each(lambda own: joint_table(own, wanted, limit.params))
+        table[:, ~limit.found] = np.nan
         which = np.flatnonzero(limit.found & ~limit.determines(wanted.matrix).all(axis=1))
         count, df = len(wanted.matrix), self.df[which]
         statistic = self._ratio_test(wanted.matrix, wanted.values, which)
@@ -106,3 +110,12 @@ def _inference(limit: Supremum, robust: bool) -> Inference:
         cov = coordinates.from_user(limit.which, cov.swapaxes(1, 2))
     cov = np.ascontiguousarray(np.where(limit.found[:, None, None], cov, np.nan))
     return assess(limit.objective, limit.theta, cov, robust, limit.free)
+
+
+def _corrections(inference: Inference, p: int) -> Floats:
+    """Degrees of freedom and inflation. What runs off takes the most cautious of the mean's."""
+    spread, df = inference.coefficients, inference.df
+    if inference.slopes is not None:
+        df = np.fmin.reduce(spread.df[:, :p], axis=1)
+    inflations = (spread.t_se / spread.se)[:, :p] ** 2
+    return np.array([df, np.fmax.reduce(inflations, axis=1, initial=1)])
