@@ -54,7 +54,7 @@ class Grouping(NamedTuple):
 class Parser:
     """Reads the parts of a formula, for a table with these columns."""
 
-    def __init__(self, columns: list[object]) -> None:
+    def __init__(self, columns: Collection[object]) -> None:
         self.columns, self.scope = columns, Scope()
 
     def expression(self, code: str, use: Use = Use.VALUE) -> Expression:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -300,7 +300,7 @@ def hidden_and_shown(request: Request, sample: Sample, gaps: Mapping[str, Gap]) 
     return kinds
 
 
-def _named_columns(value: object, columns: list[object]) -> list[str]:
+def _named_columns(value: object, columns: Collection[object]) -> list[str]:
     """Nothing if `value` is the rows' own labels."""
     if isinstance(value, list | tuple) and 0 < len(value) <= len(columns):
         return list(value) if isinstance(value[0], str) and value[0] in columns else []
