@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from ..errors import DataError
@@ -54,7 +54,7 @@ class Grouping(NamedTuple):
 class Parser:
     """Reads the parts of a formula, for a table with these columns."""
 
-    def __init__(self, columns: Collection[object]) -> None:
+    def __init__(self, columns: Sequence[Hashable]) -> None:
         self.columns, self.scope = columns, Scope()
 
     def expression(self, code: str, use: Use = Use.VALUE) -> Expression:
