@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,13 @@ Design: TypeAlias = "Floats | csr_array"
 
 _FLOAT64 = np.dtype(np.float64)
 _MARKERS = "Censored.parse reads a column with markers such as '<5'."
+
+
+class Shaped(Protocol):
+    """A sparse matrix, or a table or array of polars, Arrow or Dask."""
+
+    @property
+    def shape(self) -> object: ...
 
 
 def as_floats(values: object, name: str, remedy: str = _MARKERS) -> Floats:

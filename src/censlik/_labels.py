@@ -73,11 +73,21 @@ def label_codes(labels: object, name: str, n: int, gaps: bool = False) -> tuple[
         )
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, keys = pd.Categorical(column).codes, column.dtype.categories
+    elif _rising_integers(
+        column
+    ):  # as a long table's often are, and hashing takes five times as long
+        starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
+        codes, keys = np.arange(len(starts)).repeat(np.diff(starts, append=n)), column[starts]
     else:
         codes, keys = pd.factorize(column, sort=True)
     if not gaps and codes.min() < 0:
         raise DataError(f"{name} is missing in {ROWS}. {FILL_OR_DROP}", codes.argmin(), option=name)
     return pd.Index(keys, tupleize_cols=False), codes.astype(np.int64, copy=False)
+
+
+def _rising_integers(column: np.ndarray | pd.Series) -> bool:
+    whole = isinstance(column, np.ndarray) and column.dtype.kind in "iu"
+    return whole and bool((column[1:] >= column[:-1]).all())
 
 
 def _as_column(labels: object) -> np.ndarray | pd.Series:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, ParamSpec, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Literal, ParamSpec, TypeAlias, TypeVar
 
 from numpy.typing import ArrayLike
 
+from ._arrays import Shaped
 from ._call import Call
 from ._stages import fit_batch, fit_one
 from .families import FamilyName, Link
@@ -20,13 +21,6 @@ if TYPE_CHECKING:
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-
-class Shaped(Protocol):
-    """A sparse matrix, or a table or array of polars, Arrow or Dask."""
-
-    @property
-    def shape(self) -> object: ...
 
 
 Table: TypeAlias = "Shaped | Mapping[str, object]"

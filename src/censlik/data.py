@@ -124,12 +124,16 @@ class ModelData:
     @property
     def responses(self) -> int | None:
         """How many fits share the designs, if the response or any option is a batch."""
-        columns = (*(getattr(self, name) for name in _NUMBERS), *(self.truncation or ()))
-        shapes = {response_shape(self.y), *(c.shape for c in columns if c is not None)}
-        batches = sorted(shape for shape in shapes if len(shape) == 2)
+        shapes = [response_shape(self.y), *[values.shape for values in self._numbers()]]
+        batches = sorted({shape for shape in shapes if len(shape) == 2})
         if len(batches) > 1:
             raise DataError(f"The response and options differ in shape: {batches}.")
         return batches[0][0] if batches else None
+
+    def _numbers(self) -> list[Floats]:
+        """The numeric options that are given."""
+        options = self.size, self.offset, self.freq_weights, self.sampling_weights
+        return [values for values in (*options, *(self.truncation or ())) if values is not None]
 
     @property
     def matrix(self) -> Floats | None:
@@ -257,8 +261,8 @@ class ModelData:
         for design in (self.X, self.scale):
             if design is not None:
                 gaps |= np.isnan(abs(design) @ np.ones(design.shape[1]))
-        for values in (*(getattr(self, name) for name in _NUMBERS), *(self.truncation or ())):
-            if values is not None and values.ndim == 1:
+        for values in self._numbers():
+            if values.ndim == 1:
                 gaps |= np.isnan(values)
         for codes in (self.cluster, self.strata, self.by, *(term.codes for term in self.random)):
             if codes is not None:

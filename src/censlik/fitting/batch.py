@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 _CHUNK_ROWS = 1 << 18
 _CHUNK_SUMS = 1 << 18
-_MIXED_COST = 8  # of a row with random effects, as far as the size of a chunk goes
+_MIXED_COST = 2  # of a row with random effects, as far as the size of a chunk goes
 
 
 class Batch(Protocol):
@@ -117,7 +117,7 @@ class LocalBatch:
         data, count = self.data, fits.stop - fits.start
         if data.by is not None:
             span = slice(self.starts[fits.start], self.starts[fits.stop])
-            return data.take(span if self.order is None else self.order[span])
+            return data.changed(by=None).take(span if self.order is None else self.order[span])
 
         def flat(values: np.ndarray, axis: int) -> np.ndarray:
             own = values[fits] if values.ndim + axis else values
