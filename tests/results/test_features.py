@@ -27,6 +27,7 @@ def values(monkeypatch):
     return values
 
 
+@pytest.mark.filterwarnings("ignore:.*no maximum and no p-value")
 @pytest.mark.parametrize("options", [{}, {"cov": "robust"}, {"cluster": np.arange(12) // 2}])
 def test_a_batch_says_what_each_fit_says(values, options):
     fits = fitted(values, 10, "lognormal", **options)
@@ -58,6 +59,33 @@ def test_the_other_groups_give_their_contrasts(values):
         alone = cl.fit("y ~ 0 + g", SAMPLES.assign(y=values[i])[kept], family="normal")
         assert_allclose(found.iloc[i, :5], alone.contrast("g[c] - g[d]").iloc[0], 1e-4)
     assert found.iloc[3].isna().all()
+
+
+@pytest.mark.parametrize("options", [{"cov": "robust"}, {"cluster": "unit"}])
+def test_robust_fits_give_what_they_can_and_say_why_not_the_rest(values, options):
+    samples = SAMPLES.assign(unit=np.arange(12) % 3)
+    Y = cl.Censored.below(values[:1], 10)
+    fits = cl.fit_many(Y, "~ g", data=samples, family="normal", **options)
+    alone = cl.fit("y ~ g", samples.assign(y=values[0])[3:], family="normal", **options)
+    found = fits.contrast("g[T.c] - g[T.b]").iloc[0, :5]
+    assert_allclose(found, alone.contrast("g[T.c]").iloc[0], 1e-4)
+    with pytest.warns(UserWarning, match="no residuals for a robust error"):
+        infinite = fits.contrast("g[T.b]").iloc[0]
+    assert infinite.estimate == np.inf and infinite[1:].isna().all()
+
+
+def test_a_prior_is_kept_at_the_supremum(values):
+    options = {"prior": {"log_sigma": cl.priors.Normal(-1, 0.3)}}
+    fits = fitted(values, 10, **options)
+    alone = cl.fit("y ~ g", SAMPLES.assign(y=values[0])[3:], family="normal", **options)
+    found = fits.contrast("g[T.c] - g[T.b]").iloc[0, :5]
+    assert_allclose(found, alone.contrast("g[T.c]").iloc[0], 1e-4)
+    assert fits.test("g").p_value["f0"] < 0.001
+
+
+def test_more_contrasts_than_any_fits_clusters_allow(values):
+    with pytest.raises(ValueError, match="only 2 degrees"):
+        fitted(values, 10, cluster=np.arange(12) % 3).test("g")
 
 
 def test_an_infinite_contrast_has_a_sign_and_a_bound_where_its_test_rejects(values):
@@ -99,6 +127,8 @@ def test_groups_with_levels_of_their_own():
     assert_allclose(fits.cov[1][np.ix_([0, 2, 3], [0, 2, 3])], alone.cov, atol=1e-12)
     assert fits.contrast("g[T.b]").p_value.isna().tolist() == [False, True, False]
     assert fits.test("g").p_value["q"] == pytest.approx(alone.pvalues.iloc[1])
+    by_weights = fits.test(1.0 * (np.array(fits.names) == "g[T.c]"))
+    assert_allclose(by_weights.p_value, [np.nan, alone.pvalues.iloc[1], np.nan])
     assert fits.to_frame().key.tolist() == list("pppqqqrrr")
     with pytest.raises(ValueError, match="rows or options of their own"):
         fits.predict()

@@ -98,3 +98,30 @@ def test_a_wholly_censored_condition_is_still_tested(table):
     found = fits.contrast("c[T.b]").iloc[0]
     assert found.estimate == np.inf and found.p_value < 0.01 and fits.test("c").p_value[0] < 0.01
     assert fits.contrast(f"c[T.b] = {found.lower}").p_value[0] == pytest.approx(0.05, rel=0.02)
+
+
+def test_one_detected_condition_is_tested_though_each_group_has_one_row_left():
+    samples = pd.DataFrame({"c": list("aaabbbccc"), "g": list("pqr" * 3)})
+    Y = cl.Censored.below(np.array([[np.nan] * 6 + [5.0, 5.5, 6.2]]), 0)
+    mixed, pooled = (
+        cl.fit_many(Y, terms, data=samples, family="normal") for terms in ("~ c + (1 | g)", "~ c")
+    )
+    assert_allclose(mixed.test("c"), pooled.test("c"), 1e-3)
+    found = mixed.contrast("c[T.c]").iloc[0]
+    assert found.estimate == np.inf and 0 < found.lower < 5.5
+
+
+def test_a_variance_of_zero_leaves_few_degrees_of_freedom(table):
+    fit = cl.fit("y ~ between + within + (1 | g)", table.assign(y=table.h), family="normal")
+    assert fit.status == "zero_variance"
+    assert fit.test("between").df_denominator < 8 and fit.test("within").df_denominator > 40
+
+
+def test_coverage_when_most_of_eight_groups_are_hidden():
+    rng, g = np.random.default_rng(3), np.arange(8).repeat(8)
+    X, truth = np.column_stack([np.ones(64), np.linspace(-1.5, 1.5, 8)[g]]), [2, 0.4]
+    y = rng.poisson(np.exp(X @ truth + 0.2 * rng.normal(size=(1000, 8))[:, g]))
+    y = cl.Censored.left(np.maximum(y, 12), y <= 12)
+    fits = cl.fit_many(y, X, family="poisson", groups=g)
+    lower, upper = fits.conf_int()[fits.ok].transpose(2, 0, 1)
+    assert_allclose(((lower < truth) & (truth < upper)).mean(axis=0), 0.955, atol=0.025)

@@ -164,6 +164,32 @@ def test_contrasts_take_any_names_and_refuse_others(table):
         fit.test("h")
 
 
+def test_contrasts_take_any_arithmetic(table):
+    fit = cl.fit("y ~ x + `2`", table.assign(**{"2": table.site}), family="normal")
+    _, x, two, _ = fit.params
+    wanted = {"x = -1": x + 1, "x == 2": x - 2, "1e-3 * x": x / 1000, "x * -2 - -`2`": two - 2 * x}
+    assert fit.contrast(pd.Index(wanted)).estimate.to_dict() == pytest.approx(wanted)
+
+
+def test_intervals_respect_a_prior(table):
+    tight = cl.priors.Normal(0, 0.01)
+    for cov in ("observed", "robust"):
+        prior = {"x": tight, "log_sigma": tight}
+        fit = cl.fit("y ~ g + x", table, family="normal", prior=prior, cov=cov)
+        assert_allclose(fit.conf_int()[4:], [[-0.02, 0.02]] * 2, atol=0.006)
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(80) // 8])
+def test_coverage_of_sigma_by_the_sandwich(clusters):
+    rng = np.random.default_rng(4)
+    y = rng.normal(size=(4000, 80 if clusters is not None else 30))
+    if clusters is not None:
+        y = 0.5 * rng.normal(size=(4000, 10))[:, clusters] + np.sqrt(0.75) * y
+    fits = cl.fit_many(cl.Censored.below(y, 0), family="normal", cov="robust", cluster=clusters)
+    lower, upper = fits.conf_int()[:, -1].T
+    assert 0.93 < ((lower < 0) & (upper > 0)).mean() < 0.985
+
+
 @pytest.mark.parametrize("level", [0.5, 0.95, 0.9999])
 def test_critical_values_in_bulk(level):
     df = np.append(np.geomspace(1, 1e9, 3000), [np.inf, np.nan])

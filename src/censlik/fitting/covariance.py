@@ -34,16 +34,27 @@ def assess(
     rank = p if free is None else p - np.einsum("bjj->b", free[:, :p, :p]).round()
     one_sigma = not (problems.family.counts or problems.modelled_scale)
     model = inference = Inference.asymptotic(cov, "robust" if robust else "observed")
+    of_prior, sigma_by_rows = None, np.ones(len(theta))
+    if objective.prior is not None:
+        # What a prior determines neither uses up the rows nor shares their bias.
+        everyone = np.arange(len(theta))
+        curvatures = np.maximum(-objective.log_prior(everyone, np.nan_to_num(theta))[2], 0)
+        of_prior = model.sampling @ coordinates.pull_back_diagonal(everyone, curvatures)
+        sigma_by_rows = np.clip(1 - np.einsum("bjj->bj", of_prior)[:, -1], 0, 1)
+        rank = rank - np.einsum("bjj->b", of_prior[:, :p, :p])
     if robust:
         find = by_clusters if problems.clusters else by_rows
         inference = find(problems, coordinates, theta, model)
+        if of_prior is not None:  # a sandwich leaves out the prior's own error
+            inference = replace(inference, adjusted=inference.t_cov + of_prior @ model.sampling)
         if inference.cov_type != "survey":
             share, df = _counted(problems, rank)
             inference = inference if problems.clusters else replace(inference, df=df)
-            inference = _with_robust_sigma(inference, model, share) if one_sigma else inference
+            if one_sigma:
+                inference = _with_robust_sigma(inference, model, share**sigma_by_rows)
     elif one_sigma:
         rows = np.fmin(_exact_rows(objective, theta, cov, free), problems.observations())
-        inference = _with_one_sigma(model, rows, rank)
+        inference = _with_one_sigma(model, rows, _residual_share(rows, rank) ** sigma_by_rows)
     elif q and not problems.family.counts and q * (p + q) ** 2 <= _MOST_SLOPES:
         inference = restricted(cov, _information_slopes(objective, theta))
         inference = replace(inference, df=_counted(problems, rank)[1])
@@ -67,13 +78,13 @@ def _exact_rows(objective: Regression, theta: Floats, cov: Floats, free: Floats 
     return np.where(curvature > 0, curvature * variance, np.nan)
 
 
-def _with_one_sigma(model: Inference, rows: Floats, rank: Floats | int) -> Inference:
+def _with_one_sigma(model: Inference, rows: Floats, share: Floats) -> Inference:
     """Least squares' corrections, as if there were so many exact `rows`.
 
-    Of sigma, the data say as much as 1 / (2 var(log sigma)) exact rows would. The `rank`
-    coefficients of the mean use up the same share of both numbers.
+    Of sigma, the data say as much as 1 / (2 var(log sigma)) exact rows would. The mean's
+    coefficients leave the same `share` of both numbers.
     """
-    cov, share = model.sampling, _residual_share(rows, rank)
+    cov = model.sampling
     worth = 0.5 / cov[:, -1, -1]
     df = np.maximum(worth * share, 1)
     shift, measured = _shift(cov, 0.5 / df, share), np.minimum(worth / rows, 1)

@@ -15,7 +15,7 @@ from .sums import Sums
 CovType = Literal["observed", "robust", "cluster", "survey"]
 
 _MATRICES = ("sampling", "adjusted", "blind", "slopes")
-_MANY = 2000
+_MANY = 2000  # degrees of freedom, past which their critical values are interpolated
 
 
 def check_level(level: float) -> None:
@@ -31,16 +31,12 @@ def check_level(level: float) -> None:
 def critical_value(level: float, df: Floats | float = np.inf) -> Floats | float:
     """Half the width of a t interval, in standard errors."""
     check_level(level)
-    if np.all(df == np.inf):
-        from statistics import NormalDist
-
-        return -NormalDist().inv_cdf((1 - level) / 2)
     from scipy.special import stdtrit
 
     tail = (1 - level) / 2
     if np.size(df) < _MANY or not 1 <= (least := np.fmin.reduce(df, None)) < np.inf:
         return -stdtrit(df, tail)
-    # Its logarithm is smooth in 1 / df, and a polynomial is ten times as fast.
+    # For a million predictions SciPy takes seconds. The logarithm is smooth in 1 / df.
     curve = np.polynomial.Chebyshev.interpolate(
         lambda inverse: np.log(-stdtrit(1 / inverse, tail)), 18, [0, 1 / least]
     )
@@ -162,11 +158,7 @@ class Inference:
     @cached_property
     def coefficients(self) -> Spread:
         """Of each of the users' coefficients."""
-        spread = self.spread_by(
-            lambda matrix: _diagonal(self._for_users(matrix)),
-            self.estimated,
-            self._for_users(self.sampling)[..., -1],
-        )
+        spread = self.spread_by(lambda matrix: _diagonal(self._for_users(matrix)), self.estimated)
         return spread._replace(se=self.se, shift=self.shift)
 
     def spread(self, gradients: Floats) -> Spread:
@@ -176,16 +168,8 @@ class Inference:
         spread = self.spread_by(lambda matrix: ((own @ matrix) * own).sum(axis=-1), known)
         return spread._replace(shift=(gradients @ self.shift[..., None])[..., 0])
 
-    def spread_by(
-        self,
-        form: Callable[[Floats], Floats],
-        known: Flags | bool = True,
-        with_sigma: Floats | None = None,
-    ) -> Spread:
-        """Of functions whose variances under a matrix V are ``form(V)``, with no shift.
-
-        Their covariances `with_sigma`, if they are at hand, spare a large matrix.
-        """
+    def spread_by(self, form: Callable[[Floats], Floats], known: Flags | bool = True) -> Spread:
+        """Of functions whose variances under a matrix V are ``form(V)``, with no shift."""
         if self.blind is not None:
             known = known & (form(self.blind) <= 0)
         variance = np.where(known, np.maximum(form(self.sampling), 0), np.nan)
@@ -200,14 +184,10 @@ class Inference:
                 df = np.fmin(df, np.maximum(variance**3 / (wobble * adjusted), 1))
         elif self.measured is not None:
             with np.errstate(divide="ignore", invalid="ignore"):
-                squares = form(self._sigma_products) if with_sigma is None else with_sigma**2
+                squares = form(self.sampling[..., -1:] * self.sampling[..., -1:, :])
                 through_sigma = squares / (variance * self.sampling[..., -1, -1:])
             df = _censored_df(df, self.measured[..., None], through_sigma)
         return Spread(np.sqrt(variance), np.sqrt(adjusted), df)
-
-    @cached_property
-    def _sigma_products(self) -> Floats:
-        return self.sampling[..., -1:] * self.sampling[..., -1:, :]
 
     def joint_test(self, gradients: Floats, estimates: Floats) -> tuple[Floats, Floats]:
         """F, and its denominator's degrees of freedom, that k independent functions are all 0.

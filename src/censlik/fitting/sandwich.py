@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
 _BLOCK_NUMBERS = 1 << 17
 _MOST_CANCELLATION = 1e8
-# A share of the curvature that counts as none. The bread is from a point 1e-7 short of the end.
+# A share of the curvature that counts as none. It is well above the error of the inverse
+# information, which the solver takes one short step before the optimum.
 _ALONE = 1e-5
 _UNSEEN = 1e-8  # a share of a variance that may lie in a blind direction, by rounding
 _MOST_STEPS = 100
@@ -149,7 +150,11 @@ def _step_without(
 
 
 def _blind_directions(data: Problems, point: _Point, keys: Indices) -> Floats:
-    """What the other clusters cannot recover of an arbitrary step is known from this one alone."""
+    """The `blind` matrix, from the clusters that may be alone in some direction.
+
+    Take an arbitrary step, and solve for it from the other clusters' curvature. The part that
+    does not come back lies in directions which this cluster alone determines.
+    """
     if not len(keys):
         return np.zeros_like(point.inverse)
     problem, variances = keys // point.clusters, np.einsum("bjj->bj", point.inverse)
@@ -169,7 +174,7 @@ def _scale_gram(rows: Partition, point: _Point) -> Floats:
     identity = np.broadcast_to(np.eye(size), (len(point.theta), size, size))
     total = np.zeros(identity.shape)
     for here, problem, designs in _designs(rows, point.coordinates):
-        rooted = _scaled(designs[1], np.sqrt(_weights(rows.model.weights, here)))
+        rooted = designs[1] * np.sqrt(_weights(rows.model.weights, here))[:, None]
         total += _crossed(rooted, problem, identity)
     return total
 
@@ -330,15 +335,9 @@ def _weights(weights: Floats | None, rows: slice) -> Floats:
     return np.ones(rows.stop - rows.start) if weights is None else weights[rows]
 
 
-def _scaled(design: Design, factors: Floats) -> Design:
-    if isinstance(design, np.ndarray):
-        return design * factors[:, None]
-    return design.multiply(factors[:, None]).tocsr()
-
-
 def _joined(block: _Block, factors: list[Floats] | Floats) -> Design:
     """Both designs side by side, with each row of each times its factor."""
-    parts = [*map(_scaled, block.designs, factors)]
+    parts = [Z * factor[:, None] for Z, factor in zip(block.designs, factors, strict=True)]
     if isinstance(parts[0], np.ndarray):
         return np.hstack(parts)
     from scipy import sparse

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
@@ -51,24 +52,31 @@ class Hypotheses(NamedTuple):
         return Hypotheses(self.matrix[kept], self.values[kept], kept.tolist())
 
 
-def read_contrasts(contrasts: Contrasts, names: Sequence[str]) -> Hypotheses:
-    if isinstance(contrasts, str):
-        contrasts = [contrasts]
-    texts = list(contrasts.values()) if isinstance(contrasts, Mapping) else contrasts
-    if not np.size(texts):
+def texts_of(contrasts: Contrasts) -> list[str] | None:
+    """None unless they are all text."""
+    given = list(contrasts.values()) if isinstance(contrasts, Mapping) else contrasts
+    cells = np.asarray(given, object).ravel().tolist()
+    if not cells:
         raise ValueError("There are no contrasts. Give at least one.")
-    if isinstance(texts, Sequence) and all(isinstance(text, str) for text in texts):
-        matrix, values = _parsed([*map(str, texts)], names)
-        found = Hypotheses(matrix, values, [*map(str, contrasts)])  # type: ignore[arg-type]
+    return cells if all(isinstance(cell, str) for cell in cells) else None
+
+
+def read_contrasts(contrasts: Contrasts, names: Sequence[str]) -> Hypotheses:
+    if texts := texts_of(contrasts):
+        rows = np.array([_parsed(text, names) for text in texts])
+        labels = [*map(str, contrasts)] if isinstance(contrasts, Mapping) else texts
+        found = Hypotheses(rows[:, :-1], -rows[:, -1], labels)
     else:
-        if hasattr(texts, "reindex"):
-            texts = _in_order(texts, names)
-        matrix = np.atleast_2d(as_floats(texts, "A contrast", "Or give text, such as 'a - b'."))
-        if isinstance(contrasts, Mapping) or matrix.shape[1:] != (len(names),):
-            raise ValueError(
-                f"A contrast is text, such as 'a - b', or a weight for each of the {len(names)} "
-                f"coefficients: {listing(names, 20)}."
-            )
+        advice = (
+            f"A contrast is text, such as 'a - b', or a weight for each of the {len(names)} "
+            f"coefficients: {listing(names, 20)}."
+        )
+        if isinstance(contrasts, Mapping):
+            raise ValueError(advice)
+        weights = _in_order(contrasts, names) if hasattr(contrasts, "reindex") else contrasts
+        matrix = np.atleast_2d(as_floats(weights, "A contrast", advice))
+        if matrix.shape[1:] != (len(names),):
+            raise ValueError(advice)
         found = Hypotheses(matrix, np.zeros(len(matrix)), list(range(len(matrix))))
     for label, row, value in zip(found.labels, found.matrix, found.values, strict=True):
         if not (row.any() and np.isfinite(row).all() and np.isfinite(value)):
@@ -78,13 +86,11 @@ def read_contrasts(contrasts: Contrasts, names: Sequence[str]) -> Hypotheses:
 
 def read_test(tested: Contrasts, names: Sequence[str], formula: Formula | None) -> Hypotheses:
     """Terms of the formula, or contrasts."""
-    texts = [tested] if isinstance(tested, str) else tested
-    if formula is None or not isinstance(texts, list | tuple):
+    if formula is None or not (texts := texts_of(tested)):
         return read_contrasts(tested, names).independent()
     expanded: list[str] = []
     for text in texts:
-        columns = formula.term_columns(text) if isinstance(text, str) else None
-        expanded += [names[j] for j in columns] if columns else [text]
+        expanded += [names[j] for j in formula.term_columns(text) or ()] or [text]
     try:
         return read_contrasts(expanded, names).independent()
     except ValueError as error:
@@ -101,26 +107,46 @@ def _in_order(weights: object, names: Sequence[str]) -> Floats:
     return frame.reindex(columns=list(names), fill_value=0).to_numpy()
 
 
-def _parsed(texts: list[str], names: Sequence[str]) -> tuple[Floats, Floats]:
-    from formulaic.errors import FormulaicError
-    from formulaic.utils.constraints import LinearConstraints
+def _parsed(text: str, names: Sequence[str]) -> Floats:
+    """Of the left side less the right: each coefficient's weight, and then the constant."""
+    if text in names:
+        return np.eye(1, len(names) + 1, names.index(text))[0]
+    # Names such as "Age[T.5-14 years]" are not Python's, so each gives way to its position.
+    # One that looks like a number needs backticks.
+    present = {name: f"_{j}" for j, name in enumerate(names) if name in text}
+    spellings = {f"`{name}`": plain for name, plain in present.items()}
+    spellings |= {name: plain for name, plain in present.items() if name.strip("0123456789.")}
+    choices = "|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)"
+    source = re.sub(rf"(?<![\w.])({choices})(?![\w.])", lambda found: spellings[found[0]], text)
+    source = re.sub("(.+?)==?(.+)", r"(\1) - (\2)", source).replace("\N{MINUS SIGN}", "-")
+    units = {plain: np.eye(1, len(names) + 1, int(plain[1:]))[0] for plain in present.values()}
+    try:
+        with np.errstate(all="ignore"):
+            return _linear(ast.parse(source.strip(), mode="eval").body, units, len(names))
+    except (SyntaxError, ValueError, OverflowError, RecursionError):
+        raise ValueError(
+            f"{quoted(text, 200)} is not one linear combination of coefficients, such as "
+            f"'a - 2 * b' or 'a = 1'. The coefficients are: {listing(names, 20)}."
+        ) from None
 
-    # Names such as "Age[T.5-14 years]" are not formulaic's tokens, so each gets a plain one.
-    plain = {name: f"_{j}_" for j, name in enumerate(names)}
-    matrix, values = np.zeros((len(texts), len(names))), np.zeros(len(texts))
-    for i, text in enumerate(texts):
-        if text in plain:  # a term may have thousands
-            matrix[i, names.index(text)] = 1
-            continue
-        present = sorted((name for name in names if name in text), key=len, reverse=True)
-        pattern = rf"(?<![\w.])(`?)({'|'.join(map(re.escape, present)) or '(?!)'})\1(?![\w.])"
-        simple = re.sub(pattern, lambda match: plain[match[2]], text)
-        try:
-            found = LinearConstraints.from_spec(simple, list(plain.values()))
-            (matrix[i],), (values[i],) = found.constraint_matrix, found.constraint_values
-        except (FormulaicError, ArithmeticError, KeyError, RuntimeError, ValueError):
-            raise ValueError(
-                f"{quoted(text, 200)} is not one linear combination of coefficients, such as "
-                f"'a - 2 * b' or 'a = 1'. The coefficients are: {listing(names, 20)}."
-            ) from None
-    return matrix, values
+
+def _linear(node: ast.expr, units: Mapping[str, Floats], size: int) -> Floats:
+    match node:
+        case ast.Constant(int() | float() as number):
+            return np.append(np.zeros(size), float(number))
+        case ast.Name(name) if name in units:
+            return units[name]
+        case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, operand):
+            return _linear(operand, units, size) * (-1 if isinstance(sign, ast.USub) else 1)
+        case ast.BinOp(left, operator, right):
+            a, b = _linear(left, units, size), _linear(right, units, size)
+            match operator:
+                case ast.Add():
+                    return a + b
+                case ast.Sub():
+                    return a - b
+                case ast.Mult() if not (a[:-1].any() and b[:-1].any()):
+                    return a * b[-1] if a[:-1].any() else a[-1] * b
+                case ast.Div() if not b[:-1].any():
+                    return a / b[-1]
+    raise ValueError("not linear")

@@ -116,16 +116,24 @@ def contrast(record: Record, contrasts: Contrasts, level: float) -> pd.DataFrame
 
 def joint_test(record: Record, tested: Contrasts) -> JointTest:
     found, inference = read_test(tested, record.names, record.formula), record.inference
-    count = len(found.matrix)
-    statistic, _, df, p_value = joint_table(inference, found, record.params).tolist()
+    check_testable(inference, found)
+    statistic, count, df, p_value = joint_table(inference, found, record.params).tolist()
     if np.isnan(statistic):
         reason = "the data give no error for some of them"
-        if inference.clusters is not None and count > inference.df:
-            reason = f"the clusters give only {inference.df:.0f} degrees of freedom"
-        elif inference.clusters is not None:
+        if inference.clusters is not None:
             reason = "a single cluster determines some of them, so they have no error"
-        raise ValueError(f"These contrasts ({count}) cannot be tested: {reason}.")
-    return JointTest(statistic, count, p_value, df)
+        raise ValueError(f"These contrasts ({count:.0f}) cannot be tested: {reason}.")
+    return JointTest(statistic, int(count), p_value, df)
+
+
+def check_testable(inference: Inference, wanted: Hypotheses) -> None:
+    """Refuse more contrasts than the clusters of any fit allow."""
+    count, df = len(wanted.matrix), inference.df.max()
+    if inference.clusters is not None and count > df > 0:
+        raise ValueError(
+            f"These contrasts ({count}) cannot be tested: the clusters give only {df:.0f} degrees "
+            "of freedom."
+        )
 
 
 def joint_table(inference: Inference, wanted: Hypotheses, params: Floats) -> Floats:

@@ -18,8 +18,8 @@ from ..saved.state import reduced
 from ..wording import listing
 from .estimates import check_choice, estimate_frame
 from .fit import Fit
-from .hypotheses import Contrasts, Hypotheses, read_contrasts, read_test
-from .inference import coefficient_spread, exponentiated, ratio_name, spread_table
+from .hypotheses import Contrasts, Hypotheses, read_contrasts, read_test, texts_of
+from .inference import check_testable, coefficient_spread, exponentiated, ratio_name, spread_table
 from .part import Part
 from .predictor import Effects
 from .quantity import Kind
@@ -262,11 +262,15 @@ class ManyFits:
         """
         import pandas as pd
 
+        if not texts_of(contrasts):  # label the weights, since each part has its own coefficients
+            weights = pd.DataFrame(read_contrasts(contrasts, self.names).matrix, None, self.names)
+            contrasts = weights.loc[:, weights.any()]
         table, unknown = np.full((5, len(self)), np.nan), []
         for part in self._parts:
             try:
                 wanted = read_test(contrasts, part.names, part.formula)
-            except ValueError as error:  # some groups may lack a level
+                check_testable(part.optimum.inference, wanted)
+            except ValueError as error:  # some groups may lack a level, or enough clusters
                 unknown.append(error)
             else:
                 table[:4, part.positions] = part.test(wanted)
@@ -402,7 +406,10 @@ class ManyFits:
 
 
 def q_values(p_values: Floats) -> Floats:
-    """Benjamini and Hochberg's, over the tests that have a p-value."""
+    """Benjamini and Hochberg's, over the tests that have a p-value.
+
+    SciPy has them too, but importing scipy.stats takes longer than thousands of fits.
+    """
     tested = np.flatnonzero(~np.isnan(p_values))
     descending, q = tested[np.argsort(-p_values[tested])], np.full(len(p_values), np.nan)
     rates = p_values[descending] * len(tested) / np.arange(len(tested), 0, -1)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,8 +19,6 @@ if TYPE_CHECKING:
 _FARTHEST = 1e6  # standard errors
 _BEYOND = 1e3  # stands for the root where the likelihood is 0 or cannot be evaluated
 _NEARLY_POISSON = -60.0  # log alpha
-_NEWTON_STEPS = 8
-_BATCH_NUMBERS = 1 << 21
 
 
 @dataclass(repr=False, eq=False)
@@ -74,12 +70,12 @@ class _Path:
         self.surface, self.index, self.peak = record.surface, index, peak
         mode, size = self.surface.mode, len(record.names)
         self.rival_scale: Floats | None = None
-        self.regular = len(mode) == size  # not at the Poisson limit
+        self.reach = float(critical_value(level))
         if index >= len(mode):  # log alpha, from the Poisson limit
             self.origin, self.unit = _NEARLY_POISSON, -_NEARLY_POISSON / 2
             mode, self.heading = np.append(mode, self.origin), np.eye(size)[index] * self.unit
         else:
-            self.normal = normal = self.surface.to_user(np.eye(len(mode)))[:, index]
+            normal = self.surface.to_user(np.eye(len(mode)))[:, index]
             heading = self.surface.cov @ normal
             self.origin, self.unit = record.params[index], math.sqrt(normal @ heading)
             self.heading = heading / self.unit
@@ -90,7 +86,7 @@ class _Path:
         self.design_effect = 1.0
         if record.inference.clusters is not None and index < len(self.surface.mode):
             reach = record.inference.coefficients.reach(level)[index]
-            self.design_effect = (reach / float(critical_value(level)) / self.unit) ** 2
+            self.design_effect = (reach / self.reach / self.unit) ** 2
         self.solved = {0.0: mode}
         self.roots = {0.0: 0.0}
 
@@ -119,11 +115,11 @@ class _Path:
         heading = (self.solved[near] - self.solved[0]) / near if abs(near) > 0.1 else self.heading
         return self.solved[near] + (t - near) * heading
 
-    def crossing(self, reach: float, side: int) -> float:
+    def crossing(self, side: int) -> float:
         """The t at which the root reaches `reach`; infinite if it levels off below that."""
         from scipy.optimize import brentq
 
-        inside, t = 0.0, side * reach
+        reach, inside, t = self.reach, 0.0, side * self.reach
         while (root := self.root(t)) < reach:
             level = abs(root - self.roots[inside]) < 1e-9 and abs(t) > 30
             if level or abs(t) > _FARTHEST:
@@ -131,51 +127,10 @@ class _Path:
             inside, t = t, t * min(3, 1.01 * (reach / max(root, 1e-9)) ** 1.5)
         return brentq(lambda t: self.root(t) - reach, inside, t, xtol=1e-9 / max(self.unit, 1))
 
-    def ends(self, reach: float, known: Floats) -> Floats:
-        """Those that are not yet `known` are searched for."""
-        if self.origin == _NEARLY_POISSON:
-            return np.array([-math.inf, self.crossing(reach, 1)])
-        sides = zip(known.tolist(), (-1, 1), strict=True)
-        return np.array([self.crossing(reach, side) if math.isnan(t) else t for t, side in sides])
-
-
-def _newton_ends(paths: list[_Path], reach: float) -> Floats:
-    """Both ends of every path at once, in its units; NaN where it is too far from a parabola.
-
-    Each step goes to the end of the local quadratic's interval (Venzon and Moolgavkar, 1988).
-    """
-    found = np.full(2 * len(paths), np.nan)
-    if not paths[0].regular:
-        return found.reshape(-1, 2)
-    surface, sides = paths[0].surface, np.tile([-1.0, 1.0], len(paths))
-    normals, headings, effects, units = (
-        np.repeat([getattr(path, name) for path in paths], 2, axis=0)
-        for name in ("normal", "heading", "design_effect", "unit")
-    )
-    wald, targets = sides * reach * np.sqrt(effects), paths[0].peak - effects * reach**2 / 2
-    theta, going = surface.mode + wald[:, None] * headings, np.arange(len(found))
-    for _ in range(_NEWTON_STEPS):
-        sums, normal = surface.sums(theta[going]), normals[going]
-        (uphill, pivot), (along, _) = sums.solve(), sums.solve(normal)
-        room = 2 * (sums.value - targets[going]) + (uphill * sums.gradient).sum(axis=1)
-        pull = (sides[going] * np.sqrt(room / (along * normal).sum(axis=1)))[:, None]
-        step = uphill + pull * along
-        theta[going] += step
-        t = ((theta[going] - surface.mode) * normal).sum(axis=1) / units[going]
-        sound = (pivot > 1e-8) & (np.abs(np.log(t / wald[going])) < math.log(2))
-        length = (step * (sums.gradient + pull * normal)).sum(axis=1)
-        for end, place in zip(*(x[sound & (length < 1e-9)] for x in (going, t)), strict=True):
-            found[end], paths[end // 2].solved[place] = place, theta[end]
-        if not len(going := going[sound & (length >= 1e-9)]):
-            break
-    return found.reshape(-1, 2)
-
-
-def _paths(record: Record, indices: Iterable[int], level: float) -> Iterator[_Path]:
-    record.require_likelihood("A profile likelihood")
-    record.require_rows("A profile likelihood")
-    peak = float(record.surface.value(record.surface.mode[None])[0])
-    return (_Path(record, j, peak, level) for j in indices)
+    def ends(self) -> Floats:
+        """The interval, in units of t. From the Poisson limit it has no lower end."""
+        lower = -math.inf if self.origin == _NEARLY_POISSON else self.crossing(-1)
+        return np.array([lower, self.crossing(1)])
 
 
 def _meaningful(record: Record) -> list[int]:
@@ -187,14 +142,17 @@ def _meaningful(record: Record) -> list[int]:
 
 
 def profile_intervals(record: Record, level: float) -> Floats:
-    reach, intervals = float(critical_value(level)), np.full((len(record.names), 2), np.nan)
-    paths = _paths(record, _meaningful(record), level)
-    while batch := list(islice(paths, max(1, _BATCH_NUMBERS // len(intervals) ** 2))):
-        with np.errstate(all="ignore"):
-            known = _newton_ends(batch, reach)
-        for path, ends in zip(batch, known, strict=True):
-            intervals[path.index] = path.origin + path.unit * path.ends(reach, ends)
+    peak, intervals = _peak(record), np.full((len(record.names), 2), np.nan)
+    for index in _meaningful(record):
+        path = _Path(record, index, peak, level)
+        intervals[index] = path.origin + path.unit * path.ends()
     return intervals
+
+
+def _peak(record: Record) -> float:
+    record.require_likelihood("A profile likelihood")
+    record.require_rows("A profile likelihood")
+    return float(record.surface.value(record.surface.mode[None])[0])
 
 
 def profile(record: Record, index: int, level: float, points: int) -> Profile:
@@ -203,16 +161,14 @@ def profile(record: Record, index: int, level: float, points: int) -> Profile:
     if index not in _meaningful(record):
         cause = "The clusters give no error" if record.inference.estimated[index] else "Alpha is 0"
         raise ValueError(f"{cause}, so {record.names[index]} has no profile.")
-    reach, (path,) = float(critical_value(level)), _paths(record, [index], level)
-    with np.errstate(all="ignore"):
-        (known,) = _newton_ends([path], reach)
-    ends = path.ends(reach, known)
+    path = _Path(record, index, _peak(record), level)
+    ends = path.ends()
     estimate, se = record.params[index], float(record.inference.se[index])
     if math.isinf(estimate):
         top = min(ends[1], 3.0)
         grid = top + np.linspace(-5, 0.5, points) / path.unit
     else:
-        first, last = np.where(np.isfinite(ends), 1.35 * ends, [-2 * reach, 2 * reach])
+        first, last = np.where(np.isfinite(ends), 1.35 * ends, [-2 * path.reach, 2 * path.reach])
         grid = np.linspace(first, last, points)
     deviance = path.curve(grid.tolist())
     lower, upper = (path.origin + path.unit * ends).tolist()
