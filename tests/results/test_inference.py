@@ -150,11 +150,8 @@ def test_copies_within_a_cluster_do_not_narrow_a_profile():
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_profiles_found_together_are_those_searched_for_singly(model, monkeypatch):
+def test_a_profile_curve_crosses_its_level_at_the_intervals_ends(model):
     fit = Case(model, scaled=model in ("normal", "lognormal")).fit
-    with monkeypatch.context() as patch:
-        patch.delattr("censlik.results.profile._Path.crossing")
-        intervals, curve = fit.conf_int(method="profile"), fit.profile(1)
-    monkeypatch.setattr("censlik.results.profile._NEWTON_STEPS", 0)
-    assert_allclose(intervals, fit.conf_int(method="profile"), atol=1e-7)
-    assert_allclose(curve.deviance, fit.profile(1).deviance, atol=1e-6)
+    curve, ends = fit.profile(1), np.asarray(fit.conf_int(method="profile"))[1]
+    assert_allclose([curve.lower, curve.upper], ends, atol=1e-7)
+    assert_allclose(np.interp(ends, curve.values, curve.deviance), 3.8415, rtol=2e-3)

@@ -31,10 +31,9 @@ def assess(
     """
     problems, coordinates = objective.problems, objective.coordinates
     p, q = problems.shape
-    rank = p if free is None else p - np.einsum("bjj->b", free[:, :p, :p]).round()
     one_sigma = not (problems.family.counts or problems.modelled_scale)
     model = inference = Inference.asymptotic(cov, "robust" if robust else "observed")
-    of_prior, sigma_by_rows = None, np.ones(len(theta))
+    of_prior, rank, sigma_by_rows = None, np.full(len(theta), float(p)), np.ones(len(theta))
     if objective.prior is not None:
         # What a prior determines neither uses up the rows nor shares their bias.
         everyone = np.arange(len(theta))
@@ -54,6 +53,8 @@ def assess(
                 inference = _with_robust_sigma(inference, model, share**sigma_by_rows)
     elif one_sigma:
         rows = np.fmin(_exact_rows(objective, theta, cov, free), problems.observations())
+        if free is not None:  # the rows that run off are not among those
+            rank -= np.einsum("bjj->b", free[:, :p, :p]).round()
         inference = _with_one_sigma(model, rows, _residual_share(rows, rank) ** sigma_by_rows)
     elif q and not problems.family.counts and q * (p + q) ** 2 <= _MOST_SLOPES:
         inference = restricted(cov, _information_slopes(objective, theta))
@@ -98,15 +99,17 @@ def _with_robust_sigma(inference: Inference, model: Inference, share: Floats) ->
     their squared coefficient of variation. That varies 1 + 2 / k times as much as a normal
     sample's variance, and k follows from var(log sigma) = 1 / (2 k df).
     """
-    variance = np.minimum(inference.t_cov[:, -1, -1], 0.5)  # no less than one row's worth
+    sandwich, jackknife = inference.sampling[:, -1, -1], inference.t_cov[:, -1, -1]
+    variance = np.minimum(jackknife, 0.5)  # the data are worth one row at least
     df = inference.df / (1 + 4 * inference.df * variance)
     slopes = np.zeros_like(inference.sampling)[:, None]
     with np.errstate(divide="ignore", invalid="ignore"):
-        slopes[:, 0, -1, -1] = np.nan_to_num(inference.sampling[:, -1, -1] / np.sqrt(df))
+        # What `Inference.spread_by` turns back into that df.
+        slopes[:, 0, -1, -1] = np.nan_to_num(np.sqrt(sandwich**3 / (jackknife * df)))
     return replace(inference, shift=_shift(model.sampling, variance, share), slopes=slopes)
 
 
-def _counted(problems: Problems, rank: Floats | int) -> tuple[Floats, Floats]:
+def _counted(problems: Problems, rank: Floats) -> tuple[Floats, Floats]:
     """The share (n - p) / n that the mean leaves, and the degrees of freedom of the spread.
 
     It takes two ends to measure a spread: those of one row, or of two open ranges that face
@@ -117,7 +120,7 @@ def _counted(problems: Problems, rank: Floats | int) -> tuple[Floats, Floats]:
     return share, np.maximum(np.minimum(with_lower, with_upper) * share, 1)
 
 
-def _residual_share(rows: Floats, rank: Floats | int) -> Floats:
+def _residual_share(rows: Floats, rank: Floats) -> Floats:
     return np.maximum(rows - rank, np.minimum(rows, 1)) / rows  # a prior allows p >= n
 
 
