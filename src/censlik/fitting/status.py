@@ -77,7 +77,8 @@ _MESSAGES = {
         "a logarithm). Or use a simpler model, or give a proper prior."
     ),
     Status.ONE_CLUSTER: (
-        "A cluster-robust covariance needs at least two clusters, and two in each stratum."
+        "A cluster-robust covariance needs at least two clusters, and two in each stratum. For a "
+        "subpopulation of a survey, keep every row and give the others a sampling weight of 0."
     ),
     Status.ONE_GROUP: "A variance needs at least two groups or levels, but {names} has only one.",
     Status.ONE_ROW_A_GROUP: (
