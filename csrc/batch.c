@@ -9,6 +9,7 @@
 #define CHUNK 16384        /* cells that a thread takes at a time */
 #define THREAD_WORTH 65536 /* cells that repay starting one */
 #define MOST_THREADS 64
+#define THREAD_STACK (1 << 20) /* the kernels need more than musl's default of 128 KB */
 #define STAGE 256 /* rows converted at a time, which stay in the first-level cache */
 
 typedef struct {
@@ -103,11 +104,15 @@ void censlik_evaluate_batch(const censlik_prepared *prepared, const censlik_batc
     const size_t allowed = batch->threads > 0 ? (size_t)batch->threads : censlik_default_threads();
     job shared = {prepared, batch, 0};
     pthread_t others[MOST_THREADS];
+    pthread_attr_t settings;
+    pthread_attr_init(&settings);
+    pthread_attr_setstacksize(&settings, THREAD_STACK);
     size_t started = 0;
     /* If a thread cannot start, those that did take its share. */
     while (started + 1 < allowed && started + 1 < worthwhile && started < MOST_THREADS &&
-           pthread_create(others + started, NULL, work, &shared) == 0)
+           pthread_create(others + started, &settings, work, &shared) == 0)
         started++;
+    pthread_attr_destroy(&settings);
     work(&shared);
     while (started)
         pthread_join(others[--started], NULL);
