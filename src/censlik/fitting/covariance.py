@@ -15,11 +15,12 @@ from .passes import Problems
 from .sandwich import by_clusters, by_rows
 from .sums import Sums
 
-# A column this many spreads from zero costs x'Vx six of its digits.
+# If a column's centre is this many times its range, x'Vx in the users' coefficients loses six
+# digits to cancellation, so the matrices stay in the solver's coordinates.
 _FAR_CENTRE = 1e3
-_MOST_SLOPES = 1 << 24  # numbers, for one fit
+_MOST_SLOPES = 1 << 24  # the size of one fit's `Inference.slopes`
 _MOST_SOLVED = 300  # coefficients, for a correction that costs a factorisation
-_STEP = 1e-3
+_STEP = 1e-3  # of a central difference in the scale
 
 
 def assess(
@@ -133,16 +134,19 @@ def _shift(cov: Floats, variance: Floats, share: Floats) -> Floats:
     return cov[:, -1] * ((variance - 0.5 * np.log(share)) / cov[:, -1, -1])[:, None]
 
 
-def restricted(cov: Floats, derivatives: Floats) -> Inference:
+def restricted(cov: Floats, derivatives: Floats, variances: int = 0) -> Inference:
     """For a batch whose errors depend on K parameters of spread, which follow the mean's p.
 
-    `derivatives` (fits, K, p, p) are those of the mean's information. Maximum likelihood makes
-    the spread too small, so intervals take one step towards the restricted likelihood's.
+    The scale's come first, and then so many `variances` of random effects. `derivatives`
+    (fits, K, p, p) are those of the mean's information. Maximum likelihood makes the spread too
+    small, so intervals take one step towards the restricted likelihood's.
     """
     p, inference = derivatives.shape[-1], Inference.asymptotic(cov, "observed")
     cov, size = inference.sampling, cov.shape[-1]
-    given_spread = cov[:, :p, :p] - cov[:, :p, p:] @ np.linalg.pinv(cov[:, p:, p:]) @ cov[:, p:, :p]
-    spread_root, mean_root = _root(cov[:, p:, p:]), _root(given_spread)
+    scale = slice(p, size - variances)
+    across, of_scale = cov[:, :p, scale], cov[:, scale, scale]
+    given_scale = cov[:, :p, :p] - across @ np.linalg.pinv(of_scale) @ across.swapaxes(1, 2)
+    spread_root, mean_root = _root(cov[:, p:, p:]), _root(given_scale)
     # How the mean's covariance grows, where it is the identity, with each parameter.
     growth = -mean_root[:, None] @ np.nan_to_num(derivatives) @ mean_root.swapaxes(1, 2)[:, None]
     step = (cov[:, :, p:] @ np.einsum("bkjj->bk", growth)[..., None])[..., 0] / 2

@@ -178,7 +178,7 @@ class Inference:
             adjusted = np.where(known, np.maximum(form(self.adjusted), 0), np.nan)
         adjusted = adjusted * self.inflation[..., None]
         df = self.df[..., None]
-        if self.slopes is not None:  # Satterthwaite's, less what the mean has used up
+        if self.slopes is not None:  # Satterthwaite's, times the share that the mean leaves
             wobble = sum(form(slope) ** 2 for slope in np.moveaxis(self.slopes, -3, 0))
             with np.errstate(divide="ignore", invalid="ignore"):
                 df = np.fmin(df, np.maximum(variance**3 / (wobble * adjusted), 1))

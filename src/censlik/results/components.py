@@ -13,16 +13,19 @@ if TYPE_CHECKING:
 
 
 def variance_components(record: Record, level: float) -> pd.DataFrame:
-    """The groups' own estimates vary by sd^2 plus their noise, and that total is a chi-square.
+    """The table of components, with the analysis of variance's interval for each group's sd.
 
-    The noise follows from the error of sd^2. So an interval may begin at 0, and an estimate of 0
-    has an upper end. Walks, spatial terms and correlations keep their Wald intervals.
+    The groups' own estimates vary by sd^2 plus their noise, and that total is a chi-square. So an
+    interval may begin at 0, and an estimate of 0 has an upper end. The number of equal groups and
+    their noise are matched to the error of sd^2, since a wholly censored group says little.
+    Walks, spatial terms and correlations keep their Wald intervals.
     """
     from scipy.special import chdtri
 
     effects = record.require_random("variance_components()")
     table, layout = effects.components(level), effects.layout
     spread = record.inference.coefficients
+    # The share of the groups that the mean leaves, from how much its errors were widened.
     left = np.fmin.reduce((spread.se / spread.t_se)[: record.p] ** 2, initial=1)
     for j, term in enumerate(layout.term[layout.slots[:, 0]]):
         if layout.kinds[j] != layout.SD or record.terms[term].kind != "groups":
@@ -32,7 +35,6 @@ def variance_components(record: Record, level: float) -> pd.DataFrame:
         if error > 0:  # the larger the variance, the more alike the groups count
             groups = np.clip(((sd**2 + effects.noise[j]) / error) ** 2, groups, levels)
             noise = max(error * np.sqrt(groups) - sd**2, 0)
-        # Coefficients that are constant within groups use up some of them.
         share = np.clip(left, 1 - record.p / groups, 1 - 1 / groups)
         df = max(groups * share, 1)
         totals = (sd**2 + noise) * groups / chdtri(df, [(1 - level) / 2, (1 + level) / 2])

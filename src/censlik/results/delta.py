@@ -27,7 +27,8 @@ def delta(record: Record, function: OfCoefficients, level: float) -> Estimate:
     ahead, behind = np.split(evaluate(np.vstack([params + steps, params - steps])), 2)
     known = np.isfinite(estimate)
     if not inference.estimated.all():  # alpha is on its boundary: what depends on it has no error
-        known &= evaluate(np.where(inference.estimated, params, -0.7)[None])[0] == estimate
+        elsewhere = np.where(inference.estimated, params, np.log(0.5))
+        known &= evaluate(elsewhere[None])[0] == estimate
     with np.errstate(invalid="ignore"):
         slopes = (ahead - behind).T / (2 * np.append(lengths, step))
         gradients, shift = slopes[:, :-1], slopes[:, -1]

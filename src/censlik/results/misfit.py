@@ -14,8 +14,9 @@ from ..fitting.passes import Problems
 from ..response import Censored
 
 _SAMPLED_ROWS = 2000  # of each partition
+# Overdispersion is plain if the variance is this multiple of the model's, and so many errors over.
 _LEAST_DISPERSION, _LEAST_SCORE = 1.5, 5.0
-_LEAST_ABSENT = 10  # that none of so many is seen has a chance of e^-10
+_LEAST_ABSENT = 10  # rows expected under the smallest count; seeing none has a chance of e^-10
 
 
 class Misfit(NamedTuple):
@@ -63,7 +64,10 @@ def _sample(part: Partition, params: Floats) -> tuple[ModelData, Floats, Floats 
 
 
 def _score_sums(part: Partition, params: Floats) -> Floats:
-    """Pearson's statistic for censored rows: a squared score should average its information."""
+    """Pearson's statistic for censored rows: a squared score should average its information.
+
+    Returns the totals of both, and the latter's total over the sampled rows alone.
+    """
     rows, eta, _, copies = _sample(part, params)
     size = 1.0 if rows.size is None else rows.size
     with np.errstate(all="ignore"):

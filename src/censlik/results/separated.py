@@ -42,7 +42,7 @@ class Suprema:
         pooled = supremum(problems, others, prior)
         self.limit: Supremum | MixedSupremum = pooled
         self.robust = optimum.inference.cov_type != "observed"
-        # The last of these that has a fit speaks for it.
+        # Where the rows that remain cannot show the random effects, the pooled errors stand.
         self.inferences = [_inference(pooled, self.robust)]
         if problems.model.random:
             from ..mixed import supremum as mixed
@@ -54,7 +54,7 @@ class Suprema:
         self.rows = self.df * inflation  # the exact rows that would say as much of the scale
 
     def _each(self, table_of: Callable[[Inference], Floats]) -> Floats:
-        """A table whose second axis is of the fits."""
+        """A table with the fits on its second axis, each by the last inference that has it."""
         table, *others = map(table_of, self.inferences)
         for other, inference in zip(others, self.inferences[1:], strict=True):
             table[:, inference.estimated[:, 0]] = other[:, inference.estimated[:, 0]]
