@@ -3,7 +3,7 @@ arguments <- commandArgs(trailingOnly = TRUE)
 peer <- arguments[1]
 table <- read.csv(arguments[2])
 suppressMessages(library(if (peer == "glmmTMB") "glmmTMB" else "lme4", character.only = TRUE))
-seconds <- function(fit) system.time(suppressMessages(fit))[["elapsed"]]
+seconds <- function(fit) sum(system.time(suppressMessages(fit))[c("user.self", "sys.self")])
 if (peer == "glmer") {
   cat(seconds(glmer(y ~ x1 + x2 + (1 | g), table, family = poisson)))
 } else if (peer == "glmmTMB") {

@@ -17,6 +17,7 @@ import numpy as np
 from .._arrays import Floats
 
 _NOTABLE_LEVEL = 5e-3  # a smaller correction, of any one level, moves no estimate
+_NODES, _LEVEL_ERROR = (14, 28, 64, 128), 1e-3
 _STEP = 0.2  # in standard errors
 _NOTABLE_CURVATURE = 5e-3  # as a share of the information
 
@@ -34,22 +35,27 @@ class Quadratic(NamedTuple):
 
 
 def quadratic_correction(
-    by_level: Callable[[Floats], Floats], theta: Floats, axes: Floats
+    by_level: Callable[[Floats, int], Floats], theta: Floats, axes: Floats
 ) -> Quadratic | None:
-    """By differences along the rows of `axes`: uncorrelated steps of one standard error."""
-    here, size = by_level(theta), len(theta)
-    value, gradient, curvature = here.sum(), np.zeros(size), np.zeros((size, size))
+    """`by_level` takes a point and a number of nodes. Each of `axes` is one standard error long."""
+    nodes, here, size = _NODES[0], by_level(theta, _NODES[0]), len(theta)
+    gradient, curvature = np.zeros(size), np.zeros((size, size))
     if np.abs(here).max() > _NOTABLE_LEVEL:
+        for more in _NODES[1:]:
+            finer = by_level(theta, more)
+            if not np.abs(finer - here).max() > _LEVEL_ERROR:
+                break
+            nodes, here = more, finer
+
+        def gain(step: Floats) -> float:
+            return float((by_level(theta + step, nodes) - here).sum())
+
         steps = _STEP * axes
-        up, down = (
-            np.array([by_level(theta + sign * step).sum() - value for step in steps])
-            for sign in (1, -1)
-        )
+        up, down = np.array([(gain(step), gain(-step)) for step in steps]).T
         curvature[np.diag_indices(size)] = up + down
         for i, j in combinations(np.flatnonzero(abs(up + down) > _NOTABLE_CURVATURE * _STEP**2), 2):
-            both = by_level(theta + steps[i] + steps[j]).sum() - value
-            curvature[i, j] = curvature[j, i] = both - up[i] - up[j]
+            curvature[i, j] = curvature[j, i] = gain(steps[i] + steps[j]) - up[i] - up[j]
         back = np.linalg.inv(steps)
         gradient, curvature = back @ (up - down) / 2, back @ curvature @ back.T
-    known = np.isfinite(value + curvature.sum())
-    return Quadratic(theta, value, gradient, -curvature) if known else None
+    known = np.isfinite(here.sum() + curvature.sum())
+    return Quadratic(theta, here.sum(), gradient, -curvature) if known else None

@@ -65,6 +65,14 @@ class Marginal(ABC):
     def is_resolved(self, which: Indices) -> Flags:
         return self.error[which] < _MOST_ERROR * np.sqrt(self.counts[which])
 
+    def halted(self, which: Indices, sums: Sums) -> Sums:
+        """End the climbs in which sigma or an sd has run so far that no rule resolves a site.
+
+        With slopes the rules are coarser, and a climb can pass such points on its way to a maximum.
+        """
+        sums.gradient[~self.is_resolved(which) & (self.sites.shape[2] == 1)] = 0
+        return sums
+
     def unrooted(self, theta: Floats) -> Floats:
         """With log alpha in place of its root."""
         theta = theta.copy()
@@ -115,10 +123,7 @@ class OneFactor(Marginal):
     def __call__(self, which: Indices, theta: Floats) -> Sums:
         step = np.abs(theta - self.last[which]).max(axis=1)
         tolerance = np.fmin(0.01 * step**2, _ROUGH_TOLERANCE)
-        sums = self.integrate(which, theta, True, tolerance)
-        # With sigma running to 0, each further step would take the finest rule: end the climb.
-        sums.gradient[~self.is_resolved(which) & (self.sites.shape[2] == 1)] = 0
-        return sums
+        return self.halted(which, self.integrate(which, theta, True, tolerance))
 
     @cached_property
     def _by_site(self) -> tuple[Floats, Entries, Indices, list[int]]:

@@ -35,7 +35,6 @@ _PLAIN_STEPS, _SECANT_STEP = 6, 0.5
 _DIFFERENCE = 5e-3  # in standard errors
 _SAME_INFORMATION = 0.02  # within so many standard errors
 _MOST_CORRECTED_ROWS = 20_000
-_LEVEL_NODES = 14
 
 
 class Settled(NamedTuple):
@@ -99,11 +98,8 @@ class _Mixer:
 
     def retreat(self) -> bool:
         """From stand-ins that gave no distribution. False if that has happened too often."""
-        self.next, self._history, self._share = (
-            self._best.towards(self.next, 0.3),
-            [],
-            self._share / 2,
-        )
+        self.next = self._best.towards(self.next, 0.3)
+        self._history, self._share = [], self._share / 2
         return self._share > 1e-3
 
 
@@ -128,8 +124,10 @@ class Propagation(Marginal):
     def climb(self, theta: Floats) -> Ascent:
         """With an approximate information, then with the observed one and the correction."""
         ascent = maximise(self, self.which, theta)
+        if not (ascent.converged & self.is_resolved(self.which))[0]:
+            return ascent
         steps, self._approximate_steps = ascent.iterations, 0
-        if ascent.converged[0] and self.counts[self.which[0]] <= _MOST_CORRECTED_ROWS:
+        if self.counts[self.which[0]] <= _MOST_CORRECTED_ROWS:
             axes = _axes(ascent.sums.information[0])
             self._correction = quadratic_correction(self._level_corrections, ascent.theta[0], axes)
         ascent = maximise(self, self.which, ascent.theta)
@@ -151,7 +149,7 @@ class Propagation(Marginal):
         if self._correction is not None:
             sums.information[:] += self._correction.information
         self.last[which], self.error[which] = theta, at.tilted.extra
-        return sums
+        return self.halted(which, sums)
 
     def _with_secants(self, response: Response) -> Floats:
         """The approximate information, made to agree with the last few steps by BFGS updates."""
@@ -161,10 +159,8 @@ class Propagation(Marginal):
         for (start, before), (end, after) in pairwise(self._path if slow else ()):
             step, change = end - start, before - after
             expected = information @ step
-            if (
-                np.abs(step).max() < _SECANT_STEP
-                and 0.05 < (change @ step) / (expected @ step) < 20
-            ):
+            plausible = 0.05 < (change @ step) / (expected @ step) < 20
+            if plausible and np.abs(step).max() < _SECANT_STEP:
                 information = information + np.outer(change, change) / (change @ step)
                 information -= np.outer(expected, expected) / (expected @ step)
         return information
@@ -287,14 +283,14 @@ class Propagation(Marginal):
         self._observed = Observed(at.theta, information, (back @ effects).T)
         return self._observed
 
-    def _level_corrections(self, theta: Floats) -> Floats:
+    def _level_corrections(self, theta: Floats, count: int) -> Floats:
         """What each level of a factor adds to the log-likelihood: see correction.py."""
         gaussian, corrections = self.gaussian, [np.zeros(1)]
         if not (slots := [a for a in gaussian.latent.intercepts if self._is_shared(a)]):
             return corrections[0]
         if (at := self.settle(theta, self._fine, False)) is None:
             return np.full(1, np.nan)
-        joined, (nodes, log_weights) = at.joined, axis_rule(_LEVEL_NODES)
+        joined, (nodes, log_weights) = at.joined, axis_rule(count)
         log_weights = (log_weights - nodes**2 / 2)[:, None]
         for slot in slots:
             along = joined.with_f[slot] / np.sqrt(joined.own_variance[slot])
