@@ -85,7 +85,8 @@ INLINE void inverse_root(size_t k, double curvature[K][K], double root[K][K])
             curvature[a][b] *= root[b][b];
             curvature[a][a] -= curvature[a][b] * curvature[a][b];
         }
-        root[a][a] = 1 / sqrt(curvature[a][a] > LEAST_CURVATURE ? curvature[a][a] : LEAST_CURVATURE);
+        const double pivot = curvature[a][a];
+        root[a][a] = 1 / sqrt(pivot > LEAST_CURVATURE ? pivot : LEAST_CURVATURE);
         for (size_t b = 0; b < a; b++) {
             root[b][a] = 0;
             for (size_t c = b; c < a; c++)
@@ -140,6 +141,7 @@ INLINE void find_modes(const site_task *task, size_t k)
     const site_model *model = task->model;
     for (size_t s = 0; s < task->sites; s++)
         task->places[s] = (placement){.peak = -INFINITY, .pending = true};
+    double *const *at = task->at;
     size_t low = 0, high = task->sites;
     for (int step = 0; step < MOST_MODE_STEPS && low < high; step++) {
         for (size_t s = low; s < high; s++)
@@ -153,7 +155,7 @@ INLINE void find_modes(const site_task *task, size_t k)
         ISA_NAME(censlik_evaluate)(
             model->prepared, task->row + i, first_row(task, high) - i,
             (censlik_column){task->eta + i, 1}, log_scales(task, task->log_scale + i),
-            &(censlik_outputs){task->at[0] + i, task->at[1] + i, task->at[2] + i, NULL, NULL, NULL});
+            &(censlik_outputs){at[0] + i, at[1] + i, at[2] + i, NULL, NULL, NULL});
         for (size_t s = low; s < high; s++)
             if (task->places[s].pending)
                 step_to_mode(task, s, k);

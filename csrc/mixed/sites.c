@@ -174,7 +174,8 @@ INLINE void finish_site(const site_task *task, integrator *sum, size_t s, size_t
         const double own = share * sum_lanes(taken(sum->over.score + j));
         score[j] = v_set(own);
         for (size_t a = 0; a < k; a++)
-            slopes[a * size + j] = share * sum_lanes(taken(sum->cross + j * k + a)) - shift[a] * own;
+            slopes[a * size + j] =
+                share * sum_lanes(taken(sum->cross + j * k + a)) - shift[a] * own;
         for (size_t l = 0; sum->pairs && l <= j; l++, pair++) {
             const vec part = own / LANES * score[l] - share * taken(sum->over.hessian + pair);
             if (!place->pending)
@@ -253,7 +254,8 @@ INLINE void queue_site(const site_task *task, integrator *sum, size_t s, size_t 
             for (size_t a = 0; a < k; a++) {
                 now->u[a] = v_set(task->model->mode[(task->from + s) * k + a]);
                 for (size_t b = a; b < k; b++)
-                    now->u[a] += task->places[s].root[a][b] * v_load(rules->table + b * pitch + node);
+                    now->u[a] +=
+                        task->places[s].root[a][b] * v_load(rules->table + b * pitch + node);
             }
             queue_rows(task, sum, now, k);
             if (sum->queued == BLOCK)
@@ -323,7 +325,8 @@ bool ISA_NAME(censlik_integrate_sites)(const site_model *model, size_t from, siz
     double *information = sums + GRADIENT + size;
     for (size_t j = 0, pair = 0; second && j < size; j++)
         for (size_t l = 0; l <= j; l++, pair++)
-            information[j * size + l] = information[l * size + j] = sum_lanes(sum.information[pair]);
+            information[j * size + l] = information[l * size + j] =
+                sum_lanes(sum.information[pair]);
     free(memory);
     return true;
 }

@@ -124,10 +124,10 @@ class Propagation(Marginal):
     def climb(self, theta: Floats) -> Ascent:
         """With an approximate information, then with the observed one and the correction."""
         ascent = maximise(self, self.which, theta)
-        if not (ascent.converged & self.is_resolved(self.which))[0]:
+        if not self.is_resolved(self.which)[0]:
             return ascent
         steps, self._approximate_steps = ascent.iterations, 0
-        if self.counts[self.which[0]] <= _MOST_CORRECTED_ROWS:
+        if ascent.converged[0] and self.counts[self.which[0]] <= _MOST_CORRECTED_ROWS:
             axes = _axes(ascent.sums.information[0])
             self._correction = quadratic_correction(self._level_corrections, ascent.theta[0], axes)
         ascent = maximise(self, self.which, ascent.theta)
