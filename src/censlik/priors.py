@@ -19,6 +19,7 @@ import numpy as np
 from ._arrays import Floats
 from .families import Family, Link
 from .likelihood import Likelihood
+from .wording import listing
 
 __all__ = ["Beta", "Gamma", "Normal", "Prior", "StudentT"]
 
@@ -197,9 +198,9 @@ def _positions(key: object, names: list[str], p: int, intercept: int | None) -> 
             "The prior is for all slopes, and this model has none. Name the coefficient: "
             'prior={"Intercept": ...}.'
         )
-    listed = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
     raise ValueError(
-        f'The prior names {key!r}, which is not a coefficient. Use "slopes", or one of: {listed}.'
+        f'The prior names {key!r}, which is not a coefficient. Use "slopes", or one of: '
+        f"{listing(names, 20)}."
     )
 
 

@@ -92,3 +92,11 @@ def test_a_caterpillar_has_the_levels_in_order_of_their_effects(table):
     walk = drawn(fit, "random_effects", term="walk(Year)").lines[0]
     assert_allclose(walk.get_data(), [range(2018, 2022), effects.estimate["walk(Year)"]])
     assert "random effects at 0" in drawn(fit).get_title("right")
+
+
+@pytest.mark.parametrize(("term", "name"), [("(1 | State)", "State"), ("walk(Year)", "walk(Year)")])
+def test_a_formula_of_random_terms_is_plotted_along_their_levels(table, term, name):
+    fit = cl.fit(f"Deaths ~ {term}", table, family="poisson", exposure="Population")
+    ax, first = drawn(fit), table.drop_duplicates("State" if name == "State" else "Year")
+    assert ax.get_xlabel() == name
+    assert_allclose(ax.lines[0].get_ydata(), fit.predict(first, "rate"))

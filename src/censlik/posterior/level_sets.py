@@ -10,7 +10,7 @@ import numpy as np
 
 from .._arrays import Floats
 from .patches import Patches, flat
-from .weighted import LARGEST
+from .weighted import LARGEST, reaching
 
 _NODES_BY_DEPTH = (7, 5, 4, 3, 3, 3, 3, 3, 3, 3)  # smaller cells need fewer
 _TOLERANCE = 1e-9  # of the probability that a cell may put on the wrong side
@@ -23,7 +23,7 @@ def quantile(patches: Patches, tail: float) -> float:
         cells, error = _described(patches)
         cells = np.hstack([cells, settled])
         mass, low, high = cells[:3]
-        least, most = _reaching(low, mass, tail), _reaching(high, mass, tail)
+        least, most = float(reaching(low, mass, tail)), float(reaching(high, mass, tail))
         tail -= mass[high < least].sum()
         crossed = (high >= least) & (low <= most)
         finer = np.flatnonzero(crossed[: len(error)] & (error > _TOLERANCE))
@@ -37,11 +37,6 @@ def quantile(patches: Patches, tail: float) -> float:
     nearest = at_nodes[np.abs(at_nodes - found).argmin()]
     found = nearest if abs(nearest - found) <= 1e-12 * abs(nearest) else found
     return found if abs(found) < LARGEST / 2 else found * np.inf
-
-
-def _reaching(values: Floats, mass: Floats, tail: float) -> float:
-    order = np.argsort(values)
-    return values[order[min(int(np.searchsorted(mass[order].cumsum(), tail)), len(order) - 1)]]
 
 
 def _described(patches: Patches) -> tuple[Floats, Floats]:

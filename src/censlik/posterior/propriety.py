@@ -15,15 +15,15 @@ from .._arrays import Design, Flags, Floats, Indices, dense
 from ..data import ModelData
 from ..errors import FitError
 from ..priors import Normal, Prior
+from ..wording import listing
 
 _SAMPLE_ROWS = 256
 _MOST_PATTERNS = 64
 
 
 def check_proper(model: ModelData, priors: Sequence[Prior | None], names: Sequence[str]) -> None:
-    p, q = model.shape
-    if not q:
-        return
+    """For a model that has a scale."""
+    p = model.shape[0]
     if model.freq_weights is not None and not model.freq_weights.all():
         model = model.take(np.flatnonzero(model.freq_weights))
     flat = np.array([prior is None for prior in priors])
@@ -53,10 +53,9 @@ def check_proper(model: ModelData, priors: Sequence[Prior | None], names: Sequen
 
 
 def _refusal(at_fault: list[str], heavy: bool, cause: str, other_fix: str = "") -> FitError:
-    listed = ", ".join(at_fault[:10])
     return FitError(
         f"The posterior is improper under a {'heavy-tailed' if heavy else 'flat'} prior on "
-        f"{listed}: {cause}. Give it a {'normal' if heavy else 'proper'} prior, such as "
+        f"{listing(at_fault)}: {cause}. Give it a {'normal' if heavy else 'proper'} prior, such as "
         f"prior={{{at_fault[0]!r}: cl.priors.Normal(0, 2)}}{other_fix}.",
         "improper_posterior",
         at_fault,
@@ -93,8 +92,7 @@ def _groups(
         return
     if not len(columns):
         return
-    Z = dense(design[:, columns])
-    Z = Z / np.maximum(np.abs(Z).max(axis=0), 1e-300)
+    Z = _scaled(dense(design[:, columns]))
     candidates, inverse = [np.ones(n, bool)], np.linalg.pinv(Z.T @ Z, hermitian=True)
     for column in Z.T:
         low, high = column == column.min(), column == column.max()
@@ -112,8 +110,7 @@ def _groups(
 
 def _unheld(design: Design, columns: Indices, bounded: Flags) -> Iterator[tuple[Floats, Indices]]:
     """Directions of these columns that move at most one bounded row: each row's move, and which."""
-    Z = dense(design[:, columns])
-    Z = Z / np.maximum(np.abs(Z).max(axis=0), 1e-300)
+    Z = _scaled(dense(design[:, columns]))
     held = Z[bounded]
     values, vectors = np.linalg.eigh(held.T @ held)
     idle = values <= 1e-13 * values[-1]
@@ -221,6 +218,10 @@ def _standardised(X: Design) -> Floats:
     level = (np.ptp(X, axis=0) == 0) & (X[0] != 0)
     if level.any():
         X = X - np.where(level, 0, X[0])
+    return _scaled(X)
+
+
+def _scaled(X: Floats) -> Floats:
     return X / np.maximum(np.abs(X).max(axis=0), 1e-300)
 
 

@@ -26,6 +26,7 @@ from ..results.record import Record
 from ..results.rows import NewRows, row_options, rows_asked
 from ..results.text import Printable, Report, number, percent
 from ..saved.state import reduced
+from ..wording import listing
 from . import predictive
 from .curve import density_curve
 from .importance import WeightedSample, sample
@@ -156,10 +157,9 @@ class Posterior(Printable):
     def log_marginal_likelihood(self) -> float:
         """The log of the likelihood's integral over the prior, with all constants."""
         if flat := self._flat:
-            listed = ", ".join(flat[:10]) + (", ..." if len(flat) > 10 else "")
             raise ValueError(
-                f"The marginal likelihood needs every prior to be proper, but that of {listed} is "
-                "flat (improper). Give each coefficient a prior."
+                "The marginal likelihood needs every prior to be proper, but that of "
+                f"{listing(flat)} is flat (improper). Give each coefficient a prior."
             )
         return self._density.log_mass
 

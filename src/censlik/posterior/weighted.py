@@ -40,8 +40,12 @@ def moments(values: Floats, weights: Floats, remote: Flags) -> tuple[float, floa
     return mean, np.sqrt(second.sum() / total)
 
 
-def weighted_quantiles(values: Floats, weights: Floats, tails: Floats) -> Floats:
+def reaching(values: Floats, weights: Floats, mass: Floats | float) -> Floats:
+    """The least value at or below which the weights add up to `mass`."""
     order = np.argsort(values)
-    places = np.searchsorted(weights[order].cumsum(), tails * weights.sum())
-    found = values[order[np.minimum(places, len(order) - 1)]]
+    return values[order[np.minimum(np.searchsorted(weights[order].cumsum(), mass), len(order) - 1)]]
+
+
+def weighted_quantiles(values: Floats, weights: Floats, tails: Floats) -> Floats:
+    found = reaching(values, weights, tails * weights.sum())
     return np.where(np.abs(found) < LARGEST, found, np.copysign(np.inf, found))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +10,6 @@ import numpy as np
 from .._arrays import Floats
 from .._blas import one_blas_thread
 from .._threads import run_tasks, thread_count
-from .distribution import PerRow
 
 T = TypeVar("T")
 
@@ -39,7 +38,7 @@ def over_blocks(
 def by_row(
     n: int,
     width: int,
-    task: Callable[[slice], Iterable[PerRow]],
+    task: Callable[[slice], Sequence[Floats] | Floats],
     threads: int | None,
     copies: int = 1,
 ) -> Floats:
@@ -47,8 +46,7 @@ def by_row(
     out = np.empty((width, n))
 
     def fill(rows: slice) -> None:
-        for column, values in zip(out, task(rows), strict=True):
-            column[rows] = values
+        out[:, rows] = task(rows)
 
     over_blocks(n, fill, threads, copies)
     return out

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,12 +13,13 @@ from .._arrays import Design, Floats, Indices
 from .._blas import one_blas_thread
 from ..data import ModelData
 from .blocks import by_row, over_blocks
-from .distribution import PerRow
+from .distribution import PerRow, pick
 from .estimates import check_choice, estimate_frame
 from .interpolation import chebyshev_series, weighted_polynomials
 from .predict import asked
 from .predictor import Predictor
 from .quantity import Quantity
+from .region import LARGE_SAMPLE, bend, outline
 from .variables import Change, Designs, Variable, array_variables, variable_names
 
 if TYPE_CHECKING:
@@ -44,35 +46,61 @@ def marginal_effects(
     if not len(rows):
         raise ValueError("The new data have no rows to average over.")
     average = _Average(predictor, rows, quantity)
-    order: list[str] = []
-    found: dict[str, Floats] = {}
-    changes: list[Change] = []
-    columns = {} if record.formula else array_variables(record)
+    effects: dict[str, _Effect] = {}
     for name in _chosen(variables, variable_names(record)):
-        variable = record.formula and Variable(record, name, new, quantity.width == 3)
-        if variable and variable.levels:
-            means, base = average.of_factor(variable), variable.reference()
-            labels = [f"{name}[{level}]" for i, level in enumerate(variable.levels) if i != base]
-            found.update(zip(labels, np.delete(means, base, axis=0) - means[base], strict=True))
-            order += labels
-            continue
-        order.append(name)
-        if variable and variable.has_random_slope:
-            found[name] = average.difference(*variable.either_side())
-        elif variable:
-            changes.append(variable.slopes())
-        else:
-            changes.append(Change(name, np.array(columns[name]), np.ones(len(columns[name]))))
-    if changes:
-        found.update(
-            zip((change.label for change in changes), average.slopes(changes), strict=True)
-        )
-    table = np.array([found[label] for label in order])
-    estimates, spread = table[:, 0], predictor.inference.spread(table[:, 1:])
+        effects |= _effects_of(average, name, new)
+    table = average.table(list(effects.values()))
+    estimates, gradients = table[:, 0], table[:, 1:]
+    spread = predictor.inference.spread(gradients)
     result = np.array([estimates, spread.se, *spread.interval(estimates, level)])
     if quantity.on_boundary:
         result[1:] = np.nan
-    return estimate_frame(result, order)
+    elif quantity.effect_of_shift != "adds" and record.facts.nobs < LARGE_SAMPLE:
+        for i, (effect, reach) in enumerate(
+            zip(effects.values(), spread.reach(level), strict=True)
+        ):
+            if reach > 0:
+                ends = np.append(average.on_ellipse(effect, gradients[i], reach), estimates[i])
+                result[2:, i] = ends.min(), ends.max()
+    return estimate_frame(result, list(effects))
+
+
+class _Difference(NamedTuple):
+    """An effect that is the change between two designs, over a `run` in each row."""
+
+    below: Callable[[], Designs]
+    above: Callable[[], Designs]
+    run: PerRow
+    at_estimates: Floats
+
+
+_Effect: TypeAlias = Change | _Difference
+
+
+def _effects_of(average: _Average, name: str, new: object) -> dict[str, _Effect]:
+    """One variable's effects, by label."""
+    record = average.predictor.record
+    if record.formula is None:
+        positions = np.array(array_variables(record)[name])
+        return {name: Change(positions, np.ones(len(positions)))}
+    variable = Variable(record, name, new, average.width == 3)
+    if variable.levels:
+        means, base = average.of_factor(variable), variable.reference()
+        reference = cache(partial(variable.designs_with, variable.levels[base]))
+        return {
+            f"{name}[{level}]": _Difference(
+                reference, partial(variable.designs_with, level), 1.0, means[i] - means[base]
+            )
+            for i, level in enumerate(variable.levels)
+            if i != base
+        }
+    change = variable.slopes()  # which refuses a term that has none
+    if not variable.has_random_slope:
+        return {name: change}
+    start, stop = variable.around()
+    below, above = (partial(variable.designs_with, values) for values in (start, stop))
+    at_estimates = average.difference(below(), above(), stop - start)
+    return {name: _Difference(below, above, stop - start, at_estimates)}
 
 
 def _chosen(variables: str | Iterable[str] | None, known: list[str]) -> list[str]:
@@ -103,6 +131,56 @@ class _Average:
             members[block] = True
         self.gains = np.where(self.members, params, 0)  # for a unit of each one's column
 
+    def table(self, effects: list[_Effect]) -> Floats:
+        """Each effect at the estimates."""
+        changes = [effect for effect in effects if isinstance(effect, Change)]
+        slopes = iter(self.slopes(changes) if changes else ())
+        return np.array(
+            [next(slopes) if isinstance(e, Change) else e.at_estimates for e in effects]
+        )
+
+    def on_ellipse(self, effect: _Effect, gradient: Floats, reach: float) -> Floats:
+        """An effect's values on the ellipse that takes its linear part `reach` each way."""
+        if isinstance(effect, Change):
+            return self._at_steps(self.rows, self._steps(self.rows, gradient, reach), effect)
+        below, above = self._rows_with(effect.below()), self._rows_with(effect.above())
+        steps = self._steps(above, gradient, reach)
+        return self._at_steps(above, steps, effect) - self._at_steps(below, steps, effect)
+
+    def _steps(self, rows: ModelData, gradient: Floats, reach: float) -> Floats:
+        """From the estimates to the ellipse, along the gradient and the mean of each field."""
+        predictor, root = self.predictor, self.predictor.inference.root
+        of_fields = predictor.gradient(rows, np.eye(self.width)[..., None] * self.weights)
+        directions = np.vstack([gradient, of_fields[of_fields.any(axis=1)][::-1]])
+        axes, lengths = np.linalg.qr(root @ directions.T)
+        steps = outline(axes.shape[1]) @ axes.T @ root * (reach / abs(lengths[0, 0]))
+        of_mean, of_scale = bend(self.quantity, steps @ of_fields[1:2].T)
+        steps[:, predictor.mean] *= of_mean
+        steps[:, predictor.scale] *= of_scale
+        return steps + predictor.inference.shift
+
+    def _at_steps(self, rows: ModelData, steps: Floats, effect: _Effect) -> Floats:
+        """After each step: the mean slope, or one side of a difference."""
+        predictor, params = self.predictor, self.predictor.record.params
+
+        def block(part: slice) -> Floats:
+            some, weights = rows.take(part), self.weights[part]
+            stacks = [*map(np.add, predictor.at(some), predictor.changes(some, steps, self.width))]
+            if isinstance(effect, _Difference):
+                return self.quantity.take(part).at_each(stacks) @ (weights / pick(effect.run, part))
+            quantity, at = self.quantity.take(part).tiled(stacks)
+            slopes = quantity.slopes(at)[1].reshape(self.width, len(steps), -1) * weights
+            positions, values = effect
+            totals = (
+                slopes.sum(axis=2, keepdims=True) * values
+                if values.ndim == 1
+                else np.array([x @ values[part] for x in slopes])
+            )
+            moved = params[positions] + steps[:, positions]
+            return (self._by_coefficient(positions, totals) * moved).sum(axis=1)
+
+        return np.sum(over_blocks(self.n, block, self.threads, len(steps)), axis=0)
+
     def _by_coefficient(self, positions: Indices, by_field: Floats) -> Floats:
         """From (width, ..., positions), each coefficient's entry in its own field."""
         return (np.moveaxis(by_field, 0, -2) * self.members[:, positions]).sum(axis=-2)
@@ -116,17 +194,19 @@ class _Average:
                 return self._at_blends(variable.positions, *blend)
             return np.array([self._with(designs) for designs in variable.at_levels()])
 
-    def difference(self, below: Designs, above: Designs, run: Floats) -> Floats:
+    def difference(self, below: Designs, above: Designs, run: PerRow) -> Floats:
         """The mean slope between two designs that lie `run` apart in each row."""
         return self._with(above, 1 / run) - self._with(below, 1 / run)
 
+    def _rows_with(self, designs: Designs) -> ModelData:
+        scale = None if self.rows.scale is None else designs.scale
+        return replace(
+            self.rows, X=designs.X, scale=scale, random=designs.random or self.rows.random
+        )
+
     def _with(self, designs: Designs, multiples: PerRow = 1.0) -> Floats:
         """The mean with other designs."""
-        X, scale, random = designs
-        rows = replace(self.rows, X=X, random=random or self.rows.random)
-        if rows.scale is not None and scale is not None:
-            rows.scale = scale
-        weights = self.weights * multiples
+        rows, weights = self._rows_with(designs), self.weights * multiples
 
         def block(part: slice) -> Floats:
             some = rows.take(part)
@@ -141,8 +221,10 @@ class _Average:
         params = self.predictor.record.params.copy()
         params[positions] = 0
 
-        def block(part: slice) -> tuple[PerRow, ...]:
-            return self.predictor.at(self.rows.take(part), params)[: self.width]
+        def block(part: slice) -> Sequence[Floats]:
+            return np.broadcast_arrays(
+                *self.predictor.at(self.rows.take(part), params)[: self.width]
+            )
 
         return by_row(self.n, self.width, block, self.threads)
 
@@ -251,7 +333,7 @@ class _Average:
             first, second = first * weights, second * weights
             totals, gradients = first.sum(axis=1), self.predictor.gradient(some, second)
             out = np.zeros((len(changes), 1 + self.predictor.size))
-            for result, (_, positions, values) in zip(out, changes, strict=True):
+            for result, (positions, values) in zip(out, changes, strict=True):
                 if values.ndim == 1:
                     rates, direct = self.gains[:, positions] @ values, totals[:, None] * values
                     result[0], result[1:] = rates @ totals, rates @ gradients

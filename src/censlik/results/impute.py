@@ -137,7 +137,7 @@ def _imputed(
         else:
             found = [ranges.mean(), *_widened(ranges, predictor, some, level, spent)]
         if draws:
-            by_eta, by_scale = predictor.changes(some, steps)
+            by_eta, by_scale = np.broadcast_arrays(*predictor.changes(some, steps))
             if family.counts and skewed is None:
                 # Near the Poisson, the error of log alpha is huge while that of alpha is not. A
                 # normal draw of it would be absurd; this one agrees with it when it is small.

@@ -13,18 +13,17 @@ from ..errors import ROWS, DataError
 from ..families import Family
 from ..fitting.inference import check_level
 from .blocks import by_row
-from .distribution import PerRow, Range, kernel_window
+from .distribution import Range, kernel_window
 from .estimates import check_choice, estimate_frame
 from .limits import Limits
 from .predictor import Predictor
 from .quantity import GIVEN_LIMITS, Quantity
 from .record import Record
+from .region import LARGE_SAMPLE, bend, outline, row_axes
 from .rows import check_order, labelled, rows_asked
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_LEAST_SHRINK = 0.1  # of 1 / sigma at an interval's end
 
 
 def predict(
@@ -34,10 +33,10 @@ def predict(
     if level is not None:
         check_level(level)
 
-    def block(part: slice) -> tuple[PerRow, ...]:
+    def block(part: slice) -> tuple[Floats, ...]:
         if level is None:
             return (quantity.take(part)(predictor.at(rows.take(part))),)
-        return _with_interval(predictor, rows.take(part), quantity.take(part), level)
+        return with_interval(predictor, rows.take(part), quantity.take(part), level)
 
     columns = by_row(len(rows), 1 if level is None else 4, block, predictor.threads)
     if level is None:
@@ -117,28 +116,24 @@ def _pair(family: Family, pair: object, name: str, n: int) -> Range:
     return family.to_kernel_scale(lower), family.to_kernel_scale(upper)
 
 
-def _with_interval(
+def with_interval(
     predictor: Predictor, rows: ModelData, quantity: Quantity, level: float
 ) -> tuple[Floats, ...]:
-    """The ends are the quantity's values some errors away, in the direction that moves it most.
-
-    So they are values that it can take, and for a function of eta alone they are those at the ends
-    of eta's own interval.
-    """
-    at = predictor.at(rows)
+    """The values, their errors, and their least and greatest values on each row's ellipse."""
+    at, width = predictor.at(rows), quantity.width
     value, slopes = quantity.slopes(at)
     # Slopes are scaled first, since their squares underflow far sooner than they do.
     length = np.abs(slopes).sum(axis=0)
-    direction = np.where(length > 0, slopes / length, np.eye(len(slopes), 1))
-    spread, regressions, shifts = predictor.error(rows, direction)
-    centre = [x + shift for x, shift in zip(at, shifts, strict=False)]
-    reach, ends = spread.reach(level), []
-    for side in (-reach, reach):
-        steps = [side * rate for rate in regressions]
-        if quantity.kind in GIVEN_LIMITS and not quantity.family.counts:
-            # Straight in eta / sigma and 1 / sigma, and so in the z score of any limit.
-            shrink = np.maximum(1 - steps[1], _LEAST_SHRINK)
-            steps[:2] = steps[0] / shrink, -np.log(shrink)
-        ends.append(quantity([x + step for x, step in zip(centre, steps, strict=True)]))
-    lower, upper = np.minimum(np.minimum(*ends), value), np.maximum(np.maximum(*ends), value)
-    return value, length * spread.se, lower, upper
+    direction = np.where(length > 0, slopes / length, np.eye(width, 1))
+    spread, covariance = predictor.error(rows, direction)
+    shifts = predictor.changes(rows, predictor.inference.shift[None], width)
+    centre = [x + shift[0] for x, shift in zip(at, shifts, strict=False)]
+    count = width if predictor.record.facts.nobs < LARGE_SAMPLE else 1
+    axes = (
+        spread.reach(level) / np.maximum(spread.se, 1e-300) * row_axes(covariance, direction, count)
+    )
+    steps = np.einsum("pa,awn->wpn", outline(count), axes)
+    for step, multiple in zip(steps, bend(quantity, steps[min(1, width - 1)]), strict=False):
+        step *= multiple
+    ends = np.vstack([value, quantity.at_each([*map(np.add, centre, steps)])])
+    return value, length * spread.se, ends.min(axis=0), ends.max(axis=0)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
@@ -17,7 +16,7 @@ from ..fitting.inference import Inference, Spread
 from ..fitting.sandwich import sparse_row_products
 from .distribution import Distribution, PerRow, kernel_window
 from .estimates import check_choice
-from .random_effects import added_variances
+from .random_effects import added_variances, sd_growth
 from .record import Record
 
 if TYPE_CHECKING:
@@ -64,7 +63,8 @@ class Predictor:
     def inference(self) -> Inference:
         if self.effects == "zero":
             return self.record.inference
-        return _with_variances(self.record.inference, self._random.cov)
+        growth = sd_growth(self._random) * (self.effects == "averaged")
+        return _with_variances(self.record.inference, self._random, growth)
 
     @property
     def size(self) -> int:
@@ -112,10 +112,9 @@ class Predictor:
         """Draws of the parameters from their normal approximation, less the estimates."""
         return rng.standard_normal((count, self.size)) @ self.inference.root
 
-    def changes(self, rows: ModelData, steps: Floats) -> tuple[Floats, Floats]:
-        """What a stack of steps in the parameters adds to eta and log_scale, (steps, rows)."""
-        eta, log_scale = ((J @ steps[:, block].T).T for J, block in self._jacobians(rows, 2)[0])
-        return eta, np.broadcast_to(log_scale, eta.shape)
+    def changes(self, rows: ModelData, steps: Floats, width: int = 2) -> list[Floats]:
+        """What a stack of steps in the parameters adds to each field, (steps, rows or 1)."""
+        return [(J @ steps[:, block].T).T for J, block in self._jacobians(rows, width)[0]]
 
     def gradient(self, rows: ModelData, slopes: Floats) -> Floats:
         """In the parameters, of a sum over rows with `slopes` (width, ..., rows) in `Linear`."""
@@ -126,51 +125,35 @@ class Predictor:
             gradient[..., block] += by_row @ J
         return gradient
 
-    def error(self, rows: ModelData, slopes: Floats) -> tuple[Spread, list[PerRow], list[PerRow]]:
+    def error(self, rows: ModelData, slopes: Floats) -> tuple[Spread, Floats]:
         """The error of a function of each row that has `slopes` (width, rows) in `Linear`.
 
-        With it come each field's regression on that function, and the shift for its bias.
+        With it comes the covariance of those fields, (width, width, rows).
         """
         jacobians, conditional = self._jacobians(rows, len(slopes))
-        inference = self.inference
-        shifts = [J @ inference.shift[block] for J, block in jacobians]
-        jacobians = self._in_basis(jacobians)
+        inference, jacobians = self.inference, self._in_basis(jacobians)
+        covariance = _covariance(jacobians, inference.sampling)
 
-        def with_function(V: Floats) -> list[PerRow]:
-            """Each field's covariance with the function, if the parameters' were V."""
-            sums: list[PerRow] = [0.0] * len(slopes)
-            for i, (A, own) in enumerate(jacobians):
-                for j, (B, other) in enumerate(jacobians[: i + 1]):
-                    product = _row_products(A, V[own, other], B)
-                    sums[i] += product * slopes[j]
-                    if j < i:
-                        sums[j] += product * slopes[i]
-            return sums
+        def variance(V: Floats) -> Floats:
+            of_fields = covariance if V is inference.sampling else _covariance(jacobians, V)
+            return np.einsum("in,ijn,jn->n", slopes, of_fields, slopes)
 
-        def variance(covariances: list[PerRow]) -> Floats:
-            return reduce(np.add, map(np.multiply, slopes, covariances))
-
-        covariances = with_function(inference.sampling)
-        spread = inference.spread_by(
-            lambda V: variance(covariances if V is inference.sampling else with_function(V))
-        )
+        spread = inference.spread_by(variance)
         if conditional is not None:
             from ..mixed.components import slot_design
 
             z = slot_design(rows.random)[self._random.layout.slots[:, 0]]
             allowed = conditional + added_variances(self._random) @ z**2
-            covariances[0] += conditional * slopes[0]
+            covariance[0, 0] += conditional
             se = np.sqrt(spread.se**2 + conditional * slopes[0] ** 2)
             t_se = np.sqrt(spread.t_se**2 + allowed * slopes[0] ** 2)
             spread = Spread(se, t_se, np.fmin(spread.df * (t_se / spread.t_se) ** 4, inference.df))
-        total = np.maximum(spread.se**2, 1e-300)
-        return spread, [covariance / total for covariance in covariances], shifts
+        return spread, covariance
 
     def variances(self, rows: ModelData) -> tuple[Floats, Floats]:
         """Each row's variances of eta and of log_scale, from the parameters' errors alone."""
-        V, jacobians = self.inference.sampling, self._in_basis(self._jacobians(rows, 2)[0])
-        of_eta, of_scale = (_row_products(J, V[block, block], J) for J, block in jacobians)
-        return of_eta, of_scale
+        found = _covariance(self._in_basis(self._jacobians(rows, 2)[0]), self.inference.sampling)
+        return found[0, 0], found[1, 1]
 
     def _in_basis(self, jacobians: list[_Jacobian]) -> list[_Jacobian]:
         """In the coordinates of the inference's matrices."""
@@ -194,25 +177,35 @@ class Predictor:
         return found[:width], conditional
 
 
-def _with_variances(inference: Inference, cov: Floats) -> Inference:
-    """Extended from the coefficients to the random effects' variances; `cov` is that of all."""
-    size, extra = len(inference.estimated), len(cov) - len(inference.estimated)
+def _with_variances(inference: Inference, effects: RandomEffects, growth: Floats) -> Inference:
+    """Extended from the coefficients to the random effects' components, raised by `growth`."""
+    size, extra, cov = len(inference.estimated), len(growth), effects.cov
     basis, slopes, border = inference.basis, inference.slopes, np.nan_to_num(cov)
     if basis is not None:
         basis = np.pad(basis, (0, extra)) + np.diag(np.arange(len(cov)) >= size)
         border[:, size:] = np.linalg.solve(basis.T, border[:, size:])
         border[size:] = border[:, size:].T
     border[:size, :size] = 0
+    raised = np.append(np.ones(size), 1 + growth)
     adjusted = inference.sampling if inference.adjusted is None else inference.adjusted
     return replace(
         inference,
         sampling=border + np.pad(inference.sampling, (0, extra)),
-        adjusted=border + np.pad(adjusted, (0, extra)),
+        adjusted=border * np.outer(raised, raised) + np.pad(adjusted, (0, extra)),
         basis=basis,
         slopes=None if slopes is None else np.pad(slopes, [(0, 0), (0, extra), (0, extra)]),
         estimated=np.append(inference.estimated, np.ones(extra, bool)),
-        shift=np.append(inference.shift, np.zeros(extra)),
+        shift=np.append(inference.shift, growth * effects.estimate),
     )
+
+
+def _covariance(jacobians: list[_Jacobian], V: Floats) -> Floats:
+    """That of the fields, (width, width, rows), if the parameters' is V."""
+    found = np.empty((len(jacobians), len(jacobians), jacobians[0].design.shape[0]))
+    for i, (A, own) in enumerate(jacobians):
+        for j, (B, other) in enumerate(jacobians[: i + 1]):
+            found[i, j] = found[j, i] = _row_products(A, V[own, other], B)
+    return found
 
 
 def _row_products(A: Design, V: Floats, B: Design) -> Floats:

@@ -41,9 +41,9 @@ class Quantity:
 
     kind: str
     family: Family
-    size: PerRow | None
-    window: Range | None
-    limits: Limits
+    size: PerRow | None = None
+    window: Range | None = None
+    limits: Limits = Limits()  # noqa: RUF009 (a tuple)
     averaged: bool = False  # over a normal random part of eta
 
     def take(self, rows: slice | Indices) -> Quantity:
@@ -92,6 +92,17 @@ class Quantity:
         if self.width == 3:
             return self._average(eta, at[1], at[2])
         return self._given(eta, log_scale)[0]
+
+    def at_each(self, stacks: Point) -> Floats:
+        """The values at several points for each row, given and returned as (points, rows)."""
+        tiled, at = self.tiled(stacks)
+        return tiled(at).reshape(np.shape(stacks[0]))
+
+    def tiled(self, stacks: Point) -> tuple[Quantity, Point]:
+        """For fields that broadcast to (points, rows), with the rows repeated for each point."""
+        count, n = shape = np.shape(stacks[0])
+        at = [np.broadcast_to(field, shape).ravel() for field in stacks]
+        return self.take(np.tile(np.arange(n), count)), at
 
     def _given(self, eta: Floats, log_scale: PerRow | None) -> tuple[Floats, PerRow]:
         """The quantity, and the log probability of the event that it is conditional on."""

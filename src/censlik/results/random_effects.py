@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Floats, Indices
 from ..fitting.inference import critical_value
 from .record import Record
 
@@ -34,7 +34,22 @@ def added_variances(effects: RandomEffects) -> Floats:
     tell a reliability under sqrt(2 / G) from 0, where the intervals would shrink to points.
     """
     layout, variance = effects.layout, effects.estimate**2
-    least = np.sqrt(2 / np.array(effects.groups))[layout.term[layout.slots[:, 0]]]
+    least = np.sqrt(2 / _groups(effects))
     with np.errstate(invalid="ignore"):
         added = effects.noise * (least - variance / (variance + effects.noise))
     return np.where((layout.kinds == layout.SD) & (added > 0) & (added < np.inf), added, 0)
+
+
+def sd_growth(effects: RandomEffects) -> Floats:
+    """The share by which intervals raise each sd, and its error, for its bias and skew.
+
+    From G groups, the estimate's median is about one part in G too small, and the middle of the
+    chi-square's interval lies three parts above it. This is halfway.
+    """
+    is_sd = effects.layout.kinds == effects.layout.SD
+    return np.where(is_sd, 2 / np.maximum(_groups(effects) - 1, 1), 0)
+
+
+def _groups(effects: RandomEffects) -> Indices:
+    """The number of levels behind each component."""
+    return np.array(effects.groups)[effects.layout.term[effects.layout.slots[:, 0]]]

@@ -73,7 +73,7 @@ def rows_asked(
     family, size = record.family, record.family.size_keyword
     given = _checked_options(record, options)
     if new is None:
-        rows = record.rows("A result for the fitted rows")
+        rows = record.rows("With no new data, this")
         if not given:
             return rows
         known = {name: getattr(rows, name) for name in _KEPT} | {str(size): rows.size}

@@ -20,7 +20,6 @@ _STEEP = 2e-4  # of a column's size: ten times what a straight line rises across
 class Change(NamedTuple):
     """Derivatives of the columns at `positions` by one variable: (rows, k), or (k,) for all."""
 
-    label: str
     positions: Indices
     values: Design
 
@@ -60,20 +59,14 @@ def _largest(columns: Design) -> Floats:
     return dense(abs(columns).max(axis=0)).ravel()
 
 
-def _spanning_rows(matrix: Floats) -> list[int] | None:
-    """Rows of which all others are blends, by pivoting; None if their number is in doubt."""
-    rest = matrix.T.copy()
-    chosen: list[int] = []
-    largest = np.sqrt((rest * rest).sum(axis=0).max())
-    for _ in range(len(rest)):
-        lengths = np.sqrt((rest * rest).sum(axis=0))
-        row = int(lengths.argmax())
-        if lengths[row] < 1e-5 * largest:
-            return chosen if lengths[row] < 1e-14 * largest else None
-        chosen.append(row)
-        direction = rest[:, row] / lengths[row]
-        rest -= np.outer(direction, direction @ rest)
-    return chosen
+def _spanning_rows(matrix: Floats) -> Indices | None:
+    """Rows of which all others are blends; None if their number is in doubt."""
+    from scipy.linalg import qr
+
+    triangle, order = qr(matrix.T, mode="r", pivoting=True)
+    sizes = np.abs(triangle.diagonal() / triangle[0, 0])
+    rank = np.count_nonzero(sizes >= 1e-5)
+    return order[:rank] if (sizes[rank:] < 1e-14).all() else None
 
 
 class Variable:
@@ -102,7 +95,7 @@ class Variable:
         if self.table[name].dtype.kind == "b":
             self.levels = (False, True)
 
-    def _designs_with(self, values: object, rows: slice | Indices = slice(None)) -> Designs:
+    def designs_with(self, values: object, rows: slice | Indices = slice(None)) -> Designs:
         table = self.table.iloc[rows].copy(deep=False)
         table[self.name] = values
         encoded = self.formula.encode(table, columns=())
@@ -110,11 +103,11 @@ class Variable:
         return Designs(encoded.X, encoded.scale, random)
 
     def _columns_with(self, values: object, rows: slice | Indices = slice(None)) -> Design:
-        return columns_at(*self._designs_with(values, rows)[:2], self.positions)
+        return columns_at(*self.designs_with(values, rows)[:2], self.positions)
 
     def at_levels(self) -> Iterator[Designs]:
         """The designs of the mean and the scale, with every row at each level in turn."""
-        return map(self._designs_with, self.levels or ())
+        return map(self.designs_with, self.levels or ())
 
     def blend(self) -> tuple[Floats, Design] | None:
         """Shares (rows, m), and the columns of m chosen rows at each level, (levels * m, k).
@@ -163,32 +156,26 @@ class Variable:
             return -np.inf, np.inf, 1.0
         return seen.min(), seen.max(), seen.std()
 
-    def _around(self, share: float) -> tuple[Floats, Floats]:
+    def around(self, share: float = _STEP) -> tuple[Floats, Floats]:
         """Just below and above each row's value, within the fitted range: a spline stops there."""
         x, (least, most, spread) = self.table[self.name].to_numpy(float), self._range
         step = share * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
         below = np.where(x < least, x - step, np.maximum(x - step, least))
         return below, np.where(x > most, x + step, np.minimum(x + step, most))
 
-    def either_side(self) -> tuple[Designs, Designs, Floats]:
-        """The designs just below and above each row's value, and how far apart they are."""
-        self.slopes()  # refuses a term that has none
-        below, above = self._around(_STEP)
-        return self._designs_with(below), self._designs_with(above), above - below
-
     def slopes(self) -> Change:
         if self.alone and self._terms.linear:
-            return Change(self.name, self.positions, np.ones(len(self.positions)))
+            return Change(self.positions, np.ones(len(self.positions)))
         if self._terms.stepped:
             raise self._jumps()
-        below, above = self._around(_STEP)
+        below, above = self.around()
         before, after = self._columns_with(below), self._columns_with(above)
         rise, run = after - before, (above - below)[:, None]
         slopes = rise / run if isinstance(rise, np.ndarray) else rise.multiply(1 / run).tocsr()
         reach, rises = np.maximum(_largest(before), _largest(after)), _largest(rise)
         if (steep := rises > _STEEP * reach).any():
             # A smooth term rises further over a wider step, and a jump does not.
-            start, end = map(self._columns_with, self._around(10 * _STEP))
+            start, end = map(self._columns_with, self.around(10 * _STEP))
             if (steep & (rises > 0.5 * _largest(end - start))).any():
                 raise self._jumps()
         # A step may lie between the rows. Its column is then flat at all of those fitted.
@@ -205,4 +192,4 @@ class Variable:
                     f"A term has an infinite slope where {self.name} is 0, so there is no average. "
                     "Make the term a column of its own, or name the others in variables=[...]."
                 )
-        return Change(self.name, self.positions, slopes)
+        return Change(self.positions, slopes)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from ..._arrays import Floats, dense
-from ...data import ModelData
+from ...data import ModelData, RandomTerm
 from ..distribution import Distribution
 from ..estimates import check_choice
 from ..naive import METHODS, compare_naive
+from ..predict import with_interval
+from ..predictor import Predictor
+from ..quantity import Quantity
 from ..record import Record
 from ..variables import Variable, array_variables, variable_names
 from .canvas import BLUE, GREEN, GREY, ORANGE, RED, axes, legend_below, plain, whole_ticks
@@ -41,6 +45,7 @@ class Axis(NamedTuple):
     grid: Floats
     X: Floats
     levels: Sequence[object] | None = None
+    random: tuple[RandomTerm, ...] = ()  # at each point, if the axis is a random term's
 
 
 def plot_data(record: Record, term: str | int | None, per: float | None, ax: Axes | None) -> Axes:
@@ -53,7 +58,7 @@ def plot_data(record: Record, term: str | int | None, per: float | None, ax: Axe
     if family.logged:
         ax.set_yscale("log")
     offset = 0.0 if rows.offset is None or family.link == "log" else float(rows.offset.mean())
-    _draw_lines(ax, record, axis, offset, unit)
+    _draw_lines(ax, record, rows, axis, offset, unit)
     points, divisors = rows.take(shown), sizes[shown] / unit
     _draw_rows(ax, points, x, divisors)
     if np.ptp(sizes) > 0:
@@ -69,8 +74,8 @@ def plot_data(record: Record, term: str | int | None, per: float | None, ax: Axe
     remarks = [f"{len(shown):,} of {len(used):,} rows"] if len(used) > len(shown) else []
     if len(variable_names(record)) > 1:
         remarks.append("fits hold the other variables at typical values")
-    if record.mixed is not None:
-        remarks.append("random effects at 0")
+    if len(record.terms) > bool(axis.random):
+        remarks.append("other random effects at 0" if axis.random else "random effects at 0")
     ax.set_title("; ".join(remarks), loc="right", fontsize="small", color=GREY)
     legend_below(ax)
     return ax
@@ -122,7 +127,9 @@ def _label_axis(ax: Axes, axis: Axis) -> None:
         )
 
 
-def _draw_lines(ax: Axes, record: Record, axis: Axis, offset: float, unit: float) -> None:
+def _draw_lines(
+    ax: Axes, record: Record, rows: ModelData, axis: Axis, offset: float, unit: float
+) -> None:
     family, p, dots = record.family, record.p, axis.levels is not None
 
     def height(eta: Floats) -> Floats:
@@ -131,19 +138,21 @@ def _draw_lines(ax: Axes, record: Record, axis: Axis, offset: float, unit: float
                 return family.from_kernel_scale(eta)
             return Distribution(family, eta).unit_mean * unit
 
-    eta = axis.X @ record.params[:p] + offset
-    spread = record.inference.spread(np.pad(axis.X, ((0, 0), (0, len(record.names) - p))))
-    lower, upper = map(height, spread.interval(eta, 0.95))
+    points = replace(
+        rows.take(np.zeros(len(axis.X), int)), X=axis.X, offset=None, random=axis.random
+    )
+    predictor = Predictor(record, "fitted" if axis.random else "zero")
+    with np.errstate(all="ignore"):
+        eta, _, *ends = with_interval(predictor, points, Quantity("linear", family), 0.95)
+    line, lower, upper = (height(values + offset) for values in (eta, *ends))
     size = 6 if len(axis.grid) < 25 else 3.5
     if dots:
         ax.vlines(axis.grid, lower, upper, color=BLUE, linewidth=size / 3, zorder=5)
     else:
         ax.fill_between(axis.grid, lower, upper, color=BLUE, alpha=0.15, linewidth=0)
     label = "censored fit, 95% interval"
-    ax.plot(
-        axis.grid, height(eta), "o" if dots else "-", c=BLUE, lw=2, ms=size, zorder=5, label=label
-    )
-    if record.facts.censoring["exact"] == record.facts.nobs:
+    ax.plot(axis.grid, line, "o" if dots else "-", c=BLUE, lw=2, ms=size, zorder=5, label=label)
+    if axis.random or record.facts.censoring["exact"] == record.facts.nobs:
         return
     naive = compare_naive(record, 0.95, only=tuple(_NAIVE_STYLES))
     for method, params in zip(naive.methods[1:], naive.table[0, 1:, :p], strict=True):
@@ -192,10 +201,13 @@ def _draw_rows(ax: Axes, rows: ModelData, x: Floats, divisors: Floats) -> None:
 
 
 def _axis(record: Record, rows: ModelData, term: str | int | None) -> Axis:
+    variables, random = variable_names(record), [each.name for each in rows.random]
     if term is not None:
-        check_choice("term", term, variable_names(record))
+        check_choice("term", term, variables + random)
     typical, n = np.asarray(rows.X.mean(axis=0)).reshape(1, -1), len(rows)
-    if record.formula and record.formula.data is not None and variable_names(record):
+    if random and (term not in variables if term else not variables):
+        return _random_axis(rows, random.index(str(term)) if term else 0, typical)
+    if record.formula and record.formula.data is not None and variables:
         return _formula_axis(record, term, typical)
     columns = {name: at[0] for name, at in array_variables(record).items() if at[0] < record.p}
     if not columns:
@@ -207,6 +219,23 @@ def _axis(record: Record, rows: ModelData, term: str | int | None) -> Axis:
     X = typical.repeat(len(grid), axis=0)
     X[:, columns[name]] = grid
     return Axis(name, x, grid, X)
+
+
+def _random_axis(rows: ModelData, position: int, typical: Floats) -> Axis:
+    """Along one random term's levels, with its fitted effects and those of no other term."""
+    term = rows.random[position]
+    codes, first, places = np.unique(term.codes, return_index=True, return_inverse=True)
+    random = tuple(
+        each if i == position else replace(each, codes=np.full(len(codes), -1))
+        for i, each in enumerate(rows.take(first).random)
+    )
+    levels, X = term.levels[codes], typical.repeat(len(codes), axis=0)
+    if term.kind == "walk":
+        times = levels.to_numpy(float)
+        return Axis(term.name, times[places], times, X, random=random)
+    return Axis(
+        term.name, places.astype(float), np.arange(float(len(codes))), X, list(levels), random
+    )
 
 
 def _formula_axis(record: Record, term: str | int | None, typical: Floats) -> Axis:

@@ -1,0 +1,57 @@
+"""A quantity's interval: its least and greatest values on the parameters' confidence ellipse.
+
+The ellipse has the radius of the quantity's own t interval, so a linear function gets that interval
+and a monotone function of eta the image of eta's. A profile interval is the same thing on a contour
+of the likelihood, which the ellipse follows closely in the right coordinates.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from .._arrays import Floats
+from .quantity import GIVEN_LIMITS, Quantity
+
+# From this many observations, the ellipse is small enough for cheaper approximations.
+LARGE_SAMPLE = 1000
+_ANGLES = np.pi / 6 * np.r_[1:6, 7:12]
+_LEAST_SHRINK = 0.1  # of 1 / sigma
+
+
+@cache
+def outline(axes: int) -> Floats:
+    """Unit vectors, a row each: both ways along the first axis, and round it through each other."""
+    first, *others = np.eye(axes)
+    circles = [np.outer(np.cos(_ANGLES), first) + np.outer(np.sin(_ANGLES), x) for x in others]
+    return np.vstack([first, -first, *circles])
+
+
+def bend(quantity: Quantity, by_scale: Floats) -> tuple[Floats | float, Floats | float]:
+    """Multiples of steps' parts in the mean and in the scale, given their parts in log_scale.
+
+    They make a step straight in eta / sigma and 1 / sigma (Olsen, 1978). Near the Poisson the error
+    of log alpha is huge while that of alpha is not, so a long step in it is shortened.
+    """
+    if quantity.width == 1 or quantity.kind not in ("latent_mean", *GIVEN_LIMITS):
+        return 1.0, 1.0
+    by_scale = np.where(np.abs(by_scale) > 1e-8, by_scale, 1e-8)
+    if quantity.family.counts:
+        return 1.0, 2 * np.arcsinh(by_scale / 2) / by_scale
+    shrink = np.maximum(1 - by_scale, _LEAST_SHRINK)
+    return 1 / shrink, -np.log(shrink) / by_scale
+
+
+def row_axes(covariance: Floats, slopes: Floats, count: int) -> Floats:
+    """Each row's first conjugate axes, (count, width, rows), for a covariance (width, width, rows).
+
+    The first moves the quantity most, and the others leave it still, to first order.
+    """
+    axes = []
+    for direction in (slopes, *np.eye(len(slopes))[1:count, :, None]):
+        along = (covariance * direction).sum(axis=1)
+        variance = (along * direction).sum(axis=0)
+        axes.append(np.where(variance > 0, along / np.sqrt(variance), 0))
+        covariance = covariance - axes[-1] * axes[-1][:, None]
+    return np.array(axes)
