@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import nullcontext
 from operator import index, itemgetter
-from typing import TYPE_CHECKING, Literal, NamedTuple, cast, get_args
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -257,8 +257,6 @@ class Posterior(Printable):
 
         The interval is shaded, and `label` names the axis. The default is the first slope.
         """
-        if hasattr(term, "figure"):
-            term, ax = None, cast("Axes", term)
         if not callable(term):
             place = position_of(term, self.names)
             term, label = itemgetter(place), label or self.names[place]

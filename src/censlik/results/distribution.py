@@ -179,8 +179,8 @@ class Distribution:
         from scipy.special import ndtri_exp
 
         step, inside = float(self.family.counts), self.log_mass(lower, upper)
-        below = _log_sum(self.log_mass(-np.inf, lower - step), inside + np.log(u))
-        above = _log_sum(self.log_mass(upper + step, np.inf), inside + np.log1p(-u))
+        below = np.logaddexp(self.log_mass(-np.inf, lower - step), inside + np.log(u))
+        above = np.logaddexp(self.log_mass(upper + step, np.inf), inside + np.log1p(-u))
         smaller = np.minimum(below, above) - self.log_total
         # An exact value on the edge of a window has nothing beyond it.
         smaller[smaller == -np.inf] = np.log(np.finfo(float).eps)
@@ -263,9 +263,3 @@ class Distribution:
 
 def expit(x: Floats) -> Floats:
     return 1 / (1 + np.exp(-x))
-
-
-def _log_sum(a: Floats, b: Floats) -> Floats:
-    """np.logaddexp, from functions that NumPy vectorises."""
-    larger = np.maximum(a, b)
-    return larger + np.log(1 + np.exp(np.fmax(np.minimum(a, b) - larger, -50)))

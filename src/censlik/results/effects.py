@@ -19,7 +19,7 @@ from .interpolation import chebyshev_series, weighted_polynomials
 from .predict import asked
 from .predictor import Predictor
 from .quantity import Quantity
-from .region import LARGE_SAMPLE, bend, outline
+from .region import LARGE_SAMPLE, bend, extremes, outline
 from .variables import Change, Designs, Variable, array_variables, variable_names
 
 if TYPE_CHECKING:
@@ -56,12 +56,11 @@ def marginal_effects(
     if quantity.on_boundary:
         result[1:] = np.nan
     elif quantity.effect_of_shift != "adds" and record.facts.nobs < LARGE_SAMPLE:
-        for i, (effect, reach) in enumerate(
-            zip(effects.values(), spread.reach(level), strict=True)
-        ):
-            if reach > 0:
-                ends = np.append(average.on_ellipse(effect, gradients[i], reach), estimates[i])
-                result[2:, i] = ends.min(), ends.max()
+        reaches, each = spread.reach(level), list(effects.values())
+        for i in np.flatnonzero(reaches > 0):
+            with np.errstate(all="ignore"):
+                values = average.on_ellipse(each[i], gradients[i], reaches[i])
+            result[2:, i] = extremes(values, estimates[i])
     return estimate_frame(result, list(effects))
 
 
@@ -171,11 +170,10 @@ class _Average:
             quantity, at = self.quantity.take(part).tiled(stacks)
             slopes = quantity.slopes(at)[1].reshape(self.width, len(steps), -1) * weights
             positions, values = effect
-            totals = (
-                slopes.sum(axis=2, keepdims=True) * values
-                if values.ndim == 1
-                else np.array([x @ values[part] for x in slopes])
-            )
+            if values.ndim == 1:
+                totals = slopes.sum(axis=2, keepdims=True) * values
+            else:
+                totals = np.array([field @ values[part] for field in slopes])
             moved = params[positions] + steps[:, positions]
             return (self._by_coefficient(positions, totals) * moved).sum(axis=1)
 

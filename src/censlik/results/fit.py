@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal, cast, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from numpy.typing import ArrayLike
 
@@ -467,7 +467,7 @@ class Fit(Printable):
         >>> table = pd.DataFrame({"y": [2, 4, 9, 11], "g": ["a", "a", "b", "b"]})
         >>> cl.fit("y ~ g", table, family="poisson").marginal_effects().round(2)
               estimate    se  lower  upper
-        g[b]       7.0  2.55    2.0   12.0
+        g[b]       7.0  2.55   2.02  12.64
         """
         options = row_options(locals())
         return marginal_effects(
@@ -575,8 +575,6 @@ class Fit(Printable):
         from .plots.data import plot_data
         from .plots.diagnostics import plot_residuals
 
-        if hasattr(kind, "figure"):
-            kind, ax = "data", cast("Axes", kind)
         check_choice("kind", kind, get_args(PlotKind))
         if kind == "data":
             return plot_data(self._record, term, per, ax)

@@ -19,7 +19,7 @@ from .limits import Limits
 from .predictor import Predictor
 from .quantity import GIVEN_LIMITS, Quantity
 from .record import Record
-from .region import LARGE_SAMPLE, bend, outline, row_axes
+from .region import LARGE_SAMPLE, bend, extremes, outline, row_axes
 from .rows import check_order, labelled, rows_asked
 
 if TYPE_CHECKING:
@@ -135,5 +135,5 @@ def with_interval(
     steps = np.einsum("pa,awn->wpn", outline(count), axes)
     for step, multiple in zip(steps, bend(quantity, steps[min(1, width - 1)]), strict=False):
         step *= multiple
-    ends = np.vstack([value, quantity.at_each([*map(np.add, centre, steps)])])
-    return value, length * spread.se, ends.min(axis=0), ends.max(axis=0)
+    on_ellipse = quantity.at_each([*map(np.add, centre, steps)])
+    return value, length * spread.se, *extremes(on_ellipse, value)

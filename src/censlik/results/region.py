@@ -43,6 +43,12 @@ def bend(quantity: Quantity, by_scale: Floats) -> tuple[Floats | float, Floats |
     return 1 / shrink, -np.log(shrink) / by_scale
 
 
+def extremes(values: Floats, estimate: Floats) -> tuple[Floats, Floats]:
+    """Along the first axis, with the estimate. A point so far out that it gives NaN is left out."""
+    least, most = np.fmin.reduce(values), np.fmax.reduce(values)
+    return np.minimum(least, estimate), np.maximum(most, estimate)
+
+
 def row_axes(covariance: Floats, slopes: Floats, count: int) -> Floats:
     """Each row's first conjugate axes, (count, width, rows), for a covariance (width, width, rows).
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._arguments import column_names
-from .._arrays import as_floats
+from .._arrays import Shaped, as_floats
 from .._labels import axis_labels, common_labels
 from ..data import ModelData, RandomTerm
 from ..errors import DataError, RowLabels
@@ -20,12 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-class _Shaped(Protocol):
-    @property
-    def shape(self) -> object: ...
-
-
-NewRows: TypeAlias = "ArrayLike | _Shaped | Mapping[str, object] | None"  # a design or a table
+NewRows: TypeAlias = "ArrayLike | Shaped | Mapping[str, object] | None"  # a design or a table
 
 _OPTIONS = (
     "limits",
