@@ -117,7 +117,8 @@ class Maxima:
         return np.where(self.at_boundary, -np.inf, params)
 
     def inference(self) -> Inference:
-        whole, fixed = restricted(self._cov, self._information_slopes), self.theta.shape[1]
+        fixed, variances = self.theta.shape[1], len(self.rows.layout.names)
+        whole = restricted(self._cov, self._information_slopes, variances)
         assert whole.adjusted is not None and whole.slopes is not None
         estimated = ~np.isnan(self.theta)
         return replace(
