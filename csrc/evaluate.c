@@ -36,13 +36,23 @@ INLINE censlik_column from_row(censlik_column column, size_t row)
     return (censlik_column){column.data + (ptrdiff_t)row * column.stride, column.stride};
 }
 
+/* The prepared columns that the dense pass of a later block will read. */
+INLINE upcoming upcoming_intervals(const intervals *rows)
+{
+    if (is_count(rows->family))
+        return (upcoming){{ahead_of(rows->lower), ahead_of(rows->kept[0]), ahead_of(rows->kept[1]),
+                           ahead_of(rows->size)}};
+    const double *const constants = rows->kept[0] ? rows->kept[0] : rows->lower;
+    return (upcoming){{ahead_of(rows->lower), ahead_of(rows->upper), ahead_of(constants)}};
+}
+
 /* A truncated probability is the interval's over the window's, so the logs subtract. */
-static void divide_by_window(const intervals *windows, const parameters *at, double *const out[],
-                             int order)
+static void divide_by_window(const intervals *windows, parameters at, double *const out[], int order)
 {
     _Alignas(64) double values[OUTPUTS][BLOCK];
     double *const window[] = {values[0], values[1], values[2], values[3], values[4], values[5]};
-    kernel_of(windows->family)->evaluate[order](windows, at, window);
+    at.later = upcoming_intervals(windows);
+    kernel_of(windows->family)->evaluate[order](windows, &at, window);
     for (int j = 0; j < OUTPUTS; j++)
         if (is_wanted(j, order, has_scale(windows->family)))
             EACH_VECTOR(i, windows->n)
@@ -62,9 +72,11 @@ static void evaluate_as_poisson(censlik_prepared block, size_t first, size_t n, 
         &(censlik_outputs){from[0], from[1], from[2], from[3], from[4], from[5]});
 }
 
-/* `block` holds n rows, padded to whole vectors; results go to row `offset` of the outputs. */
+/* `block` holds n rows, padded to whole vectors; results go to row `offset` of the outputs.
+ * `later` is NULL if the rows to come are prepared ones, after these. */
 static void evaluate_block(const censlik_prepared *block, size_t n, censlik_column eta,
-                           censlik_column log_scale, const censlik_outputs *outputs, size_t offset)
+                           censlik_column log_scale, const censlik_outputs *outputs, size_t offset,
+                           const upcoming *later)
 {
     const int family = block->family;
     const bool scaled = has_scale(family);
@@ -74,12 +86,13 @@ static void evaluate_block(const censlik_prepared *block, size_t n, censlik_colu
     eta = from_row(eta, offset);
     log_scale = from_row(scaled ? log_scale : (censlik_column){NULL, 0}, offset);
 
+    const intervals rows = intervals_in(block, 0, padded, 0);
     BLOCK_ARRAY(eta_copy);
     BLOCK_ARRAY(scale_copy);
     const bool one_scale = log_scale.stride == 0;
     parameters at = {contiguous(eta.data, eta.stride, n, eta_copy),
                      contiguous(log_scale.data, log_scale.stride, one_scale ? 1 : n, scale_copy),
-                     one_scale};
+                     one_scale, later ? *later : upcoming_intervals(&rows)};
     const size_t scales = one_scale ? LANES : padded;
     const bool finite = all_finite(at.eta, padded);
     const bool ordinary =
@@ -93,7 +106,7 @@ static void evaluate_block(const censlik_prepared *block, size_t n, censlik_colu
             eta_copy[i] = censlik_stand_in_eta(at.eta[i]);
         for (size_t i = 0; i < scales; i++)
             scale_copy[i] = censlik_stand_in_log_scale(family, at.log_scale[i]);
-        at = (parameters){eta_copy, scale_copy, one_scale};
+        at.eta = eta_copy, at.log_scale = scale_copy;
     }
 
     _Alignas(64) double spare[OUTPUTS][BLOCK];
@@ -105,11 +118,10 @@ static void evaluate_block(const censlik_prepared *block, size_t n, censlik_colu
             order++;
     }
 
-    const intervals rows = intervals_in(block, 0, padded, 0);
     const intervals windows = intervals_in(block, 0, padded, block->truncated != 0);
     kernel_of(family)->evaluate[order](&rows, &at, out);
     if (block->truncated)
-        divide_by_window(&windows, &at, out, order);
+        divide_by_window(&windows, at, out, order);
     for (size_t i = 0; RARELY(!ordinary) && i < n; i++) {
         const censlik_outputs row = {out[0] + i, out[1] + i, out[2] + i,
                                      out[3] + i, out[4] + i, out[5] + i};
@@ -142,7 +154,7 @@ void ISA_NAME(censlik_evaluate)(const censlik_prepared *prepared, size_t first, 
                 contiguous(block.data + j * block.pitch, 1, count, storage + j * BLOCK);
             block = on_storage(prepared, storage);
         }
-        evaluate_block(&block, count, eta, log_scale, out, done);
+        evaluate_block(&block, count, eta, log_scale, out, done, NULL);
     }
 }
 
@@ -151,16 +163,17 @@ censlik_status ISA_NAME(censlik_evaluate_rows)(const censlik_rows *rows, size_t 
                                                const censlik_outputs *out, size_t *bad_row)
 {
     BLOCK_STORAGE(storage);
-    censlik_prepared block;
-    censlik_layout(rows, BLOCK, &block);
-    block.data = storage;
+    censlik_prepared layout;
+    censlik_layout(rows, BLOCK, &layout);
     for (size_t done = 0, count; done < n; done += count) {
         count = n - done < BLOCK ? n - done : BLOCK;
+        censlik_prepared block = on_storage(&layout, storage);
         const censlik_status status =
-            ISA_NAME(censlik_prepare_block)(rows, first + done, count, &block, bad_row);
+            ISA_NAME(censlik_prepare_block)(rows, first + done, count, &block, true, bad_row);
         if (status != CENSLIK_OK)
             return status;
-        evaluate_block(&block, count, eta, log_scale, out, done);
+        const upcoming later = ISA_NAME(censlik_upcoming_rows)(rows, first + done);
+        evaluate_block(&block, count, eta, log_scale, out, done, &later);
     }
     return CENSLIK_OK;
 }

@@ -24,8 +24,6 @@ static void split_matrix(const double *matrix, size_t n, double *z, double *size
         vec columns[3];
         v_load_triples(matrix + 3 * i, columns);
         v_store(z + i, columns[0]), v_store(size + i, columns[1]), v_store(code + i, columns[2]);
-        UNROLLED for (int line = 0; line < 3 * LANES; line += 8)
-            prefetch_next(matrix + 2 * BLOCK + 3 * i + line);
     }
 }
 
@@ -34,6 +32,19 @@ static bool is_matrix(const censlik_rows *rows)
     const uintptr_t z = (uintptr_t)rows->lower.data;
     return rows->lower.stride == 3 && rows->size.stride == 3 && rows->code.stride == 3 &&
            (uintptr_t)rows->size.data == z + 8 && (uintptr_t)rows->code.data == z + 16;
+}
+
+upcoming ISA_NAME(censlik_upcoming_rows)(const censlik_rows *rows, size_t first)
+{
+    const censlik_column columns[] = {rows->lower, rows->upper, rows->size, rows->code};
+    const uintptr_t matrix = (uintptr_t)rows->lower.data + 3 * (first + ROWS_AHEAD) * sizeof(double);
+    upcoming later;
+    UNROLLED for (size_t j = 0; j < 4; j++) {
+        const censlik_column column = columns[j].data ? columns[j] : rows->lower;
+        later.columns[j] = is_matrix(rows) ? matrix + j % 3 * BLOCK * sizeof(double)
+                                           : ahead_of(column.data + (ptrdiff_t)first * column.stride);
+    }
+    return later;
 }
 
 static block_columns read_block(const censlik_rows *rows, size_t first, size_t n,
@@ -142,14 +153,26 @@ INLINE censlik_status check_and_cut(block_columns rows, size_t first, size_t n, 
     return CENSLIK_OK;
 }
 
-censlik_status ISA_NAME(censlik_prepare_block)(const censlik_rows *rows, size_t first, size_t n,
-                                               const censlik_prepared *to, size_t *bad_row)
+static bool all_ones(const double *values, size_t n)
 {
+    if (values[0] != 1)
+        return false;
+    mask ones = ~(mask){0};
+    EACH_VECTOR(i, n)
+        ones &= v_eq(v_load(values + i), 1.0);
+    return v_all(ones);
+}
+
+censlik_status ISA_NAME(censlik_prepare_block)(const censlik_rows *rows, size_t first, size_t n,
+                                               censlik_prepared *to, bool passing, size_t *bad_row)
+{
+    _Alignas(64) double copies[6][BLOCK];
+    block_columns columns = read_block(rows, first, n, copies);
+    if (passing && columns.size && !is_binomial(to->family) && all_ones(columns.size, n))
+        columns.size = NULL, to->sized = false;
     const intervals own = intervals_in(to, 0, whole_vectors(n), 0);
     const intervals second = intervals_in(to, 0, whole_vectors(n), to->truncated != 0);
     const intervals *const windows = to->truncated ? &second : NULL;
-    _Alignas(64) double copies[6][BLOCK];
-    const block_columns columns = read_block(rows, first, n, copies);
 #define CHECK_AS(family)                                                                           \
     (windows ? check_and_cut(columns, first, n, own, windows, bad_row, family)                     \
              : check_and_cut(columns, first, n, own, NULL, bad_row, family))
@@ -178,7 +201,7 @@ censlik_status ISA_NAME(censlik_prepare)(const censlik_rows *rows, size_t first,
         if (padded)
             block = on_storage(prepared, storage);
         const censlik_status status =
-            ISA_NAME(censlik_prepare_block)(rows, row, count, &block, bad_row);
+            ISA_NAME(censlik_prepare_block)(rows, row, count, &block, false, bad_row);
         if (status != CENSLIK_OK)
             return status;
         for (size_t j = 0; padded && j < all_columns(prepared); j++)

@@ -37,8 +37,12 @@ INLINE const double *contiguous(const double *from, ptrdiff_t stride, size_t n, 
     return copy;
 }
 
-/* Prepare up to BLOCK rows into the start of `to`, padded to whole vectors. */
+/* Prepare up to BLOCK rows into the start of `to`, padded to whole vectors. A `passing` block is
+ * evaluated once and on its own, so its layout may drop an N that is 1 throughout. */
 censlik_status ISA_NAME(censlik_prepare_block)(const censlik_rows *rows, size_t first, size_t n,
-                                               const censlik_prepared *to, size_t *bad_row);
+                                               censlik_prepared *to, bool passing, size_t *bad_row);
+
+/* What to prefetch of the caller's columns while the block at `first` is evaluated. */
+upcoming ISA_NAME(censlik_upcoming_rows)(const censlik_rows *rows, size_t first);
 
 #endif

@@ -103,7 +103,7 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
     vec per_trials[STAGE_VECTORS];
     EACH_STAGE(first, n, rows->n) {
         STAGE_LOOP(j, i, first, n) {
-            prefetch_rows(rows, at, i);
+            prefetch_rows(at, i, 4);
             const vec k = read_anchors(rows, i, block->censored, &seen);
             const vec trials = v_load(rows->size + i), rest = trials - k;
             const vec eta = v_negate_if(v_lt(rest, k), v_load(at->eta + i));
@@ -137,7 +137,8 @@ INLINE void evaluate(const intervals *rows, const parameters *at, double *const 
         else
             cloglog_log_odds(at->eta, rows->n, &link, order);
     }
-    evaluate_counts(rows, &(parameters){.eta = linked ? link.log_odds : at->eta}, out, order);
+    const parameters logit = {.eta = linked ? link.log_odds : at->eta, .later = at->later};
+    evaluate_counts(rows, &logit, out, order);
     if (linked && order > 0)
         apply_chain_rule(&link, rows->n, out, order);
 }

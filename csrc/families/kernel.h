@@ -1,8 +1,8 @@
 /* What every family's kernel takes and gives, and the tools that all of them use.
  *
- * A kernel works on a block of rows small enough to stay in the first-level cache. It makes one
- * dense pass as if every row were exact, lists the rows that are not, and revisits only those,
- * so a mixture of kinds costs no mispredicted branches. No lane may affect another's bits. */
+ * A kernel works on a block of rows small enough to stay in the first-level cache. It treats every
+ * row as exact, and packs together the rows that are not for passes of their own, so a mixture of
+ * kinds costs no mispredicted branches. No lane may affect another's bits. */
 #ifndef CENSLIK_KERNEL_H
 #define CENSLIK_KERNEL_H
 
@@ -35,10 +35,16 @@ typedef struct {
     double *kept[2]; /* the family's constants */
 } intervals;
 
+/* The addresses of a later block's columns. Only the binomial fetches the last. */
+typedef struct {
+    uintptr_t columns[4];
+} upcoming;
+
 /* Finite parameters for a block. */
 typedef struct {
     const double *eta, *log_scale;
     bool one_scale; /* log_scale has a single element */
+    upcoming later;
 } parameters;
 
 enum { LOGLIK, D_ETA, D_ETA_ETA, D_SCALE, D_ETA_SCALE, D_SCALE_SCALE, OUTPUTS };
@@ -95,10 +101,18 @@ INLINE intervals intervals_in(const censlik_prepared *prepared, size_t first, si
 
 INLINE size_t whole_vectors(size_t n) { return (n + LANES - 1) / LANES * LANES; }
 
-/* Start on the next block's memory traffic while this one's arithmetic runs. */
-INLINE void prefetch_next(const double *row)
+/* A later block's memory traffic starts while this one's arithmetic runs. */
+#define ROWS_AHEAD (2 * BLOCK)
+
+INLINE uintptr_t ahead_of(const double *row) { return (uintptr_t)row + ROWS_AHEAD * sizeof *row; }
+INLINE void prefetch_at(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
+
+/* Call this from a loop that waits on arithmetic, where it is free. */
+INLINE void prefetch_rows(const parameters *at, size_t i, int columns)
 {
-    __builtin_prefetch((const void *)((uintptr_t)row + BLOCK * sizeof(double)), 0, 2);
+    prefetch_at(ahead_of(at->eta + i));
+    UNROLLED for (int j = 0; j < columns; j++)
+        prefetch_at(at->later.columns[j] + i * sizeof(double));
 }
 
 /* A log-probability with its derivatives in eta (e) and log_scale (s). */
@@ -130,7 +144,7 @@ INLINE void store_jet(double *const out[], size_t i, jet value, int order, bool 
 
 INLINE void prefetch_outputs(double *const out[], size_t i, int order, bool scaled)
 {
-#define PREFETCH(output, member) prefetch_next(out[output] + i)
+#define PREFETCH(output, member) prefetch_at(ahead_of(out[output] + i))
     EACH_OUTPUT(PREFETCH, order, scaled);
 }
 
@@ -147,48 +161,6 @@ INLINE jet select_jet(mask m, jet chosen, jet other)
 #define CHOOSE(output, member) other.member = v_select(m, chosen.member, other.member)
     EACH_OUTPUT(CHOOSE, 2, true);
     return other;
-}
-
-/* Room for the positions of a block's rows, and for the padding that the functions below add. */
-#define ROW_LIST(name) uint16_t name[BLOCK + 2 * LANES]
-
-/* A dense loop only marks rows, a byte for each vector. Listing them there would give it a store
- * whose address waits on the data, and later loads would wait for that. */
-#define ROW_MARKS(name) uint8_t name[BLOCK / LANES]
-
-INLINE void mark_lanes(uint8_t *marks, size_t i, mask m) { marks[i / LANES] = (uint8_t)v_bits(m); }
-
-/* List the marked rows among n, and return their count. */
-INLINE size_t list_marked(const uint8_t *marks, size_t n, uint16_t *list)
-{
-    /* The set bits of each nibble as 16-bit positions, lowest first, and how many there are. */
-    static const uint64_t POSITIONS[] = {
-        0, 0,       1,       0x10000,     2,       0x20000,     0x20001,     0x200010000,
-        3, 0x30000, 0x30001, 0x300010000, 0x30002, 0x300020000, 0x300020001, 0x3000200010000};
-    const uint64_t counts = 0x4332322132212110u;
-    size_t count = 0;
-    for (size_t first = 0; first < n; first += 8 * LANES) {
-        uint64_t eight;
-        memcpy(&eight, marks + first / LANES, sizeof eight);
-        if (n - first < 8 * LANES)
-            eight &= ((uint64_t)1 << (n - first) / LANES * 8) - 1;
-        if (eight)
-            UNROLLED for (int row = 0; row < 8 * LANES; row += LANES < 4 ? LANES : 4) {
-                const unsigned nibble = eight >> (row / LANES * 8 + row % LANES) & 15;
-                const uint64_t positions = POSITIONS[nibble] + (first + row) * 0x0001000100010001u;
-                memcpy(list + count, &positions, sizeof positions);
-                count += counts >> 4 * nibble & 15;
-            }
-    }
-    return count;
-}
-
-/* Fill the last vector with repeats of the last row, which then only redo its work. */
-INLINE void pad_list(uint16_t *list, size_t count)
-{
-    const uint16_t last = count ? list[count - 1] : 0;
-    UNROLLED for (int lane = 0; lane < LANES; lane++)
-        list[count + lane] = last;
 }
 
 #endif

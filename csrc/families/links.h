@@ -17,7 +17,7 @@ INLINE void probit_log_odds(const double *eta, size_t n, link_block *link, int o
     BLOCK_ARRAY(excesses);
     BLOCK_ARRAY(densities);
     EACH_VECTOR(i, n) {
-        prefetch_next(eta + i);
+        prefetch_at(ahead_of(eta + i));
         v_store(excesses + i, hazard_excess(v_abs(v_load(eta + i))));
     }
     EACH_VECTOR(i, n) {
@@ -47,7 +47,7 @@ INLINE void cloglog_log_odds(const double *eta, size_t n, link_block *link, int 
 {
     BLOCK_ARRAY(rates);
     EACH_VECTOR(i, n) {
-        prefetch_next(eta + i);
+        prefetch_at(ahead_of(eta + i));
         v_store(rates + i, v_min(v_exp(v_load(eta + i)), DBL_MAX));
     }
     EACH_VECTOR(i, n) {

@@ -158,7 +158,7 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
                 start_two_outcomes(v_negate_if(v_lt(r, k), x), k, r, per_totals[j], carefully);
         }
         STAGE_LOOP(j, i, first, n) {
-            prefetch_rows(rows, at, i);
+            prefetch_rows(at, i, 3);
             log_spreads[j] = v_log1p(anchors[j] * SCALE_AT(j)->alpha);
         }
         STAGE_LOOP(j, i, first, n) {

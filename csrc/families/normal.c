@@ -55,7 +55,7 @@ INLINE bool standardise(const intervals *rows, const parameters *at, standard_bl
             v_store(to->precision + i, v_exp(-v_load(at->log_scale + i)));
     mask two_bounds = v_gt(first_precision, HUGE_PRECISION);
     EACH_VECTOR(i, rows->n) {
-        prefetch_next(rows->lower + i), prefetch_next(rows->upper + i), prefetch_next(at->eta + i);
+        prefetch_rows(at, i, 3);
         const vec lower = v_load(rows->lower + i), upper = v_load(rows->upper + i);
         const vec below = lower - v_load(at->eta + i), above = v_load(at->eta + i) - upper;
         vec precision = one_scale ? first_precision : v_load(to->precision + i);
@@ -111,8 +111,9 @@ INLINE void one_bound_pass(const intervals *rows, const parameters *at, standard
                            double *const out[], int order, bool alike)
 {
     packed_tails tails;
-    const size_t n = pack_rows(block->open, rows->n, 1, (double *[]){block->near},
-                               (double *[]){tails.near});
+    selection open_rows;
+    select_rows(&open_rows, block->open, rows->n);
+    const size_t n = pack_rows(&open_rows, 1, (double *[]){block->near}, (double *[]){tails.near});
     find_tails(&tails, n, order);
     const vec first_constant = -LOG_SQRT_TWO_PI - v_load(at->log_scale);
     size_t taken = 0;
@@ -213,9 +214,11 @@ INLINE void two_bound_pass(const intervals *rows, const parameters *at, standard
     _Alignas(64) double storage[OUTPUTS][PACKED];
     double *const packed[] = {storage[0], storage[1], storage[2],
                               storage[3], storage[4], storage[5]};
-    const size_t n = pack_rows(marks, rows->n, (1 << SPAN_COLUMNS) - 1, columns, packed);
+    selection spans;
+    select_rows(&spans, marks, rows->n);
+    const size_t n = pack_rows(&spans, (1 << SPAN_COLUMNS) - 1, columns, packed);
     find_spans(packed, n, logged, packed, order);
-    unpack_rows(marks, rows->n, output_set(order, true), packed, out);
+    unpack_rows(&spans, output_set(order, true), packed, out);
 }
 
 INLINE void evaluate(const intervals *rows, const parameters *at, double *const out[], int order)

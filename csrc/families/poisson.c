@@ -41,7 +41,7 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
 {
     survey seen = NO_ROWS;
     EACH_VECTOR(i, rows->n) {
-        prefetch_rows(rows, at, i);
+        prefetch_rows(at, i, 3);
         const vec k = read_anchors(rows, i, block->censored, &seen);
         vec x = less_centre(rows, i, v_load(at->eta + i), &seen);
         if (carefully)

@@ -145,17 +145,6 @@ INLINE vec read_anchors(const intervals *rows, size_t i, uint8_t *censored, surv
     return v_keep(v_lt(kind, LOW_ROW), v_load(rows->lower + i));
 }
 
-/* Call this from a loop that waits on arithmetic, where it is free. */
-INLINE void prefetch_rows(const intervals *rows, const parameters *at, size_t i)
-{
-    prefetch_next(rows->lower + i);
-    prefetch_next(rows->kept[CENTRE] + i);
-    prefetch_next(rows->kept[PEAK] + i);
-    prefetch_next(at->eta + i);
-    if (is_binomial(FAMILY))
-        prefetch_next(rows->size + i);
-}
-
 INLINE vec less_centre(const intervals *rows, size_t i, vec eta, survey *seen)
 {
     const vec x = eta - v_load(rows->kept[CENTRE] + i);

@@ -27,7 +27,7 @@ INLINE void horner_step(moments *sums, const law *of, vec k, vec shrink, vec c, 
     shrunk.rate *= shrink, shrunk.q *= shrink;
     const vec top = ratio_top(&shrunk, k);
     if (SCALED && order > 0) {
-        const vec top_s = shrunk.q * v_fma(k, of->p, -of->rate);
+        const vec top_s = v_fma(k, shrunk.q * of->p, -shrunk.q * of->rate);
         const vec bend = v_fma(sums->l, of->p - of->q, sums->s + sums->s);
         sums->ss = v_fma(sums->ss, top, bend * top_s);
         sums->s = v_fma(sums->s, top, sums->l * top_s);
@@ -38,19 +38,25 @@ INLINE void horner_step(moments *sums, const law *of, vec k, vec shrink, vec c, 
     sums->ee = at_anchor ? v_fma(sums->ee, top + top, -sums->e) : v_fma(sums->ee, top, sums->e);
 }
 
-/* Returns c[0], by which the sums are too large. A lane's sums stay 0 until its last count. */
-INLINE vec sum_terms(const law *of, moments *sums, terms range, int order)
+/* Returns c[0], by which the sums are too large. A lane's sums stay 0 until its last count.
+ * Without `has_gap`, `first` is 1. */
+INLINE vec sum_terms(const law *of, moments *sums, terms range, bool has_gap, int order)
 {
     /* Each count is multiplied by this power of 2, so that their product stays in range. */
     const vec shrink = v_inverse_power_of_two(range.anchor + range.last + 1);
-    const int longest = (int)v_largest(range.last);
+    const bool alike = v_all(v_eq(range.last, range.last[0]));
+    const int longest = (int)(alike ? range.last[0] : v_largest(range.last));
     vec c = v_set(1.0), j = v_set((double)longest);
     *sums = (moments){0};
     for (int left = longest; left > 0; left--, j -= 1) {
         const vec k = range.anchor + j;
-        const mask reached = v_le(j, range.last);
-        horner_step(sums, of, k, shrink, v_keep(reached & v_ge(j, range.first), c), false, order);
-        c *= v_select(reached, k * shrink, 1.0);
+        vec own = has_gap ? v_keep(v_ge(j, range.first), c) : c, factor = k * shrink;
+        if (!alike) {
+            own = v_keep(v_le(j, range.last), own);
+            factor = v_select(v_le(j, range.last), factor, 1.0);
+        }
+        horner_step(sums, of, k, shrink, own, false, order);
+        c *= factor;
     }
     horner_step(sums, of, range.anchor, shrink, v_keep(range.with_anchor, c), true, order);
     return c;

@@ -10,7 +10,7 @@
 #define CENSLIK_LAW_H
 
 #include "../../special/stirling.h"
-#include "../kernel.h"
+#include "../packing.h"
 
 #define SCALED (FAMILY == CENSLIK_NEGATIVE_BINOMIAL)
 

@@ -14,7 +14,6 @@
 #ifndef CENSLIK_LOW_H
 #define CENSLIK_LOW_H
 
-#include "../packing.h"
 #include "split.h"
 
 /* This many vectors are summed side by side, so that none waits on itself. */
@@ -36,8 +35,7 @@ typedef struct {
 
 INLINE law low_law(double *const columns[], size_t i, double rate_factor)
 {
-    return (law){.rate = v_load(columns[RATE] + i) * rate_factor,
-                 .trials = is_binomial(FAMILY) ? v_load(columns[TRIALS] + i) : v_set(INFINITY)};
+    return (law){.rate = v_load(columns[RATE] + i) * rate_factor, .trials = top_at(columns, i)};
 }
 
 INLINE vec log_mass_of_zero(double *const columns[], size_t i)
@@ -45,11 +43,20 @@ INLINE vec log_mass_of_zero(double *const columns[], size_t i)
     return is_binomial(FAMILY) ? v_load(columns[LOGLIK] + i) : -v_load(columns[RATE] + i);
 }
 
-INLINE split low_split(double *const columns[], size_t i, const split *alike)
+INLINE split low_split(double *const columns[], size_t i)
 {
-    split at = alike ? *alike : split_at(columns, i);
-    at.anchor = v_set(0.0);
-    return at;
+    const vec lower = v_load(columns[LOWER] + i), upper = v_load(columns[UPPER] + i);
+    const mask right = v_eq(upper, top_at(columns, i));
+    return (split){.steps = v_select(right, lower - 1, upper),
+                   .right = right,
+                   .skips_zero = ~right & v_gt(lower, 0.0)};
+}
+
+INLINE split split_for(double *const columns[], size_t i, const split *alike)
+{
+    if (!alike)
+        return low_split(columns, i);
+    return (split){.steps = alike->steps, .right = alike->right, .skips_zero = alike->skips_zero};
 }
 
 INLINE int largest_of(const vec values[SIDE_BY_SIDE], bool alike)
@@ -128,7 +135,7 @@ INLINE void sum_low_rows(double *const columns[], size_t i, const split *alike, 
     vec tops[SIDE_BY_SIDE];
     EACH_SIDE(v) {
         of[v] = low_law(columns, i + v * LANES, 1 / GROWTH);
-        at[v] = low_split(columns, i + v * LANES, alike);
+        at[v] = split_for(columns, i + v * LANES, alike);
     }
     sum_heads(of, at, to, tops, alike);
     mask any_tail = {0};
@@ -166,9 +173,27 @@ INLINE mask takes_log1p(const low_rows *rows, split at, bool any_right)
     return any_right ? rows->has_tail ^ at.right : rows->has_tail;
 }
 
-/* The rows' values, with NaN for a log-likelihood where any of them would lose digits. */
-INLINE jet finish_low_rows(const low_rows *rows, const law *of, split at, vec log_zero,
-                           bool any_right)
+/* Returns the lanes in which the log-likelihood, and the derivatives too, keep their digits. */
+INLINE mask find_loglik(const low_rows *rows, const law *of, split at, vec log_zero, bool any_right,
+                        vec *loglik)
+{
+    const mask by_log1p = takes_log1p(rows, at, any_right);
+    const vec noise = head_noise(at, log_zero);
+    *loglik = v_select(by_log1p, -rows->logged, log_zero + rows->logged);
+    mask good = by_log1p | is_precise(*loglik, 0.75 * noise); /* exact coefficients add less */
+    /* The second derivative cancels if nearly all the mass sits on a first count above 0. */
+    vec least_top = v_keep(at.skips_zero, 3e-5);
+    if (any_right) {
+        const mask inverted = at.right & by_log1p;
+        *loglik = v_select(inverted, rows->logged, *loglik);
+        good &= ~inverted | is_precise_complement(*loglik, rows->outside, noise);
+        good &= v_lt(v_abs(rows->per_inside), 1e200);
+        least_top = v_select(at.right, 3e-5 * (at.steps + 1) * (at.steps + 1), least_top);
+    }
+    return good & v_lt(rows->last, 1e200) & v_ge(ratio_top(of, at.steps), least_top);
+}
+
+INLINE jet low_derivatives(const low_rows *rows, const law *of, split at, bool any_right)
 {
     const vec g = is_binomial(FAMILY) ? 1 / (1 + of->rate) : v_set(1.0);
     const vec first_top = g * ratio_top(of, v_set(0.0)), last_top = g * ratio_top(of, at.steps);
@@ -179,25 +204,14 @@ INLINE jet finish_low_rows(const low_rows *rows, const law *of, split at, vec lo
     if (any_right)
         other_share = v_select(at.right, 1 - last_share, other_share);
     const vec e = in - out;
-    const vec ee = v_fma(out, v_fma(last_top, other_share, -g * (at.steps + 1)),
-                         in * ((g - first_top) + (out - e)));
-
-    const mask by_log1p = takes_log1p(rows, at, any_right);
-    vec l = v_select(by_log1p, -rows->logged, log_zero + rows->logged);
-    const vec noise = head_noise(at, log_zero);
-    mask good = by_log1p | is_precise(l, 0.75 * noise); /* exact coefficients add less noise */
-    if (any_right) {
-        const mask inverted = at.right & by_log1p;
-        l = v_select(inverted, rows->logged, l);
-        good &= ~inverted | is_precise_complement(l, rows->outside, noise);
-    }
-    const vec largest = v_max(v_abs(rows->per_inside), rows->last);
-    good &= v_lt(largest, 1e200) & v_le(e * e, -3e4 * ee); /* no overflow, and ee has not cancelled */
-    return (jet){.l = v_select(good, l, NAN), .e = e, .ee = ee};
+    return (jet){.e = e,
+                 .ee = v_fma(out, v_fma(last_top, other_share, -g * (at.steps + 1)),
+                             in * ((g - first_top) + (out - e)))};
 }
 
 /* Overwrite n packed rows with their values. Returns whether any is left as NaN. */
-INLINE bool evaluate_low_rows(double *const columns[], size_t n, const split *alike, bool any_right)
+INLINE bool evaluate_low_rows(double *const columns[], size_t n, const split *alike, bool any_right,
+                              int order)
 {
     low_rows stage[STAGE_VECTORS];
     mask done = ~(mask){0};
@@ -205,18 +219,24 @@ INLINE bool evaluate_low_rows(double *const columns[], size_t n, const split *al
         for (size_t j = 0; j * LANES < length; j += SIDE_BY_SIDE)
             sum_low_rows(columns, first + j * LANES, alike, stage + j);
         STAGE_LOOP(j, i, first, length)
-            compare_sums(&stage[j], low_split(columns, i, alike), log_mass_of_zero(columns, i),
+            compare_sums(&stage[j], split_for(columns, i, alike), log_mass_of_zero(columns, i),
                          any_right);
         STAGE_LOOP(j, i, first, length) {
-            const mask by_log1p = takes_log1p(&stage[j], low_split(columns, i, alike), any_right);
+            const mask by_log1p = takes_log1p(&stage[j], split_for(columns, i, alike), any_right);
             stage[j].logged = log_value(v_log_or_log1p_parts(by_log1p, stage[j].logged));
         }
         STAGE_LOOP(j, i, first, length) {
             const law of = low_law(columns, i, 1);
-            const jet value = finish_low_rows(&stage[j], &of, low_split(columns, i, alike),
-                                              log_mass_of_zero(columns, i), any_right);
-            store_jet(columns, i, value, 2, false);
-            done &= v_eq(value.l, value.l);
+            const split at = split_for(columns, i, alike);
+            vec loglik;
+            const mask good =
+                find_loglik(&stage[j], &of, at, log_mass_of_zero(columns, i), any_right, &loglik);
+            const jet slopes = low_derivatives(&stage[j], &of, at, any_right);
+            v_store(columns[LOGLIK] + i, v_select(good, loglik, NAN));
+            v_store(columns[D_ETA] + i, slopes.e);
+            if (order > 1)
+                v_store(columns[D_ETA_ETA] + i, slopes.ee);
+            done &= good;
         }
     }
     return !v_all(done);
@@ -231,18 +251,20 @@ INLINE bool low_pass(double *const columns[], size_t n, const uint8_t *marks, co
     _Alignas(64) double storage[7][PACKED];
     double *packed[SHORT_COLUMNS];
     place_columns(storage, inputs | output_set(2, false), packed);
-    const size_t count = pack_rows(marks, n, inputs, columns, packed);
+    selection rows;
+    select_rows(&rows, marks, n);
+    const size_t count = pack_rows(&rows, inputs, columns, packed);
     bool any_right = alike && v_any(alike->right);
     if (!alike)
         EACH_VECTOR(i, count)
-            any_right |= v_any(split_at(packed, i).right);
-    const bool left = evaluate_low_rows(packed, count, alike, any_right);
+            any_right |= v_any(low_split(packed, i).right);
+    const bool left = evaluate_low_rows(packed, count, alike, any_right, order);
     if (order == 0) /* each call compiles to its own loop */
-        unpack_rows(marks, n, output_set(0, false), packed, columns);
+        unpack_rows(&rows, output_set(0, false), packed, columns);
     else if (order == 1)
-        unpack_rows(marks, n, output_set(1, false), packed, columns);
+        unpack_rows(&rows, output_set(1, false), packed, columns);
     else
-        unpack_rows(marks, n, output_set(2, false), packed, columns);
+        unpack_rows(&rows, output_set(2, false), packed, columns);
     return left;
 }
 

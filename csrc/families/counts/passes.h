@@ -17,31 +17,45 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
     {out[0], out[1], out[2], out[3], out[4], out[5], block->rows.lower, block->rows.upper,         \
      block->rows.size, block->rate, block->p, block->q}
 
+/* The split of the first marked row, in every lane. */
+INLINE split first_split(double *const columns[], const uint8_t *marks)
+{
+    const size_t row = first_marked(marks);
+    return split_of(v_set(columns[LOWER][row]), v_set(columns[UPPER][row]),
+                    v_set(is_binomial(FAMILY) ? columns[TRIALS][row] : INFINITY));
+}
+
 OUT_OF_LINE void careful_dense_pass(count_block *block, double *const out[])
 {
     dense_pass(&block->rows, &block->at, block, out, true, 2);
 }
 
-/* For a block whose censored rows are all low, with one range. */
-OUT_OF_LINE bool alike_low_pass(count_block *block, double *const out[], int order)
+OUT_OF_LINE bool alike_low_pass(count_block *block, const uint8_t *low, double *const out[],
+                                int order)
 {
     double *const columns[] = COLUMNS_OF(block, out);
-    const size_t row = first_marked(block->censored);
-    const split alike = split_of(v_set(columns[LOWER][row]), v_set(columns[UPPER][row]),
-                                 v_set(is_binomial(FAMILY) ? columns[TRIALS][row] : INFINITY));
-    return low_pass(columns, block->rows.n, block->censored, &alike, order);
+    const split alike = first_split(columns, low);
+    return low_pass(columns, block->rows.n, low, &alike, order);
 }
 
-/* For any other block with low rows. Leaves in `others` the censored rows that are not low. */
-OUT_OF_LINE bool mixed_low_pass(count_block *block, uint8_t *others, double *const out[], int order)
+OUT_OF_LINE bool mixed_low_pass(count_block *block, const uint8_t *low, double *const out[],
+                                int order)
 {
     double *const columns[] = COLUMNS_OF(block, out);
-    ROW_MARKS(low);
-    EACH_VECTOR(i, block->rows.n) {
-        mark_lanes(low, i, v_ge(v_load(block->rows.kept[PEAK] + i), LOW_ROW));
-        others[i / LANES] = block->censored[i / LANES] ^ low[i / LANES];
-    }
     return low_pass(columns, block->rows.n, low, NULL, order);
+}
+
+/* Mark the low rows and the other censored rows apart. Returns the least of the low rows' ranges. */
+INLINE double part_rows(const count_block *block, uint8_t *low, uint8_t *others)
+{
+    vec least = v_set(INFINITY);
+    EACH_VECTOR(i, block->rows.n) {
+        const vec kind = v_load(block->rows.kept[PEAK] + i);
+        mark_lanes(low, i, v_ge(kind, LOW_ROW));
+        mark_lanes(others, i, v_gt(kind, 0.0) & v_lt(kind, LOW_ROW));
+        least = v_min(least, v_select(v_ge(kind, LOW_ROW), kind, INFINITY));
+    }
+    return -v_largest(-least);
 }
 
 OUT_OF_LINE void finish_the_rest(count_block *block, double *const out[], int order)
@@ -63,15 +77,23 @@ INLINE void evaluate_counts(const intervals *rows, const parameters *at, double 
     if (RARELY(!is_moderate(seen)))
         careful_dense_pass(block, columns);
 
-    const double least = -v_largest(-seen.least), most = v_largest(seen.most);
-    const bool any_low = !SCALED && most >= LOW_ROW, any_other = SCALED ? most > 0 : least < LOW_ROW;
-    ROW_MARKS(others);
+    double least = -v_largest(-seen.least);
+    const double most = v_largest(seen.most);
+    const bool any_low = !SCALED && most >= LOW_ROW;
+    const bool any_other = SCALED ? most > 0 : least < LOW_ROW;
+    uint8_t *low = block->censored, *others = block->censored;
+    ROW_MARKS(parted[2]);
+    if (any_low && any_other)
+        least = part_rows(block, low = parted[0], others = parted[1]);
+
     bool left = false;
     if (any_low)
-        left = least == most ? alike_low_pass(block, columns, order)
-                             : mixed_low_pass(block, others, columns, order);
-    if (any_other)
-        left |= short_pass(columns, rows->n, any_low ? others : block->censored, order);
+        left = (least == most ? alike_low_pass : mixed_low_pass)(block, low, columns, order);
+    if (any_other) {
+        const split first = first_split(columns, others);
+        const bool alike = SCALED && least >= LOW_ROW && least == most;
+        left |= short_pass(columns, rows->n, others, alike ? &first : NULL, order);
+    }
     if (left)
         finish_the_rest(block, columns, order);
 }

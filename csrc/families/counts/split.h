@@ -44,11 +44,15 @@ INLINE split split_of(vec lower, vec upper, vec top)
                    ~right & v_lt(anchor, lower)};
 }
 
-/* The split of the vector at row i. */
+/* The top of the support, and the split, for the vector at row i. */
+INLINE vec top_at(double *const columns[], size_t i)
+{
+    return is_binomial(FAMILY) ? v_load(columns[TRIALS] + i) : v_set(INFINITY);
+}
+
 INLINE split split_at(double *const columns[], size_t i)
 {
-    const vec top = is_binomial(FAMILY) ? v_load(columns[TRIALS] + i) : v_set(INFINITY);
-    return split_of(v_load(columns[LOWER] + i), v_load(columns[UPPER] + i), top);
+    return split_of(v_load(columns[LOWER] + i), v_load(columns[UPPER] + i), top_at(columns, i));
 }
 
 /* The error in the log of a head's probability, in units of the last place. */
