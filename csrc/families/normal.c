@@ -77,13 +77,16 @@ typedef struct {
     _Alignas(64) double near[PACKED], loglik[PACKED], mean[PACKED], spread[PACKED];
 } packed_tails;
 
-INLINE void find_tails(packed_tails *tails, size_t n, int order)
+INLINE void find_tails(packed_tails *tails, size_t n, const upcoming *later, int order)
 {
     vec excesses[STAGE_VECTORS], densities[STAGE_VECTORS], logs[STAGE_VECTORS];
     EACH_STAGE(first, length, n) {
-        STAGE_LOOP(j, i, first, length)
-            excesses[j] = hazard_excess(v_abs(v_load(tails->near + i)));
         STAGE_LOOP(j, i, first, length) {
+            prefetch_packed(later, 0, i);
+            excesses[j] = hazard_excess(v_abs(v_load(tails->near + i)));
+        }
+        STAGE_LOOP(j, i, first, length) {
+            prefetch_packed(later, 1, i);
             const vec below = v_min(v_load(tails->near + i), 0.0);
             densities[j] = v_exp(-0.5 * below * below) * (1 / SQRT_TWO_PI);
         }
@@ -99,6 +102,7 @@ INLINE void find_tails(packed_tails *tails, size_t n, int order)
                 v_store(tails->spread + i, mean * v_select(likely, mean - near, excesses[j]));
         }
         STAGE_LOOP(j, i, first, length) {
+            prefetch_packed(later, 2, i);
             const vec near = v_load(tails->near + i), logged = v_log1p(logs[j]);
             const vec unlikely = v_fma(-0.5 * near, near, -LOG_SQRT_TWO_PI - logged);
             v_store(tails->loglik + i, v_select(v_lt(near, 0.0), logged, unlikely));
@@ -114,7 +118,7 @@ INLINE void one_bound_pass(const intervals *rows, const parameters *at, standard
     selection open_rows;
     select_rows(&open_rows, block->open, rows->n);
     const size_t n = pack_rows(&open_rows, 1, (double *[]){block->near}, (double *[]){tails.near});
-    find_tails(&tails, n, order);
+    find_tails(&tails, n, &at->later, order);
     const vec first_constant = -LOG_SQRT_TWO_PI - v_load(at->log_scale);
     size_t taken = 0;
     EACH_VECTOR(i, rows->n) {

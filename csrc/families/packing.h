@@ -124,6 +124,14 @@ INLINE void unpack_rows(const selection *rows, unsigned set, double *const from[
     }
 }
 
+/* Memory would sit idle during a pass over packed rows, so its loops each fetch one of the columns
+ * that the next dense pass is going to prefetch. This is enough where half the rows are marked. */
+INLINE void prefetch_packed(const upcoming *later, int column, size_t i)
+{
+    UNROLLED for (size_t row = 0; row < 2 * LANES; row += 8)
+        prefetch_at(later->columns[column] + (BLOCK + 2 * i + row) * sizeof(double));
+}
+
 /* The position of the first marked row. There must be one. */
 INLINE size_t first_marked(const uint8_t *marks)
 {

@@ -211,21 +211,26 @@ INLINE jet low_derivatives(const low_rows *rows, const law *of, split at, bool a
 
 /* Overwrite n packed rows with their values. Returns whether any is left as NaN. */
 INLINE bool evaluate_low_rows(double *const columns[], size_t n, const split *alike, bool any_right,
-                              int order)
+                              const upcoming *later, int order)
 {
     low_rows stage[STAGE_VECTORS];
     mask done = ~(mask){0};
     EACH_STAGE(first, length, n) {
-        for (size_t j = 0; j * LANES < length; j += SIDE_BY_SIDE)
+        for (size_t j = 0; j * LANES < length; j += SIDE_BY_SIDE) {
+            EACH_SIDE(v)
+                prefetch_packed(later, 0, first + (j + v) * LANES);
             sum_low_rows(columns, first + j * LANES, alike, stage + j);
+        }
         STAGE_LOOP(j, i, first, length)
             compare_sums(&stage[j], split_for(columns, i, alike), log_mass_of_zero(columns, i),
                          any_right);
         STAGE_LOOP(j, i, first, length) {
+            prefetch_packed(later, 1, i);
             const mask by_log1p = takes_log1p(&stage[j], split_for(columns, i, alike), any_right);
             stage[j].logged = log_value(v_log_or_log1p_parts(by_log1p, stage[j].logged));
         }
         STAGE_LOOP(j, i, first, length) {
+            prefetch_packed(later, 2, i);
             const law of = low_law(columns, i, 1);
             const split at = split_for(columns, i, alike);
             vec loglik;
@@ -244,7 +249,7 @@ INLINE bool evaluate_low_rows(double *const columns[], size_t n, const split *al
 
 /* Put the values of the marked rows, among n, in the outputs. Returns whether any is left as NaN. */
 INLINE bool low_pass(double *const columns[], size_t n, const uint8_t *marks, const split *alike,
-                     int order)
+                     const upcoming *later, int order)
 {
     const unsigned law = is_binomial(FAMILY) ? 1 << RATE | 1 << TRIALS | 1 << LOGLIK : 1 << RATE;
     const unsigned inputs = law | (alike ? 0 : 1 << LOWER | 1 << UPPER);
@@ -258,7 +263,7 @@ INLINE bool low_pass(double *const columns[], size_t n, const uint8_t *marks, co
     if (!alike)
         EACH_VECTOR(i, count)
             any_right |= v_any(low_split(packed, i).right);
-    const bool left = evaluate_low_rows(packed, count, alike, any_right, order);
+    const bool left = evaluate_low_rows(packed, count, alike, any_right, later, order);
     if (order == 0) /* each call compiles to its own loop */
         unpack_rows(&rows, output_set(0, false), packed, columns);
     else if (order == 1)

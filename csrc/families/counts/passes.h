@@ -35,14 +35,14 @@ OUT_OF_LINE bool alike_low_pass(count_block *block, const uint8_t *low, double *
 {
     double *const columns[] = COLUMNS_OF(block, out);
     const split alike = first_split(columns, low);
-    return low_pass(columns, block->rows.n, low, &alike, order);
+    return low_pass(columns, block->rows.n, low, &alike, &block->at.later, order);
 }
 
 OUT_OF_LINE bool mixed_low_pass(count_block *block, const uint8_t *low, double *const out[],
                                 int order)
 {
     double *const columns[] = COLUMNS_OF(block, out);
-    return low_pass(columns, block->rows.n, low, NULL, order);
+    return low_pass(columns, block->rows.n, low, NULL, &block->at.later, order);
 }
 
 /* Mark the low rows and the other censored rows apart. Returns the least of the low rows' ranges. */
