@@ -56,15 +56,15 @@ INLINE vec score_at(const law *of, vec k)
     return v_select(v_le(of->p, 0.5), k - of->mean, of->trials * of->q - (of->trials - k));
 }
 
-/* The dense pass keeps the means of the anchor's rarer and commoner outcomes. The smaller is near
- * enough to the variance for its uses. */
+/* The dense pass keeps w and `grown` of two_outcomes. The mean of the rarer outcome is near enough
+ * to the variance for its uses. */
 INLINE law dense_law(double *const columns[], size_t i)
 {
-    const vec few = v_load(columns[P] + i), many = v_load(columns[Q] + i);
     const vec trials = v_load(columns[TRIALS] + i), k = v_load(columns[LOWER] + i);
+    const vec grown = v_load(columns[P] + i), many = v_max(k, trials - k);
     const mask mirrored = v_lt(trials - k, k);
-    return (law){.rate = v_select(mirrored, many, few) / v_select(mirrored, few, many),
-                 .variance = v_min(few, many),
+    return (law){.rate = v_select(mirrored, many, grown) / v_select(mirrored, grown, many),
+                 .variance = v_min(grown, many) / (1 + v_load(columns[RATE] + i)),
                  .trials = trials};
 }
 
@@ -99,29 +99,27 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
                          double *const out[], bool carefully, int order)
 {
     survey seen = NO_ROWS;
-    two_outcomes stage[STAGE_VECTORS];
-    vec per_trials[STAGE_VECTORS];
+    vec xs[STAGE_VECTORS], anchors[STAGE_VECTORS], per_trials[STAGE_VECTORS];
     EACH_STAGE(first, n, rows->n) {
         STAGE_LOOP(j, i, first, n) {
             prefetch_rows(at, i, 4);
-            const vec k = read_anchors(rows, i, block->censored, &seen);
+            const vec k = anchors[j] = read_anchors(rows, i, block->censored, &seen);
             const vec trials = v_load(rows->size + i), rest = trials - k;
-            const vec eta = v_negate_if(v_lt(rest, k), v_load(at->eta + i));
+            xs[j] = less_centre(rows, i, v_negate_if(v_lt(rest, k), v_load(at->eta + i)), &seen);
             per_trials[j] = 1 / v_max(trials, 1.0);
-            stage[j] = start_two_outcomes(less_centre(rows, i, eta, &seen), k, rest, per_trials[j],
-                                          carefully);
+            const two_outcomes start = start_two_outcomes(xs[j], k, rest, per_trials[j], carefully);
+            v_store(block->rate + i, start.w); /* which in a low row is the odds */
+            v_store(block->p + i, start.grown);
         }
         STAGE_LOOP(j, i, first, n) {
-            const two_outcome_mass mass =
-                finish_two_outcomes(&stage[j], v_log1p(stage[j].w), carefully);
+            prefetch_outputs(out, i, order, SCALED);
+            two_outcomes both = outcomes_of(xs[j], anchors[j], v_load(rows->size + i) - anchors[j]);
+            both.w = v_load(block->rate + i), both.grown = v_load(block->p + i);
+            const two_outcome_mass mass = finish_two_outcomes(&both, v_log1p(both.w), carefully);
             const jet value = {.l = plus_peak(rows, i, mass.fall),
                                .e = mass.score,
                                .ee = -mass.few_mean * mass.many_mean * per_trials[j]};
-            prefetch_outputs(out, i, order, SCALED);
             store_jet(out, i, value, order, SCALED);
-            v_store(block->rate + i, stage[j].w); /* the odds, in a low row */
-            v_store(block->p + i, mass.few_mean);
-            v_store(block->q + i, mass.many_mean);
         }
     }
     return seen;

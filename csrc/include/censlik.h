@@ -111,7 +111,8 @@ censlik_status censlik_evaluate_rows(const censlik_rows *rows, size_t first, siz
                                      const censlik_outputs *out, size_t *bad_row);
 
 /* Evaluate prepared rows [0, n) for each draw. Large work is shared among threads that end with
- * the call, and the results do not depend on their number. */
+ * the call, and the results do not depend on their number. The CPUs that the process may use are
+ * those of its affinity, within any cgroup quota, OMP_NUM_THREADS and PYTHON_CPU_COUNT. */
 void censlik_evaluate_batch(const censlik_prepared *prepared, const censlik_batch *batch);
 
 /* What a status means, in a few words. */

@@ -130,13 +130,7 @@ INLINE log_parts v_log_or_log1p_parts(mask plus_one, vec x)
     return reduced_log(exponent_bits, v_fma(x, shrink, v_keep(plus_one, shrink) - 1));
 }
 
-INLINE log_parts v_log1p_parts(vec x)
-{
-    const vec_bits exponent_bits = log_exponent_bits(x + 1);
-    const vec shrink = (vec)(2 * ONE_BITS - exponent_bits);
-    return reduced_log(exponent_bits, v_fma(x, shrink, shrink - 1));
-}
-
+INLINE log_parts v_log1p_parts(vec x) { return v_log_or_log1p_parts(~(mask){0}, x); }
 INLINE vec v_log1p(vec x) { return log_value(v_log1p_parts(x)); }
 
 #endif

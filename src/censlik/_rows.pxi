@@ -17,6 +17,15 @@ cdef object in_chunks(task, Py_ssize_t count, threads):
     return min(filter(None, faults), default=None)
 
 
+cdef object empty_columns(Py_ssize_t count, Py_ssize_t n):
+    """Long columns start on a cache line, so that no vector straddles two."""
+    if n < CHUNK_ROWS:
+        return np.empty((count, n))
+    storage = np.empty(count * n + 7)
+    cdef size_t start = -<size_t>cnp.PyArray_DATA(storage) % 64 // 8
+    return storage[start : start + count * n].reshape(count, n)
+
+
 @cython.final
 cdef class Rows:
     """Unchecked observations, in the caller's arrays.
@@ -44,7 +53,7 @@ cdef class Rows:
         cdef censlik_prepared layout
         cdef size_t count = censlik_layout(&self.c, self.n, &layout)
         cdef Prepared into = Prepared(
-            layout.family, layout.sized, layout.truncated, np.empty((count, self.n)))
+            layout.family, layout.sized, layout.truncated, empty_columns(count, self.n))
 
         def fill(Py_ssize_t start, Py_ssize_t stop):
             cdef size_t bad_row

@@ -92,14 +92,21 @@ typedef struct {
 /* Past MODERATE, log(1 + w) is a straight line in x, and w would soon overflow. */
 INLINE vec curved_part(vec x, bool carefully) { return carefully ? v_min(x, MODERATE) : x; }
 
-/* For k of one outcome and `other` of the other. If there are none, the centre is as for 1. */
+/* For k of one outcome and `other` of the other. */
+INLINE two_outcomes outcomes_of(vec x, vec k, vec other)
+{
+    return (two_outcomes){
+        .x = x, .few = v_min(k, other), .many = v_max(k, other), .mirrored = v_lt(other, k)};
+}
+
+/* Fills in `grown` and w too. If `few` is 0, the centre is as if it were 1. */
 INLINE two_outcomes start_two_outcomes(vec x, vec k, vec other, vec per_total, bool carefully)
 {
-    const vec few = v_min(k, other);
-    const vec base = SCALED ? v_select(v_gt(few, 0.0), few, 1.0) : v_max(few, 1.0);
-    const growth grown = grow(base, few, curved_part(x, carefully), carefully);
-    return (two_outcomes){
-        x, few, v_max(k, other), v_lt(other, k), grown.value, grown.excess * per_total};
+    two_outcomes at = outcomes_of(x, k, other);
+    const vec base = SCALED ? v_select(v_gt(at.few, 0.0), at.few, 1.0) : v_max(at.few, 1.0);
+    const growth grown = grow(base, at.few, curved_part(x, carefully), carefully);
+    at.grown = grown.value, at.w = grown.excess * per_total;
+    return at;
 }
 
 typedef struct {

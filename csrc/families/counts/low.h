@@ -113,10 +113,14 @@ INLINE vec end_of_tail(split at)
 
 INLINE void sum_tails(const law of[], const split at[], low_rows to[], const vec tops[], bool alike)
 {
-    vec ends[SIDE_BY_SIDE], negated_steps[SIDE_BY_SIDE], sums[SIDE_BY_SIDE];
-    EACH_SIDE(v)
+    vec ends[SIDE_BY_SIDE], needed[SIDE_BY_SIDE], negated_steps[SIDE_BY_SIDE], sums[SIDE_BY_SIDE];
+    EACH_SIDE(v) {
         ends[v] = end_of_tail(at[v]), negated_steps[v] = -at[v].steps, sums[v] = v_set(0.0);
-    const int end = largest_of(ends, alike), shortest = -largest_of(negated_steps, alike);
+        /* Past N the masses are 0, so stopping there changes no bit. */
+        needed[v] = v_keep(to[v].has_tail, v_min(ends[v], of[v].trials));
+    }
+    const int end = largest_of(is_binomial(FAMILY) ? needed : ends, alike && !is_binomial(FAMILY));
+    const int shortest = -largest_of(negated_steps, alike);
     vec k = v_set((double)end);
     for (int count = end; count > shortest; count--, k -= 1)
         EACH_SIDE(v) {

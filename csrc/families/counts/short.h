@@ -151,7 +151,7 @@ INLINE bool short_pass(double *const columns[], size_t n, const uint8_t *marks, 
                        int order)
 {
     const unsigned law = SCALED                ? 1 << RATE | 1 << P | 1 << Q
-                         : is_binomial(FAMILY) ? 1 << TRIALS | 1 << P | 1 << Q
+                         : is_binomial(FAMILY) ? 1 << TRIALS | 1 << RATE | 1 << P
                                                : 1 << RATE;
     const unsigned outputs = output_set(order, SCALED);
     const unsigned inputs = outputs | law, bounds = 1 << LOWER | 1 << UPPER;
