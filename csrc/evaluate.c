@@ -47,7 +47,8 @@ INLINE upcoming upcoming_intervals(const intervals *rows)
 }
 
 /* A truncated probability is the interval's over the window's, so the logs subtract. */
-static void divide_by_window(const intervals *windows, parameters at, double *const out[], int order)
+static void divide_by_window(const intervals *windows, parameters at, double *const out[],
+                             int order)
 {
     _Alignas(64) double values[OUTPUTS][BLOCK];
     double *const window[] = {values[0], values[1], values[2], values[3], values[4], values[5]};

@@ -37,12 +37,13 @@ static bool is_matrix(const censlik_rows *rows)
 upcoming ISA_NAME(censlik_upcoming_rows)(const censlik_rows *rows, size_t first)
 {
     const censlik_column columns[] = {rows->lower, rows->upper, rows->size, rows->code};
-    const uintptr_t matrix = (uintptr_t)rows->lower.data + 3 * (first + ROWS_AHEAD) * sizeof(double);
     upcoming later;
     UNROLLED for (size_t j = 0; j < 4; j++) {
         const censlik_column column = columns[j].data ? columns[j] : rows->lower;
-        later.columns[j] = is_matrix(rows) ? matrix + j % 3 * BLOCK * sizeof(double)
-                                           : ahead_of(column.data + (ptrdiff_t)first * column.stride);
+        later.columns[j] = ahead_of(column.data + (ptrdiff_t)first * column.stride);
+        if (is_matrix(rows)) /* each third of the block stands for a column */
+            later.columns[j] = (uintptr_t)rows->lower.data +
+                               (3 * (first + ROWS_AHEAD) + j % 3 * BLOCK) * sizeof(double);
     }
     return later;
 }

@@ -61,7 +61,8 @@ typedef struct {
  * Column j of row i is data[j * pitch + i]. Columns 0 and 1 are the bounds, cut to the
  * support and the window (and logged, for the lognormal); column 2 is N if `sized`. If
  * `truncated`, the second half of the columns describes the window in the same way.
- * Rows are independent, so they may be reordered or selected. */
+ * Rows are independent, so they may be reordered or selected. The other columns are for this
+ * release of the library alone: do not store them. */
 typedef struct {
     int32_t family;
     int32_t sized;

@@ -16,7 +16,8 @@ INLINE void v_load_triples(const double *from, vec columns[3])
     UNROLLED for (unsigned j = 0; j < 3; j++) {
         const __m512i places = (__m512i)((vec_bits){0, 3, 6, 9, 12, 15, 18, 21} + j);
         const mask in_c = j == 0 ? 0xc0 : 0xe0;
-        columns[j] = _mm512_mask_permutexvar_pd(_mm512_permutex2var_pd(a, places, b), in_c, places, c);
+        const vec from_a_and_b = _mm512_permutex2var_pd(a, places, b);
+        columns[j] = _mm512_mask_permutexvar_pd(from_a_and_b, in_c, places, c);
     }
 #elif LANES == 4
     const vec a = TWO_HALVES(from, from + 6), b = TWO_HALVES(from + 2, from + 8),
@@ -115,7 +116,7 @@ INLINE vec v_unpack(unsigned bits, vec a, vec rest)
 #elif LANES == 2
 INLINE mask lanes_of(unsigned bits)
 {
-    static const mask MASKS[] = {{0, 0}, {UINT64_MAX, 0}, {0, UINT64_MAX}, {UINT64_MAX, UINT64_MAX}};
+    static const mask MASKS[] = {{0, 0}, {~0ull, 0}, {0, ~0ull}, {~0ull, ~0ull}};
     return MASKS[bits];
 }
 

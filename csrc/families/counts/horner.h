@@ -39,8 +39,8 @@ INLINE void horner_step(moments *sums, const law *of, vec k, vec shrink, vec c, 
 }
 
 /* Returns c[0], by which the sums are too large. A lane's sums stay 0 until its last count.
- * Without `has_gap`, `first` is 1. */
-INLINE vec sum_terms(const law *of, moments *sums, terms range, bool has_gap, int order)
+ * Unless it `skips`, `first` is 1. */
+INLINE vec sum_terms(const law *of, moments *sums, terms range, bool skips, int order)
 {
     /* Each count is multiplied by this power of 2, so that their product stays in range. */
     const vec shrink = v_inverse_power_of_two(range.anchor + range.last + 1);
@@ -50,7 +50,7 @@ INLINE vec sum_terms(const law *of, moments *sums, terms range, bool has_gap, in
     *sums = (moments){0};
     for (int left = longest; left > 0; left--, j -= 1) {
         const vec k = range.anchor + j;
-        vec own = has_gap ? v_keep(v_ge(j, range.first), c) : c, factor = k * shrink;
+        vec own = skips ? v_keep(v_ge(j, range.first), c) : c, factor = k * shrink;
         if (!alike) {
             own = v_keep(v_le(j, range.last), own);
             factor = v_select(v_le(j, range.last), factor, 1.0);

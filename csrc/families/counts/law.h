@@ -46,7 +46,7 @@ typedef struct {
     BLOCK_ARRAY(q);
 } count_block;
 
-/* What the short sums read of a row: first the anchor's outputs, then these. */
+/* What the low and short passes read of a row: first the anchor's outputs, then these. */
 enum { LOWER = OUTPUTS, UPPER, TRIALS, RATE, P, Q, SHORT_COLUMNS };
 
 INLINE vec ratio_top(const law *of, vec k);

@@ -52,6 +52,7 @@ INLINE split low_split(double *const columns[], size_t i)
                    .skips_zero = ~right & v_gt(lower, 0.0)};
 }
 
+/* Built afresh, so that the compiler knows that the anchor is 0. */
 INLINE split split_for(double *const columns[], size_t i, const split *alike)
 {
     if (!alike)
@@ -59,6 +60,7 @@ INLINE split split_for(double *const columns[], size_t i, const split *alike)
     return (split){.steps = alike->steps, .right = alike->right, .skips_zero = alike->skips_zero};
 }
 
+/* Of all the lanes, which if `alike` are equal. */
 INLINE int largest_of(const vec values[SIDE_BY_SIDE], bool alike)
 {
     vec largest = values[0];
@@ -140,6 +142,8 @@ INLINE void sum_low_rows(double *const columns[], size_t i, const split *alike, 
     EACH_SIDE(v) {
         of[v] = low_law(columns, i + v * LANES, 1 / GROWTH);
         at[v] = split_for(columns, i + v * LANES, alike);
+        /* Even if a caller has spoiled its prepared columns, the table is not overrun. */
+        at[v].steps = v_min(v_max(at[v].steps, 0.0), LONGEST_HEAD);
     }
     sum_heads(of, at, to, tops, alike);
     mask any_tail = {0};
@@ -251,7 +255,7 @@ INLINE bool evaluate_low_rows(double *const columns[], size_t n, const split *al
     return !v_all(done);
 }
 
-/* Put the values of the marked rows, among n, in the outputs. Returns whether any is left as NaN. */
+/* Put the marked rows' values in the outputs. Returns whether any is left as NaN. */
 INLINE bool low_pass(double *const columns[], size_t n, const uint8_t *marks, const split *alike,
                      const upcoming *later, int order)
 {

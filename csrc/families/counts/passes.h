@@ -13,6 +13,7 @@
 INLINE survey dense_pass(const intervals *rows, const parameters *at, count_block *block,
                          double *const out[], bool carefully, int order);
 
+/* The initialiser of an array of SHORT_COLUMNS. */
 #define COLUMNS_OF(block, out)                                                                     \
     {out[0], out[1], out[2], out[3], out[4], out[5], block->rows.lower, block->rows.upper,         \
      block->rows.size, block->rate, block->p, block->q}
@@ -45,7 +46,7 @@ OUT_OF_LINE bool mixed_low_pass(count_block *block, const uint8_t *low, double *
     return low_pass(columns, block->rows.n, low, NULL, &block->at.later, order);
 }
 
-/* Mark the low rows and the other censored rows apart. Returns the least of the low rows' ranges. */
+/* Mark the low rows and the other censored rows apart. Returns the least low PEAK column. */
 INLINE double part_rows(const count_block *block, uint8_t *low, uint8_t *others)
 {
     vec least = v_set(INFINITY);
@@ -58,6 +59,7 @@ INLINE double part_rows(const count_block *block, uint8_t *low, uint8_t *others)
     return -v_largest(-least);
 }
 
+/* The general pass, for the censored rows that are NaN. */
 OUT_OF_LINE void finish_the_rest(count_block *block, double *const out[], int order)
 {
     const size_t n = block->rows.n;
@@ -77,14 +79,17 @@ INLINE void evaluate_counts(const intervals *rows, const parameters *at, double 
     if (RARELY(!is_moderate(seen)))
         careful_dense_pass(block, columns);
 
+    /* Where `least` equals `most`, the rows hide one range. */
     double least = -v_largest(-seen.least);
     const double most = v_largest(seen.most);
     const bool any_low = !SCALED && most >= LOW_ROW;
     const bool any_other = SCALED ? most > 0 : least < LOW_ROW;
     uint8_t *low = block->censored, *others = block->censored;
     ROW_MARKS(parted[2]);
-    if (any_low && any_other)
-        least = part_rows(block, low = parted[0], others = parted[1]);
+    if (any_low && any_other) {
+        low = parted[0], others = parted[1];
+        least = part_rows(block, low, others);
+    }
 
     bool left = false;
     if (any_low)

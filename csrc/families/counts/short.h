@@ -146,7 +146,7 @@ INLINE bool sum_packed_rows(double *const columns[], size_t n, const split *alik
     return !v_all(done);
 }
 
-/* Put the values of the marked rows, among n, in the outputs. Returns whether any is left as NaN. */
+/* Put the marked rows' values in the outputs. Returns whether any is left as NaN. */
 INLINE bool short_pass(double *const columns[], size_t n, const uint8_t *marks, const split *alike,
                        int order)
 {
