@@ -113,8 +113,9 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
         }
         STAGE_LOOP(j, i, first, n) {
             prefetch_outputs(out, i, order, SCALED);
-            two_outcomes both = outcomes_of(xs[j], anchors[j], v_load(rows->size + i) - anchors[j]);
-            both.w = v_load(block->rate + i), both.grown = v_load(block->p + i);
+            const vec rest = v_load(rows->size + i) - anchors[j];
+            const two_outcomes both =
+                outcomes_of(xs[j], anchors[j], rest, v_load(block->p + i), v_load(block->rate + i));
             const two_outcome_mass mass = finish_two_outcomes(&both, v_log1p(both.w), carefully);
             const jet value = {.l = plus_peak(rows, i, mass.fall),
                                .e = mass.score,

@@ -74,7 +74,7 @@ INLINE bool standardise(const intervals *rows, const parameters *at, standard_bl
 /* For Z standard normal, given that Z >= near: the log of that chance, E[Z], near E[Z], and
  * 1 - Var(Z). One row after another, without gaps. */
 typedef struct {
-    _Alignas(64) double near[PACKED], loglik[PACKED], mean[PACKED], spread[PACKED];
+    _Alignas(64) double near[PACKED], loglik[PACKED], mean[PACKED], moment[PACKED], spread[PACKED];
 } packed_tails;
 
 INLINE void find_tails(packed_tails *tails, size_t n, const upcoming *later, int order)
@@ -98,6 +98,7 @@ INLINE void find_tails(packed_tails *tails, size_t n, const upcoming *later, int
             const vec mean = v_select(likely, densities[j] / (1 - missing), hazard);
             logs[j] = v_select(likely, -missing, hazard - 1);
             v_store(tails->mean + i, mean);
+            v_store(tails->moment + i, near * mean);
             if (order > 1)
                 v_store(tails->spread + i, mean * v_select(likely, mean - near, excesses[j]));
         }
@@ -128,14 +129,14 @@ INLINE void one_bound_pass(const intervals *rows, const parameters *at, standard
             constant += v_load(rows->kept[!alike && rows->size] + i);
         const unsigned open = block->open[i / LANES];
         const vec near = v_load(block->near + i), precision = v_load(block->precision + i);
-        const vec mean = v_unpack(open, v_load(tails.mean + taken), near);
-        const vec spread = v_unpack(open, v_load(tails.spread + taken), v_set(1.0));
+        const vec mean = v_unpack(open, tails.mean + taken, near);
+        const vec spread = v_unpack(open, tails.spread + taken, v_set(1.0));
         const vec cross = -v_fma(near, spread, mean);
         const jet value = {
-            v_unpack(open, v_load(tails.loglik + taken), v_fma(near * near, -0.5, constant)),
+            v_unpack(open, tails.loglik + taken, v_fma(near * near, -0.5, constant)),
             mean * precision,
             -spread * precision * precision,
-            near * mean - v_unpack(open, v_set(0.0), v_set(1.0)),
+            v_unpack(open, tails.moment + taken, near * near - 1),
             cross * precision,
             cross * near};
         prefetch_outputs(out, i, order, true);

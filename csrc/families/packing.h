@@ -118,7 +118,7 @@ INLINE void unpack_rows(const selection *rows, unsigned set, double *const from[
         for (size_t i = 0, place = 0; i < n; i += LANES) {
             const unsigned bits = marks[i / LANES];
             EACH_COLUMN(j, set)
-                v_store(to[j] + i, v_unpack(bits, v_load(from[j] + place), v_load(to[j] + i)));
+                v_store(to[j] + i, v_unpack(bits, from[j] + place, v_load(to[j] + i)));
             place += count_lanes(bits);
         }
     }

@@ -74,12 +74,12 @@ INLINE size_t count_lanes(unsigned bits)
 }
 
 /* v_pack moves the lanes named by `bits` to the front, in order; the others then hold anything.
- * v_unpack puts them back, among the other lanes of `rest`. */
+ * v_unpack loads such lanes and puts them back, among the other lanes of `rest`. */
 #if LANES == 8 && !defined(CENSLIK_EMULATE_AVX512)
 INLINE vec v_pack(unsigned bits, vec a) { return _mm512_mask_compress_pd(a, (mask)bits, a); }
-INLINE vec v_unpack(unsigned bits, vec a, vec rest)
+INLINE vec v_unpack(unsigned bits, const double *from, vec rest)
 {
-    return _mm512_mask_expand_pd(rest, (mask)bits, a);
+    return _mm512_mask_expand_pd(rest, (mask)bits, v_load(from));
 }
 #elif LANES == 4
 /* For each set of lanes, where every lane comes from. AVX2 permutes only halves of doubles, and
@@ -102,7 +102,7 @@ INLINE vec v_pack(unsigned bits, vec a)
     return permuted(a, PACKED[bits]);
 }
 
-INLINE vec v_unpack(unsigned bits, vec a, vec rest)
+INLINE vec v_unpack(unsigned bits, const double *from, vec rest)
 {
     static const vec_bits UNPACKED[] = {
         SOURCES(-1, -1, -1, -1), SOURCES(0, -1, -1, -1), SOURCES(-1, 0, -1, -1),
@@ -111,7 +111,7 @@ INLINE vec v_unpack(unsigned bits, vec a, vec rest)
         SOURCES(0, -1, -1, 1),   SOURCES(-1, 0, -1, 1),  SOURCES(0, 1, -1, 2),
         SOURCES(-1, -1, 0, 1),   SOURCES(0, -1, 1, 2),   SOURCES(-1, 0, 1, 2),
         SOURCES(0, 1, 2, 3)};
-    return _mm256_blendv_pd(permuted(a, UNPACKED[bits]), rest, (vec)UNPACKED[bits]);
+    return _mm256_blendv_pd(permuted(v_load(from), UNPACKED[bits]), rest, (vec)UNPACKED[bits]);
 }
 #elif LANES == 2
 INLINE mask lanes_of(unsigned bits)
@@ -121,9 +121,9 @@ INLINE mask lanes_of(unsigned bits)
 }
 
 INLINE vec v_pack(unsigned bits, vec a) { return v_select(lanes_of(bits), a, a[1]); }
-INLINE vec v_unpack(unsigned bits, vec a, vec rest)
+INLINE vec v_unpack(unsigned bits, const double *from, vec rest)
 {
-    return v_select(lanes_of(bits), v_select(lanes_of(bits == 3 ? 3 : 0), a, a[0]), rest);
+    return v_select(lanes_of(bits), ((vec){from[0], from[bits & 1]}), rest);
 }
 #else /* SIMDe lacks these two */
 INLINE vec v_pack(unsigned bits, vec a)
@@ -134,10 +134,10 @@ INLINE vec v_pack(unsigned bits, vec a)
     return packed;
 }
 
-INLINE vec v_unpack(unsigned bits, vec a, vec rest)
+INLINE vec v_unpack(unsigned bits, const double *from, vec rest)
 {
     for (unsigned lane = 0, place = 0; lane < LANES; place += bits >> lane++ & 1)
-        rest[lane] = bits >> lane & 1 ? a[place] : rest[lane];
+        rest[lane] = bits >> lane & 1 ? from[place] : rest[lane];
     return rest;
 }
 #endif

@@ -161,7 +161,7 @@ def test_pickles_whose_buffers_arrive_misaligned():
     stream = pickle.dumps((y, cl.Likelihood("poisson", y)), 5, buffer_callback=buffers.append)
     shifted = [memoryview(bytearray(b"\0" + buffer.raw()))[1:] for buffer in buffers]
     moved, likelihood = pickle.loads(stream, buffers=shifted)
-    assert not moved.lower.flags.aligned
+    assert not np.frombuffer(shifted[0]).flags.aligned
     assert_array_equal(cl.loglik("poisson", moved, 1.0), cl.loglik("poisson", y, 1.0))
     assert_array_equal(likelihood.loglik(1.0), cl.loglik("poisson", y, 1.0))
 

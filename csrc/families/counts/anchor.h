@@ -93,20 +93,18 @@ typedef struct {
 INLINE vec curved_part(vec x, bool carefully) { return carefully ? v_min(x, MODERATE) : x; }
 
 /* For k of one outcome and `other` of the other. */
-INLINE two_outcomes outcomes_of(vec x, vec k, vec other)
+INLINE two_outcomes outcomes_of(vec x, vec k, vec other, vec grown, vec w)
 {
-    return (two_outcomes){
-        .x = x, .few = v_min(k, other), .many = v_max(k, other), .mirrored = v_lt(other, k)};
+    return (two_outcomes){x, v_min(k, other), v_max(k, other), v_lt(other, k), grown, w};
 }
 
-/* Fills in `grown` and w too. If `few` is 0, the centre is as if it were 1. */
+/* If the rarer outcome's count is 0, the centre is as if it were 1. */
 INLINE two_outcomes start_two_outcomes(vec x, vec k, vec other, vec per_total, bool carefully)
 {
-    two_outcomes at = outcomes_of(x, k, other);
-    const vec base = SCALED ? v_select(v_gt(at.few, 0.0), at.few, 1.0) : v_max(at.few, 1.0);
-    const growth grown = grow(base, at.few, curved_part(x, carefully), carefully);
-    at.grown = grown.value, at.w = grown.excess * per_total;
-    return at;
+    const vec few = v_min(k, other);
+    const vec base = SCALED ? v_select(v_gt(few, 0.0), few, 1.0) : v_max(few, 1.0);
+    const growth grown = grow(base, few, curved_part(x, carefully), carefully);
+    return outcomes_of(x, k, other, grown.value, grown.excess * per_total);
 }
 
 typedef struct {

@@ -198,7 +198,8 @@ INLINE mask find_loglik(const low_rows *rows, const law *of, split at, vec log_z
         good &= v_lt(v_abs(rows->per_inside), 1e200);
         least_top = v_select(at.right, 3e-5 * (at.steps + 1) * (at.steps + 1), least_top);
     }
-    return good & v_lt(rows->last, 1e200) & v_ge(ratio_top(of, at.steps), least_top);
+    /* Under this limit no sum has overflowed, and the dense pass has not capped the odds. */
+    return good & v_lt(rows->last, 1e150) & v_ge(ratio_top(of, at.steps), least_top);
 }
 
 INLINE jet low_derivatives(const low_rows *rows, const law *of, split at, bool any_right)
