@@ -117,7 +117,7 @@ INLINE void one_bound_pass(const intervals *rows, const parameters *at, standard
 {
     packed_tails tails;
     selection open_rows;
-    select_rows(&open_rows, block->open, rows->n);
+    select_unlisted(&open_rows, block->open, rows->n);
     const size_t n = pack_rows(&open_rows, 1, (double *[]){block->near}, (double *[]){tails.near});
     find_tails(&tails, n, &at->later, order);
     const vec first_constant = -LOG_SQRT_TWO_PI - v_load(at->log_scale);
@@ -136,7 +136,7 @@ INLINE void one_bound_pass(const intervals *rows, const parameters *at, standard
             v_unpack(open, tails.loglik + taken, v_fma(near * near, -0.5, constant)),
             mean * precision,
             -spread * precision * precision,
-            v_unpack(open, tails.moment + taken, near * near - 1),
+            v_unpack(open, tails.moment + taken, v_fma(near, near, -1.0)),
             cross * precision,
             cross * near};
         prefetch_outputs(out, i, order, true);

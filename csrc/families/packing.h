@@ -58,7 +58,7 @@ INLINE void pad_list(uint16_t *list, size_t count)
 
 #define EACH_COLUMN(j, set) UNROLLED for (int j = 0; j < 16; j++) if ((set) >> j & 1)
 
-/* The marked rows among n. If they are few, it is quicker to list them and move them one by one. */
+/* The marked rows among n. Listed rows are moved one by one, and others a vector at a time. */
 typedef struct {
     const uint8_t *marks;
     size_t n, count;
@@ -66,13 +66,19 @@ typedef struct {
     ROW_LIST(list);
 } selection;
 
-INLINE void select_rows(selection *rows, const uint8_t *marks, size_t n)
+INLINE void select_unlisted(selection *rows, const uint8_t *marks, size_t n)
 {
     size_t count = 0;
     for (size_t first = 0; first < n; first += 8 * LANES)
         count += (size_t)__builtin_popcountll(eight_marks(marks, first, n));
-    rows->marks = marks, rows->n = n, rows->count = count;
-    rows->listed = count < n / LANES;
+    rows->marks = marks, rows->n = n, rows->count = count, rows->listed = false;
+}
+
+/* The same, with a list where that pays: for moving several columns of few rows. */
+INLINE void select_rows(selection *rows, const uint8_t *marks, size_t n)
+{
+    select_unlisted(rows, marks, n);
+    rows->listed = rows->count < n / LANES;
     if (rows->listed)
         list_marked(marks, n, rows->list);
 }
