@@ -34,20 +34,13 @@ from ..response import Censored
 from ..tables.cells import is_numeric
 
 
-class _Distinct(NamedTuple):
-    """The distinct rows of some columns."""
-
-    rows: pd.DataFrame  # indexed by where each first stands
-    counts: np.ndarray
-
-
 class _Tally(NamedTuple):
     """What the client learns of one partition."""
 
     kept: int
     gaps: dict[str, Gap]
     hidden_and_shown: Flags  # (2, rows), unless no row may be dropped
-    responses: _Distinct | None  # those that the notes count
+    responses: pd.DataFrame  # the distinct ones that the notes count, from `_distinct`
     examples: pd.DataFrame  # complete rows as given: one for each level, and the extremes
     whole: pd.DataFrame  # the clean columns that splines, centring and the like must see in full
 
@@ -69,10 +62,11 @@ class _Reader:
         part = part.set_axis(at := np.arange(start, start + len(part)))
         whole, gaps = self.read(part, at)
         complete = ~incomplete_rows(gaps, len(part))
-        sample, responses = whole.take(np.flatnonzero(complete)), None
-        if whole.intervals and whole.intervals.readings:
-            counted = part[request.response_columns][complete | whole.intervals.missing]
-            responses = _distinct(counted)
+        sample, responses = whole.take(np.flatnonzero(complete)), pd.DataFrame()
+        if whole.intervals and self.decided.conventions:
+            responses = _distinct(
+                part[request.response_columns][complete | whole.intervals.missing]
+            )
         learning = {name for e in request.expressions if request.scope.learns(e) for name in e.uses}
         return _Tally(
             len(sample.frame),
@@ -115,11 +109,11 @@ def build_partitioned(request: Request, table: dd.DataFrame) -> tuple[Arguments,
         return None
     table = table[request.columns]
     parts = table.to_delayed()
-    starts, decided, remarks = _decide(request, table._meta, parts)
+    starts, decided = _decide(request, table._meta, parts)
     reader = _Reader(request, decided)
     shared = dask.delayed(reader, traverse=False)
     tallies = dask.compute(*map(shared.tally, parts, starts))
-    labels, notes = _rows_kept(reader, tallies, starts[-1], remarks)
+    labels, notes = _rows_kept(reader, tallies, starts[-1])
 
     filled = [tally for tally in tallies if tally.kept]
     examples = pd.concat([tally.examples for tally in filled])
@@ -143,7 +137,7 @@ def build_partitioned(request: Request, table: dd.DataFrame) -> tuple[Arguments,
 
     def gathered(key: str, *width: int, dtype: type = np.float64) -> np.ndarray:
         chunks = [da.from_delayed(b[key], (kept, *width), dtype) for b, kept in blocks]
-        return cast(np.ndarray, da.concatenate(chunks))  # lazy, but it stands where one would
+        return cast(np.ndarray, da.concatenate(chunks))  # a Dask array, used as NumPy's would be
 
     rows: Arguments = {name: gathered(name) for name in request.sources}
     rows |= {name: gathered(name, dtype=object) for name in request.groups}
@@ -166,29 +160,21 @@ def build_partitioned(request: Request, table: dd.DataFrame) -> tuple[Arguments,
     return all_arguments(request, formula, rows, labels, notes), formula
 
 
-def _distinct(frame: pd.DataFrame) -> _Distinct:
-    codes = np.zeros(len(frame), np.int64)
-    for _, column in frame.items():
-        own, cells = pd.factorize(column, use_na_sentinel=False)
-        codes = pd.factorize(codes * len(cells) + own)[0]
-    _, first, counts = np.unique(codes, return_index=True, return_counts=True)
-    return _Distinct(frame.take(first), counts)
+def _distinct(frame: pd.DataFrame) -> pd.DataFrame:
+    """The first of each set of equal rows, indexed by its position and by the size of its set."""
+    sets = frame.groupby(list(frame), sort=False, observed=True, dropna=False).ngroup()
+    _, first, counts = np.unique(sets, return_index=True, return_counts=True)
+    return frame.take(first).set_index(counts, append=True)
 
 
-def _stacked(parts: list[_Distinct]) -> tuple[pd.DataFrame, RowLabels, np.ndarray]:
-    rows = pd.concat([part.rows for part in parts])
-    counts = np.concatenate([part.counts for part in parts])
-    return rows, RowLabels(None, rows.index.to_numpy()), counts
-
-
-def _census(part: pd.DataFrame, selections: list[list[str]]) -> tuple[int, list[_Distinct]]:
-    return len(part), [_distinct(part[names].reset_index(drop=True)) for names in selections]
+def _census(part: pd.DataFrame, selections: list[list[str]]) -> tuple[int, list[pd.DataFrame]]:
+    return len(part), [part[names].reset_index(drop=True).drop_duplicates() for names in selections]
 
 
 def _decide(
     request: Request, meta: pd.DataFrame, parts: list[Delayed]
-) -> tuple[list[int], Decisions, tuple[str, ...]]:
-    """Where each partition starts, how each column of text reads, and remarks on the response."""
+) -> tuple[list[int], Decisions]:
+    """Where each partition starts, and how each column of text and the response are to be read."""
     uses, response = request.uses, request.response_columns
     texts = [
         name for name in uses if not is_numeric(meta[name]) and meta[name].dtype.kind not in "mM"
@@ -202,22 +188,18 @@ def _decide(
     if not starts[-1]:
         raise DataError("The data have no rows.")
 
-    def whole(k: int) -> tuple[pd.DataFrame, RowLabels, np.ndarray]:
-        found = [
-            (distinct[k], start) for (_, distinct), start in zip(censuses, starts, strict=False)
-        ]
-        return _stacked([d._replace(rows=d.rows.set_axis(d.rows.index + at)) for d, at in found])
+    def whole(k: int) -> tuple[pd.DataFrame, RowLabels]:
+        found = zip((distinct[k] for _, distinct in censuses), starts, strict=False)
+        rows = pd.concat([own.set_axis(own.index + start) for own, start in found])
+        return rows, RowLabels(None, rows.index.to_numpy())
 
     variables = {}
     for k, name in enumerate(texts):
-        rows, labels, _ = whole(k)
+        rows, labels = whole(k)
         column = rows[name].astype("category") if meta[name].dtype == "category" else rows[name]
         variables[name] = read_column(column, uses[name], labels, request.markers).variable
-    if not marked:
-        return starts, Decisions(variables, None), ()
-    rows, labels, counts = whole(-1)
-    intervals = request.read_intervals(rows, labels, repeats=counts)
-    return starts, Decisions(variables, intervals.conventions), tuple(intervals.remarks)
+    conventions = request.read_intervals(*whole(-1)).conventions if marked else None
+    return starts, Decisions(variables, conventions)
 
 
 def _example_rows(request: Request, sample: Sample) -> Indices:
@@ -236,15 +218,15 @@ def _example_rows(request: Request, sample: Sample) -> Indices:
 
 
 def _rows_kept(
-    reader: _Reader, tallies: tuple[_Tally, ...], n: int, remarks: tuple[str, ...]
+    reader: _Reader, tallies: tuple[_Tally, ...], n: int
 ) -> tuple[RowLabels, tuple[str, ...]]:
     """Where the complete rows stand, and the notes on their markers and on the other rows."""
-    notes = remarks
-    if responses := [tally.responses for tally in tallies if tally.responses]:
-        rows, labels, counts = _stacked(responses)
-        notes = reader.request.read_intervals(
-            rows, labels, reader.decided.conventions, counts
-        ).notes
+    notes: tuple[str, ...] = ()
+    if responses := [tally.responses for tally in tallies if len(tally.responses)]:
+        rows = pd.concat(responses)
+        at, counts = (rows.index.get_level_values(level).to_numpy() for level in (0, 1))
+        labels, conventions = RowLabels(None, at), reader.decided.conventions
+        notes = reader.request.read_intervals(rows, labels, conventions, counts).notes
     gaps = {}
     for name in dict.fromkeys(name for tally in tallies for name in tally.gaps):
         own = [tally.gaps[name] for tally in tallies if name in tally.gaps]

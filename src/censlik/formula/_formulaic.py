@@ -56,7 +56,7 @@ def expand(code: str, free: tuple[str, ...]) -> tuple[tuple[tuple[str, str], ...
     except Exception as error:  # on odd text its parser raises errors of many kinds
         raise SyntaxError(str(error).partition("\n")[0]) from None
     if not isinstance(formula, SimpleFormula):
-        raise SyntaxError("A second ~ means nothing, and a | belongs in a term such as (1 | g).")
+        raise SyntaxError("A formula has only one ~.")
     return tuple(tuple((f.eval_method.value, f.expr) for f in term.factors) for term in formula)
 
 

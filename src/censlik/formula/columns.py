@@ -69,10 +69,8 @@ def read_column(
     undecided = kind is None and not use & Use.NUMBER
     if undecided and (use & Use.LABEL or (column.dtype == "category" and not use & Use.VALUE)):
         return _factor(column, use, markers)
-    if undecided and use & Use.TERM:
-        codes, cells = pd.factorize(column)
-        if _is_factor(column, codes, cells, markers, labels):
-            return _factor(column, use, markers, distinct=(codes, cells))
+    if undecided and use & Use.TERM and _is_factor(column, markers, labels):
+        return _factor(column, use, markers)
     read = read_numbers(column, markers=markers, decimal=known and known.decimal, labels=labels)
     answers = not use & Use.TERM and any(text.lower() in _TRUTH for text in read.strays)
     if undecided and read.strays and np.isnan(read.values).all():
@@ -82,14 +80,13 @@ def read_column(
     return _numbers_in_text(column, read, use, answers, labels)
 
 
-def _is_factor(
-    column: pd.Series, codes: np.ndarray, cells: pd.Index, markers: Markers, labels: RowLabels
-) -> bool:
+def _is_factor(column: pd.Series, markers: Markers, labels: RowLabels) -> bool:
     """Whether a bare term of text is a factor. Each proof is one cell, so no count of rows decides.
 
     Whole numbers prove nothing, since they may be ages or codes. But `read_table` records which
     words kept a column of numbers as text; if none did, the user made it text.
     """
+    codes, cells = pd.factorize(column)
     rows = np.zeros(len(cells) + 1, np.int64)
     rows[codes] = np.arange(len(codes))
     distinct = pd.Series(cells.to_numpy(object), name=column.name, dtype=object)
@@ -139,22 +136,16 @@ def _numbers_in_text(
 
 
 def _as_numbers(column: pd.Series, keep_integers: bool) -> np.ndarray:
-    """A copy as floats; but flags stay flags, and labels print as given."""
+    """A copy as floats. Booleans stay so, and so do integers whose values will name levels."""
     kind = column.dtype.kind
     if (kind == "b" or (kind in "iu" and keep_integers)) and not column.hasnans:
         return column.to_numpy(bool if kind == "b" else np.int64, copy=True)
     return column.to_numpy(np.float64, na_value=np.nan, copy=True)
 
 
-def _factor(
-    column: pd.Series,
-    use: Use,
-    markers: Markers,
-    known: Variable | None = None,
-    distinct: tuple[np.ndarray, pd.Index] | None = None,
-) -> Column:
+def _factor(column: pd.Series, use: Use, markers: Markers, known: Variable | None = None) -> Column:
     """NA may be a gap or a country. It is missing in a bare term, and a last level in C()."""
-    factor = as_factor(column, distinct)
+    factor = as_factor(column)
     levels = factor.categories.tolist()
     nulls = [] if column.dtype == "category" else [v for v in levels if v in _NULLS]
     declared = {marker_key(str(text)) for text, meaning in markers.items() if meaning is None}
@@ -171,19 +162,16 @@ def _factor(
     return Column(variable, factor, factor.codes < 0, texts=tuple(gaps))
 
 
-def as_factor(
-    column: pd.Series, distinct: tuple[np.ndarray, pd.Index] | None = None
-) -> pd.Categorical:
+def as_factor(column: pd.Series) -> pd.Categorical:
     """With the levels that occur, sorted unless they have an order. Blank text is missing."""
-    if is_numeric(column):  # spares Python a visit to each of many groups
+    if is_numeric(column):  # pandas can sort these, which is quicker for many groups
         codes, cells = pd.factorize(column, sort=True)
         return pd.Categorical.from_codes(codes, cells.to_numpy(), ordered=True, validate=False)
     if column.dtype == "category":
-        factor = used_levels(column.array)
-        codes, cells = factor.codes, factor.categories
+        factor = column.array.remove_unused_categories()
     else:
-        codes, cells = distinct or pd.factorize(column)
-    levels = [v for v in cells.tolist() if not isinstance(v, str) or v.strip()]
+        factor = pd.Categorical.from_codes(*pd.factorize(column))
+    levels = [v for v in factor.categories.tolist() if not isinstance(v, str) or v.strip()]
     known = _index(levels if column.dtype == "category" else _sorted(levels))
     if known.inferred_type.startswith("mixed") and (twins := known.map(str).duplicated()).any():
         raise DataError(
@@ -192,20 +180,15 @@ def as_factor(
             "astype(str).",
             column=str(column.name),
         )
-    return _by_codes(codes, cells, known)
-
-
-def used_levels(factor: pd.Categorical) -> pd.Categorical:
-    used = np.bincount(factor.codes + np.intp(1), minlength=len(factor.categories) + 1)[1:] > 0
-    if used.all():
-        return factor
-    codes = np.append(used.cumsum() - 1, -1)[factor.codes]
-    return pd.Categorical.from_codes(codes, factor.categories[used], ordered=True, validate=False)
+    return recoded(factor, known)
 
 
 def recoded(factor: pd.Categorical, levels: Sequence[Hashable] | pd.Index) -> pd.Categorical:
     """With these levels, and any other missing."""
-    return _by_codes(factor.codes, factor.categories, _index(levels))
+    index = _index(levels)
+    places = {level: k for k, level in enumerate(index.tolist())}
+    found = np.array([*(places.get(level, -1) for level in factor.categories.tolist()), -1])
+    return pd.Categorical.from_codes(found[factor.codes], index, ordered=True, validate=False)
 
 
 def with_levels(factor: pd.Categorical, levels: Sequence[Hashable], title: str) -> pd.Categorical:
@@ -226,26 +209,13 @@ def crossed(parts: Sequence[pd.Categorical]) -> pd.Categorical:
     """One label a row: a tuple, where several columns make the groups."""
     if len(parts) == 1:
         return parts[0]
-    complete = np.flatnonzero(np.all([part.codes >= 0 for part in parts], axis=0))
-    own = np.zeros(len(complete), np.int64)
-    for part in parts:
-        combined = own * len(part.categories) + part.codes[complete]
-        _, first, own = np.unique(combined, return_index=True, return_inverse=True)
-    codes = np.full(len(parts[0]), -1)
-    codes[complete] = own
-    keys = list(zip(*(part[complete[first]].tolist() for part in parts), strict=True))
-    return pd.Categorical.from_codes(codes, _index(keys), ordered=True)
+    groups = pd.DataFrame(dict(enumerate(parts))).groupby(list(range(len(parts))), observed=True)
+    codes = groups.ngroup().fillna(-1).to_numpy(np.int64)
+    return pd.Categorical.from_codes(codes, _index(groups.size().index.tolist()), ordered=True)
 
 
 def in_formula(name: object) -> str:
     return str(name) if str(name).isidentifier() else f"`{name}`"
-
-
-def _by_codes(codes: np.ndarray, cells: pd.Index, levels: pd.Index) -> pd.Categorical:
-    places = {level: k for k, level in enumerate(levels.tolist())}
-    found = [*(places.get(cell, -1) for cell in cells.tolist()), -1]
-    codes = np.array(found, np.min_scalar_type(-len(found) - 1))[codes]
-    return pd.Categorical.from_codes(codes, levels, ordered=True, validate=False)
 
 
 def _index(levels: Sequence[Hashable] | pd.Index) -> pd.Index:

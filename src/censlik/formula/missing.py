@@ -53,7 +53,7 @@ def dropping_notes(
     """Say which of n rows are dropped, or refuse if that would bias the fit."""
     if not gaps:
         return ()
-    # Notes are saved with a fit, so they name no row by its label. A file's line is no secret.
+    # Notes are saved even without the rows, so they give positions or lines, and never labels.
     by_line = labels.given is not None and labels.given.name == "line"
     report = describe_gaps(gaps, labels if by_line else labels._replace(given=None))
     dropped = incomplete_rows(gaps, n)

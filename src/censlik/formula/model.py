@@ -68,8 +68,14 @@ class Formula:
             raise DataError(
                 f"This fit keeps no rows, and so no column {quoted(name)}.", column=name
             )
-        if name in self.data or self.table is None:
-            return select(self.data, [name])[name]
+        if name in self.data:
+            return self.data[name]
+        if self.table is None:
+            raise DataError(
+                f"A saved fit keeps only the columns that its model uses, and {quoted(name)} is "
+                "not among them. Give that column itself, with a value for each fitted row.",
+                column=name,
+            )
         table, positions = self.table
         column = select(table, [name])[name]
         return (column if positions is None else column.take(positions)).set_axis(self.data.index)

@@ -133,11 +133,13 @@ class Parser:
         try:
             terms = _formulaic.expand(code, tuple(free) if "." in code else ())
         except SyntaxError as error:
-            raise DataError(
-                f"Cannot read the terms {_shown(code)}: {unmasked(str(error))} A column name with "
-                "spaces or signs goes in `backticks`."
-            ) from None
-        # `x` and x differ to formulaic, once the first is masked.
+            reason = (
+                f"{unmasked(str(error))} A column name with spaces or signs goes in `backticks`."
+            )
+            if "|" in code:
+                reason = "A random term stands alone in its brackets, as in 'y ~ x + (1 | g)'."
+            raise DataError(f"Cannot read the terms {_shown(code)}: {reason}") from None
+        # formulaic takes the masked `x` and a plain x for two factors, so merge them here.
         found = [{e.code: e for e in (self._factor(*factor) for factor in term)} for term in terms]
         return tuple({frozenset(term): tuple(term.values()) for term in found}.values())
 

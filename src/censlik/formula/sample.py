@@ -19,7 +19,7 @@ from ..tables.frames import as_column, column_names, is_dask, require_columns
 from ..tables.intervals import Conventions, Intervals, read_response
 from ..tables.markers import Markers, checked_markers, marker_columns, marker_key
 from ..wording import marker_option, plural, quoted
-from .columns import Column, Variable, as_factor, crossed, in_formula, read_column, used_levels
+from .columns import Column, Variable, as_factor, crossed, in_formula, read_column
 from .design import Evaluator
 from .expression import Expression, Use, masked, merged
 from .missing import Gap, incomplete_rows
@@ -169,7 +169,8 @@ class Sample:
         """These rows, with only their own levels."""
 
         def taken(values: np.ndarray | pd.Categorical) -> np.ndarray | pd.Categorical:
-            return used_levels(values[rows]) if isinstance(values, pd.Categorical) else values[rows]
+            own = values[rows]
+            return own.remove_unused_categories() if isinstance(own, pd.Categorical) else own
 
         columns = {name: taken(column.array) for name, column in self.frame.items()}
         return Sample(

@@ -5,13 +5,12 @@ from __future__ import annotations
 import datetime
 from collections.abc import Callable
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-_Fields = dict[str, Any]
+_Fields = dict[str, object]
 _WRITTEN_AS_TEXT: dict[str, tuple[type, Callable[[str], object]]] = {
     "timestamp": (datetime.datetime, pd.Timestamp),
     "date": (datetime.date, datetime.date.fromisoformat),
@@ -60,7 +59,7 @@ def split(value: object) -> tuple[str, _Fields] | None:
 
 def join(kind: str, fields: _Fields) -> object:
     if kind in _WRITTEN_AS_TEXT:
-        return _WRITTEN_AS_TEXT[kind][1](fields["text"])
+        return _WRITTEN_AS_TEXT[kind][1](str(fields["text"]))
     return _MAKERS[kind](**fields)
 
 

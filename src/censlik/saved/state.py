@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from . import kinds
 VERSION = 1
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
-_PLAIN = frozenset((type(None), bool, int, str))
+_PLAIN = (type(None), bool, int, str)
 
 
 class Writer:
@@ -28,19 +28,18 @@ class Writer:
         self.objects: list[Json] = []
         self.arrays: list[np.ndarray] = []
         self.natives: list[object] = []
-        self._written: dict[int, tuple[object, Json]] = {}  # holding an object keeps its id its own
+        # By id. Each object is kept here too, so that no later one can be given its id.
+        self._written: dict[int, tuple[object, Json]] = {}
 
     def write(self, value: object) -> Json:
         if type(value) in _PLAIN:
-            return value  # type: ignore[return-value]
+            return cast(Json, value)
         if isinstance(value, float):
             return float(value) if math.isfinite(value) else {"float": str(value)}
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             return self.write(value.item())
-        if type(value) in (list, tuple):
-            items: list[Json] = list(value)  # type: ignore[call-overload]
-            if not _PLAIN.issuperset(map(type, items)):
-                items = [self.write(item) for item in items]
+        if type(value) is list or type(value) is tuple:  # a named tuple is a kind of its own
+            items = [self.write(item) for item in value]
             return items if type(value) is list else {"tuple": items}
         if type(value) is dict:
             return {"dict": [[self.write(key), self.write(item)] for key, item in value.items()]}
@@ -76,7 +75,7 @@ class Reader:
     ) -> None:
         self._options = kinds.Options(True, natives is not None, functions or {})
         self._objects: list[object] = []
-        aligned = [np.require(array, None, "A") for array in arrays]  # unlike a pickle's buffers
+        aligned = [np.require(array, None, "A") for array in arrays]  # a pickle's may not be
         self._stores = {"array": aligned, "object": self._objects, "native": natives or ()}
 
     def result(self, objects: Sequence[Mapping[str, Json]]) -> object:
@@ -86,9 +85,9 @@ class Reader:
         return self._objects[-1]
 
     def _read(self, node: Json) -> object:
-        if isinstance(node, list):
-            return node if _PLAIN.issuperset(map(type, node)) else list(map(self._read, node))
         match node:
+            case list():
+                return list(map(self._read, node))
             case {"float": str(text)}:
                 return float(text)
             case {"tuple": list(items)}:
