@@ -777,3 +777,15 @@ def test_totals_are_found_by_labels_outside_the_formula(kind):
     built = build("y ~ 1", as_kind(kind, columns), "poisson", totals="drop", offset=np.arange(18))
     assert_array_equal(built.y.lower, deaths.ravel())
     assert_array_equal(built.options["offset"][:4], [0, 1, 3, 4])
+
+
+def test_a_transform_may_hold_text_with_quotes():
+    built = normal("""x ~ center(g == "it's")""", frame(g=["it's", "b", "c"] * 2))
+    assert_allclose(built.X[:, 1], np.tile([2, -1, -1], 2) / 3)
+    assert_allclose(built.formula.encode({"g": ["b"]}).X, [[1, -1 / 3]])
+
+
+@pytest.mark.parametrize("terms", ["x * (1 | g)", "x + ((1 | g) + (1 | year))", "(1 | g | year)"])
+def test_a_misplaced_random_term_is_named(terms):
+    with pytest.raises(cl.DataError, match="A random term stands alone"):
+        normal(f"flag ~ {terms}", frame())

@@ -250,6 +250,25 @@ def test_a_file_cannot_bring_code_of_its_own(code, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        """center(x + len('"+str(open(chr(114), chr(119)))#'))""",
+        """center(x + len('") or open(chr(114), chr(119))#'))""",
+        """x + len(['\\\\', '`', 0, '`, ', ', open(chr(114), chr(119))])#'])""",
+    ],
+)
+def test_text_in_a_saved_formula_stays_text(code, tmp_path):
+    def plant(document):
+        next(e for e in document["objects"] if e["@"] == "expression")["code"] = code
+
+    normal("x").save(path := tmp_path / "saved")
+    rewrite(path, contents(path), plant)
+    with contextlib.chdir(tmp_path):
+        assert np.isfinite(cl.load(path).predict(table())).all()
+    assert list(tmp_path.iterdir()) == [path]
+
+
 def test_a_file_cannot_import_a_module(tmp_path):
     def plant(document):
         next(e for e in document["objects"] if e["@"] == "scope")["modules"] = {
@@ -369,3 +388,11 @@ def test_every_kind_names_a_class():
     for path in kinds._IN_PICKLES.values():
         cls = kinds.find(path)
         assert f"{cls.__module__}.{cls.__name__}" == f"censlik.{path}"
+
+
+def test_rates_by_a_column_that_was_not_stored(tmp_path):
+    fit = fitted("spatial")
+    loaded = reloaded(fit, tmp_path, rows=True)
+    with pytest.raises(cl.DataError, match="only the columns that its model uses"):
+        loaded.rates(by="g")
+    pd.testing.assert_frame_equal(loaded.rates(by=table()["g"], seed=0), fit.rates(by="g", seed=0))

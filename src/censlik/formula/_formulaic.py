@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
-from functools import lru_cache
+import ast
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,6 @@ from formulaic import FactorValues, Formula, SimpleFormula, model_matrix
 from formulaic.transforms import TRANSFORMS
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 from formulaic.utils.cast import as_columns
-from formulaic.utils.stateful_transforms import stateful_eval
 from scipy.sparse import csr_array
 
 State = dict[str, dict[str, object]]  # for each call such as center(x), what it has learnt
@@ -65,8 +65,23 @@ def is_stateful(function: object) -> bool:
 
 
 def evaluate(code: str, names: Mapping[str, object], state: State) -> object:
-    """Transforms learn into `state` what it lacks."""
-    return stateful_eval(code, names, None, state, None)
+    """Transforms learn into `state` what it lacks.
+
+    formulaic's `stateful_eval` pastes the text of a call into new code, where a quote in a string
+    can end it. Only the syntax tree is changed here, so what runs is what `load` has checked.
+    """
+
+    def with_state(function: Callable[..., object], call: str) -> Callable[..., object]:
+        if not is_stateful(function):
+            return function
+        return partial(function, _state=state.setdefault(call, {}), _context=names)
+
+    tree = ast.parse(code.strip(), mode="eval")
+    calls = [(node, ast.unparse(node)) for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    for node, text in calls:  # f(x) becomes with_state(f, "f(x)")(x)
+        node.func = ast.Call(ast.Name("<state>", ast.Load()), [node.func, ast.Constant(text)], [])
+    compiled = compile(ast.fix_missing_locations(tree), "<formula>", "eval")
+    return eval(compiled, {**names, "<state>": with_state})
 
 
 def unpacked(value: object) -> object:
