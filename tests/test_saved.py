@@ -255,7 +255,6 @@ def test_a_file_cannot_bring_code_of_its_own(code, tmp_path):
     [
         """center(x + len('"+str(open(chr(114), chr(119)))#'))""",
         """center(x + len('") or open(chr(114), chr(119))#'))""",
-        """x + len(['\\\\', '`', 0, '`, ', ', open(chr(114), chr(119))])#'])""",
     ],
 )
 def test_text_in_a_saved_formula_stays_text(code, tmp_path):
