@@ -109,3 +109,15 @@ def test_the_summary_says_what_a_profile_makes_of_the_covariance(table):
     for options, remark in (({"cov": "robust"}, "not robust"), ({"cluster": "c"}, "adjusted for")):
         fit = cl.fit("y ~ x", table.assign(c=np.arange(80) // 4), family="poisson", **options)
         assert remark in fit.summary(method="profile")
+
+
+@pytest.mark.parametrize(
+    "levels", [["< 1 year", "1-4 years", "5-14 years", "15-24 years"], [-1, -0.5, 0.25, 0.5]]
+)
+def test_the_summary_lists_levels_by_their_numbers(levels):
+    table = pd.DataFrame({"age": levels * 2, "y": range(1, 9)})
+    fit = cl.fit("y ~ 0 + C(age)", table, family="poisson")
+    lines = [line.split("]") for line in fit.summary().splitlines() if line.startswith("C(age)")]
+    names = [f"C(age)[{level}]" for level in table.age[:4]]
+    assert [f"{label}]" for label, _ in lines] == names
+    assert_allclose([float(cells.split()[0]) for _, cells in lines], fit.params[names], 1e-4)

@@ -114,6 +114,8 @@ def test_one_detected_condition_is_tested_though_each_group_has_one_row_left():
 def test_a_variance_of_zero_leaves_few_degrees_of_freedom(table):
     fit = cl.fit("y ~ between + within + (1 | g)", table.assign(y=table.h), family="normal")
     assert fit.status == "zero_variance"
+    counts = cl.fit("h ~ within + (1 | g)", table, family="poisson")
+    assert "to over 48 degrees" in counts.summary()
     assert fit.test("between").df_denominator < 8 and fit.test("within").df_denominator > 40
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from .components import variance_components
 from .inference import Method, coefficient_spread, coefficient_table, exponentiated, ratio_name
 from .likelihood_ratio import aic, bic
 from .record import Record
-from .text import Report, number, percent
+from .text import Report, in_reading_order, number, percent
 
 _CENSORING = {"left": "left-censored", "right": "right-censored", "interval": "in a range"}
 
@@ -38,7 +40,8 @@ def summary(record: Record, level: float, ratios: bool, method: Method) -> Repor
         labels.append(label)
         cells.append([estimate, se, *[t_se] * jackknife, *test, lower, upper])
 
-    for j, name in enumerate(record.names):
+    for j in _shown_order(record.names):
+        name = record.names[j]
         if j < record.p:
             add(name, (natural if ratios else table)[:, j])
         elif not ratios:  # that sigma or alpha is 1 is no hypothesis of interest
@@ -55,6 +58,18 @@ def summary(record: Record, level: float, ratios: bool, method: Method) -> Repor
     header = [first, "std. error", *["jackknife"] * jackknife, letter, "p", *percent(level)]
     notes = [*_error_notes(record, method), *_model_notes(record, ratios), *record.notes]
     return Report(_title(record), header, labels, cells, notes)
+
+
+def _shown_order(names: list[str]) -> Iterator[int]:
+    """The coefficients' positions, with each factor's levels in reading order."""
+    for _, group in groupby(range(len(names)), lambda j: names[j].partition("[")[0]):
+        places = list(group)
+        levels = [names[j].partition("[")[2].removeprefix("T.").removesuffix("]") for j in places]
+        if not all(re.fullmatch(r"-?[\d.]*", level) for level in levels):  # numbers are in order
+            places = [
+                *map(dict(zip(levels, places, strict=True)).__getitem__, in_reading_order(levels))
+            ]
+        yield from places
 
 
 def _p_value(p: float) -> str:
@@ -119,8 +134,12 @@ def _error_notes(record: Record, method: Method) -> Iterator[str]:
     reference = "the normal (Wald)"
     known = np.broadcast_to(spread.df, spread.se.shape)[: record.p]
     if np.isfinite(known).any():
+        # Satterthwaite's can pass the number of rows, where an error hardly depends on a variance.
         low, high = (
-            f"{df:,.{int(df < 100)}f}".removesuffix(".0") for df in (known.min(), known.max())
+            f"over {_count(record.facts.nobs)}"
+            if record.mixed is not None and df > record.facts.nobs
+            else f"{df:,.{int(df < 100)}f}".removesuffix(".0")
+            for df in (known.min(), known.max())
         )
         reference = f"t on {low if low == high else f'{low} to {high}'} degrees of freedom"
         if kind in ("robust", "cluster"):

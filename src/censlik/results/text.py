@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from collections.abc import Sequence
 from html import escape
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
+
+T = TypeVar("T")
 
 _Lines: TypeAlias = Sequence[str]
 _Parts: TypeAlias = tuple[_Lines, _Lines, _Lines, Sequence[_Lines], _Lines]
@@ -101,6 +104,15 @@ def number(value: float) -> str:
     if math.isnan(value):
         return ""
     return f"{value:.0f}" if 99999.5 <= abs(value) < 1e10 else f"{value:.5g}"
+
+
+def in_reading_order(levels: list[T]) -> list[T]:
+    """Ages such as "5-14" before "15-24", unless the levels have an order of their own."""
+    numbers = {level: [*map(int, re.findall(r"\d{1,18}", str(level)))] for level in levels}
+    texts = all(isinstance(level, str) for level in levels)
+    if texts and levels == sorted(levels, key=str) and all(numbers.values()):
+        return sorted(levels, key=numbers.__getitem__)
+    return levels
 
 
 def percent(level: float) -> list[str]:
