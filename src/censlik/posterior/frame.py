@@ -79,7 +79,7 @@ class Frame:
             nearer = _inward(position)
             shift, log_width = self._knot(nearer)
             before, log_width_before = self._knot(_inward(nearer))
-            # The ridge may stay where it was, or go straight on.
+            # Start from the last conditional mode, or from its linear extrapolation.
             onward = shift + (shift - before) * (GROWTH if abs(nearer) > CORE else GROWTH - 1)
             starts = self.theta(np.array([[shift, position], [onward, position]]))
             better = int(np.fmax(self._surface.value(starts), -np.inf).argmax())

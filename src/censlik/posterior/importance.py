@@ -142,7 +142,7 @@ class _Sampler:
         if far and tails is not None:
             log_tails = np.log(far / count) + tails.log_density(params)
             log_proposal = np.logaddexp(np.log1p(-far / count) + log_proposal, log_tails)
-            x[-far:] = np.nan  # the proposal is not to chase what the tails already cover
+            x[-far:] = np.nan  # keeps the tails' draws out of the proposal's adaptation
         return x, params, value - log_proposal
 
     def _adapted(self, proposal: Proposal, x: Floats, log_weights: Floats) -> Proposal:

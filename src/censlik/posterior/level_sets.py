@@ -51,7 +51,7 @@ def _described(patches: Patches) -> tuple[Floats, Floats]:
         rise = values.take(-1, axis=axis) - values.take(0, axis=axis)
         rises[axis] = np.abs(rise.mean(axis=nodes[:-1]))
     span = high - low
-    # What the rises leave unexplained is curvature, which may also carry it past its nodes.
+    # The rest of the span is curvature, by which the function may also exceed its nodes' values.
     bend = np.abs(span - rises.sum(axis=0)) + np.abs(low + high - 2 * mean)
     error = mass * np.minimum(np.ptp(log, axis=nodes) / 8 + bend / (span + 1e-300), 1)
     error[span <= 1e-13 * np.abs(mean)] = 0

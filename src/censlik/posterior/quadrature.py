@@ -78,7 +78,7 @@ class Quadrature:
         return Patches.joined(done)
 
     def _measured(self, boxes: Patches) -> Patches:
-        """With the log density filled in, and as values how much each node bears on a variance."""
+        """With the log density, and as values each node's weight in a variance: 1 + distance^2."""
         points, log_stretch = self._frame.straightened(boxes.points(), boxes.low + boxes.width / 2)
         log = self._surface.value(self._frame.theta(points)) - self._peak + log_stretch.ravel()
         log = np.fmax(log, -1000).reshape(boxes.log.shape)
@@ -190,7 +190,7 @@ class Quadrature:
 
 
 def _levelled(boxes: Patches, unresolved: Flags) -> Patches:
-    """Boxes too light to be worth resolving keep their mass, but not their wild polynomials."""
+    """Give each unresolved box, whose mass is negligible, a flat density of that same mass."""
     if unresolved.any():
         level = np.log(boxes.mass / boxes.width.prod(axis=1))[unresolved]
         boxes.log[unresolved] = level.reshape(-1, *[1] * boxes.low.shape[1])

@@ -61,9 +61,9 @@ class Transport:
         return _KNOTS[piece] + (z - self._stops[axes, piece]) / slopes[axes, piece]
 
     def _follow_ridges(self, axes: Indices, distance: float) -> None:
-        """Aim each axis that has a long tail at that tail's crest, by adding later axes to it.
+        """Turn each long-tailed axis towards the conditional mode `distance` errors along it.
 
-        The curvature at the mode points nearly the right way, which is not enough so far out.
+        A small error in the direction found at the mode misses a thin ridge that far out.
         """
         ends = self._surface.mode + distance * np.vstack([self._axes[axes], -self._axes[axes]])
         for end in np.flatnonzero(self._surface.value(ends) > self._peak - 25) if len(axes) else ():
@@ -92,7 +92,7 @@ class Transport:
         return (table[before] + share * np.diff(table, axis=0)[before]).swapaxes(0, 1)
 
     def _measure_sections(self, first: Floats) -> Floats:
-        """Find the crest and its width at these places along log_scale; return its heights."""
+        """Store the conditional mode and spread at these log_scales; give the log density there."""
         surface = self._surface
         line = surface.mode + np.outer(first, self._axes[0])
         shift, log_spread = self._section_at(first)
@@ -108,7 +108,7 @@ class Transport:
         return there.value
 
     def _log_density(self, axis: int, z: Floats, root: Floats) -> Floats:
-        """Along log_scale that is Laplace's marginal, and along other axes a slice."""
+        """From the signed root of the deviance. The first axis adds Laplace's term for the rest."""
         widths = self._section_at(z)[1].sum(axis=1) if axis == 0 else 0
         return widths - 0.5 * root**2
 

@@ -302,7 +302,7 @@ class _Average:
             return None
 
         def block(part: slice) -> Floats:
-            """Each term's sum, then its gradient if it were the slope in each field alone."""
+            """Each polynomial's weighted sum, and its products with each field's Jacobian."""
             terms = weighted_polynomials(
                 (eta[part] - middle) / (reach or 1), weights[part], series.shape[-1]
             )

@@ -19,7 +19,7 @@ from .limits import Limits
 from .predictor import Predictor
 from .quantity import GIVEN_LIMITS, Quantity
 from .record import Record
-from .region import LARGE_SAMPLE, bend, extremes, outline, row_axes
+from .region import LARGE_SAMPLE, bend, extremes, is_straight_in_precision, outline, row_axes
 from .rows import check_order, labelled, rows_asked
 
 if TYPE_CHECKING:
@@ -129,9 +129,13 @@ def with_interval(
     shifts = predictor.changes(rows, predictor.inference.shift[None], width)
     centre = [x + shift[0] for x, shift in zip(at, shifts, strict=False)]
     count = width if predictor.record.facts.nobs < LARGE_SAMPLE else 1
-    axes = (
-        spread.reach(level) / np.maximum(spread.se, 1e-300) * row_axes(covariance, direction, count)
-    )
+    axes = row_axes(covariance, direction, count)
+    if is_straight_in_precision(quantity) and predictor.inference.cov_type == "observed":
+        # Student's t allows for sigma's error in the mean. For sigma itself, `conf_int` takes three
+        # times the degrees of freedom; so does this, as far as the quantity moves with sigma.
+        with_sigma = np.fmin(axes[0, 1] ** 2 / covariance[1, 1], 1)
+        spread = spread._replace(df=spread.df * (1 + 2 * with_sigma))
+    axes *= spread.reach(level) / np.maximum(spread.se, 1e-300)
     steps = np.einsum("pa,awn->wpn", outline(count), axes)
     for step, multiple in zip(steps, bend(quantity, steps[min(1, width - 1)]), strict=False):
         step *= multiple

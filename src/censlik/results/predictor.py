@@ -162,7 +162,7 @@ class Predictor:
         return [_Jacobian(J @ basis[block, block].T, block) for J, block in jacobians]
 
     def _jacobians(self, rows: ModelData, width: int) -> tuple[list[_Jacobian], Floats | None]:
-        """Also the variance of fitted random effects, given the parameters."""
+        """Those of the first fields, and any fitted effects' variance given the parameters."""
         constant = rows.scale is None or self.family.scale_name is None
         scale = np.ones((1, self.scale.stop - self.p)) if constant else rows.scale
         found, conditional = [_Jacobian(rows.X, self.mean), _Jacobian(scale, self.scale)], None

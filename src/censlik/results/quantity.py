@@ -175,7 +175,7 @@ class Quantity:
         return first, second
 
     def _steps(self, at: Point, share: float) -> list[PerRow]:
-        """Powers of two, which a far larger eta takes on without rounding."""
+        """For differences. Those in eta are powers of two, so that adding them is exact."""
         length = self._bend_length(at[1] if self.width > 1 else 0.0)
         if self.effect_of_shift:
             length = 1.0

@@ -30,8 +30,8 @@ def random_effects(record: Record, level: float) -> pd.DataFrame:
 def added_variances(effects: RandomEffects) -> Floats:
     """For each component that is an sd, what intervals add to the variance of a fitted effect.
 
-    That variance is the noise of a level's own estimate times its reliability. G groups cannot
-    tell a reliability under sqrt(2 / G) from 0, where the intervals would shrink to points.
+    That variance is a level's sampling variance times the shrinkage sd^2 / (sd^2 + noise), so it
+    vanishes with sd. G groups cannot tell a shrinkage under sqrt(2 / G) from 0: that is its floor.
     """
     layout, variance = effects.layout, effects.estimate**2
     least = np.sqrt(2 / _groups(effects))

@@ -48,7 +48,7 @@ class Record:
     mixed: RandomEffects | None = None
     terms: tuple[RandomTerm, ...] = ()  # with their levels, and no rows
     data: Problems | None = None
-    solution: Optimum | None = None  # only spares `surface` from solving again
+    solution: Optimum | None = None  # if absent, `surface` fits again
 
     @classmethod
     def of(

@@ -28,19 +28,25 @@ def outline(axes: int) -> Floats:
     return np.vstack([first, -first, *circles])
 
 
+def is_straight_in_precision(quantity: Quantity) -> bool:
+    """Whether its ellipse is in eta / sigma and 1 / sigma (Olsen, 1978), and not in log sigma."""
+    mixes = quantity.width > 1 and quantity.kind in ("latent_mean", *GIVEN_LIMITS)
+    return mixes and not quantity.family.counts
+
+
 def bend(quantity: Quantity, by_scale: Floats) -> tuple[Floats | float, Floats | float]:
     """Multiples of steps' parts in the mean and in the scale, given their parts in log_scale.
 
-    They make a step straight in eta / sigma and 1 / sigma (Olsen, 1978). Near the Poisson the error
-    of log alpha is huge while that of alpha is not, so a long step in it is shortened.
+    Near the Poisson the error of log alpha is huge while that of alpha is not, so a long step in it
+    is shortened.
     """
-    if quantity.width == 1 or quantity.kind not in ("latent_mean", *GIVEN_LIMITS):
-        return 1.0, 1.0
     by_scale = np.where(np.abs(by_scale) > 1e-8, by_scale, 1e-8)
-    if quantity.family.counts:
+    if is_straight_in_precision(quantity):
+        shrink = np.maximum(1 - by_scale, _LEAST_SHRINK)
+        return 1 / shrink, -np.log(shrink) / by_scale
+    if quantity.width > 1 and quantity.kind in GIVEN_LIMITS:
         return 1.0, 2 * np.arcsinh(by_scale / 2) / by_scale
-    shrink = np.maximum(1 - by_scale, _LEAST_SHRINK)
-    return 1 / shrink, -np.log(shrink) / by_scale
+    return 1.0, 1.0
 
 
 def extremes(values: Floats, estimate: Floats) -> tuple[Floats, Floats]:
