@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
@@ -19,6 +18,7 @@ from ..predict import with_interval
 from ..predictor import Predictor
 from ..quantity import Quantity
 from ..record import Record
+from ..text import in_reading_order
 from ..variables import Variable, array_variables, variable_names
 from .canvas import BLUE, GREEN, GREY, ORANGE, RED, axes, legend_below, plain, whole_ticks
 
@@ -252,7 +252,7 @@ def _formula_axis(record: Record, term: str | int | None, typical: Floats) -> Ax
         x, levels = table[name].to_numpy(), None
         grid = _grid(x)
     else:
-        levels = _in_reading_order(list(table[name].factorize(sort=True)[1]))
+        levels = in_reading_order(list(table[name].factorize(sort=True)[1]))
         x = table[name].map({level: i for i, level in enumerate(levels)}).to_numpy(float)
         grid = np.arange(len(levels), dtype=float)
     held = {v: table[v].mean() if v in numeric else table[v].mode().iloc[0] for v in names}
@@ -262,19 +262,6 @@ def _formula_axis(record: Record, term: str | int | None, typical: Floats) -> Ax
         others = np.setdiff1d(np.arange(record.p), variable.positions)
         X[:, others] = typical[:, others]
     return Axis(name, x, grid, X, levels)
-
-
-def _in_reading_order(levels: list[object]) -> list[object]:
-    """Ages such as "5-14" before "15-24", unless the levels have an order of their own."""
-    numbers = {level: [*map(int, re.findall(r"\d{1,18}", str(level)))] for level in levels}
-    alphabetical = all(isinstance(level, str) for level in levels) and levels == sorted(
-        levels, key=str
-    )
-    return (
-        sorted(levels, key=numbers.__getitem__)
-        if alphabetical and all(numbers.values())
-        else levels
-    )
 
 
 def _grid(x: Floats) -> Floats:
