@@ -117,6 +117,14 @@ def reduced(result: object) -> tuple[object, ...]:
     return unpickled, (VERSION, writer.objects, writer.arrays, writer.natives)
 
 
+def refuse_old_pickle(self: object, state: object) -> None:
+    """A `__setstate__`. Only release 0.1.0's pickles call it, and they would open half empty."""
+    raise ValueError(
+        f"This {type(self).__name__} was pickled by censlik 0.1.0. Open the file with "
+        "censlik.load(path, allow_pickle=True)."
+    )
+
+
 def unpickled(
     version: int, objects: list[dict[str, Json]], arrays: list[np.ndarray], natives: list[object]
 ) -> object:
