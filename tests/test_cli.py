@@ -153,14 +153,20 @@ def test_files_that_output_must_not_replace(run, monkeypatch):
         monkeypatch.setenv(home, os.getcwd())
     command = MARKED.replace("counties.csv", "~/counties.csv")
     assert "being read" in run(f"{command} --output counties.csv", fails=True)
+    Path("log").write_text("earlier")
+    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write to any file
+    assert "read-only" in run(f"{MARKED} --output log", fails=True)
+    assert Path("log").read_text() == "earlier"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there is no /dev/stdout")
+def test_output_does_not_replace_a_redirected_screen(run, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(cl.__file__).parents[1]))
     Path("log").write_text("earlier")
     with Path("log").open("a") as log:
         words = [sys.executable, "-m", "censlik", *shlex.split(MARKED), "--output", "/dev/stdout"]
         error = subprocess.run(words, stdout=log, stderr=subprocess.PIPE, check=False).stderr
     assert b"standard output" in error
-    monkeypatch.setattr(os, "access", lambda *_: False)  # root may write to any file
-    assert "read-only" in run(f"{MARKED} --output log", fails=True)
     assert Path("log").read_text() == "earlier"
 
 

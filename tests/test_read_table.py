@@ -317,6 +317,10 @@ def test_a_row_with_a_count_is_no_footnote():
 
 def test_a_total_row_leaves_its_column_as_numbers():
     assert read("Year,n\n2019,3\n2020,4\nTotal,7\n", totals="drop")["Year"].tolist() == [2019, 2020]
+    rows = "".join(
+        f"{a},2019,{n}\n{a},2020,40\n{a},Total,{n + 40}\n" for a, n in [("A", 17), ("B", 93)]
+    )
+    assert read("Area,Year,n\n" + rows, totals="drop")["Year"].tolist() == [2019, 2020] * 2
 
 
 def test_markers_that_pandas_takes_for_nulls_stay_text():
@@ -382,6 +386,17 @@ def test_thousands_or_decimals_is_never_guessed():
 
 def test_one_column_shows_the_decimal_mark_of_another():
     assert read("y;x\n<1,5;0,25\n1,234;2\n")["y"].tolist() == ["<1.5", "1.234"]
+
+
+def test_three_digits_after_a_comma_beside_decimal_commas():
+    assert read("x;y\n1,5;72,861\n2,25;950\n")["y"].tolist() == [72.861, 950]
+    with pytest.raises(ValueError, match="ambiguous"):
+        read('x,y\n"1,5","72,861"\n"2,25",950\n')
+
+
+def test_a_code_is_kept_wherever_a_block_of_bytes_ends(monkeypatch):
+    monkeypatch.setattr("censlik.tables.delimited._CACHED_BYTES", 1)
+    assert read("a,b\n01,100\n2,1002\n").to_dict("list") == {"a": ["01", "2"], "b": [100, 1002]}
 
 
 def test_other_encodings_by_name():
@@ -598,11 +613,10 @@ def test_long_cells_and_footers_are_ordinary():
     assert table["Place"][0] == long
 
 
-def test_pieces_of_a_large_file_agree(monkeypatch):
-    monkeypatch.setattr("censlik.tables.delimited._PIECE_BYTES", 1)
-    table = read("a,b\n" + "7,1\n" * 50_000 + "<5,\n" + '"x\ny",2\n' * 30_000)
-    assert table["a"].value_counts().to_dict() == {"7": 50_000, "x\ny": 30_000, "<5": 1}
-    assert table["b"].sum() == 110_000
+def test_late_words_and_line_breaks_in_a_large_file():
+    table = read("a,b\n" + "7,1\n" * 600_000 + "<5,\n" + '"x\ny",2\n' * 30_000)
+    assert table["a"].value_counts().to_dict() == {"7": 600_000, "x\ny": 30_000, "<5": 1}
+    assert table["b"].sum() == 660_000
 
 
 def ods(rows):

@@ -72,6 +72,41 @@ def test_a_grand_total_anywhere_and_from_another_source(place, excess):
     assert found(table) == [place]
 
 
+@pytest.mark.parametrize("step", [1, -1])
+def test_three_tiers_of_totals_in_one_column(step):
+    def with_totals(counts):
+        if counts.ndim == 0:
+            return [(counts.item(), False)]
+        return [(counts.sum(), True), *(row for part in counts for row in with_totals(part))]
+
+    rows = with_totals(np.random.default_rng(1).poisson(60, (3, 2, 3)))[::step]
+    table = pd.DataFrame(rows, columns=["n", "total"]).assign(place=list(map(str, range(28))))
+    assert found(table[["place", "n"]]) == table.index[table.total].tolist()
+
+
+@pytest.mark.parametrize(
+    ("counts", "total"),
+    [
+        ([134, "x", 258, 121, 516], 4),
+        ([14, "x", 28, 11, 9, "x", 17, 22, 106], 8),
+        ([131, 40, "x", 25, 0, 41, 22], 0),
+        ([1234, 2871, 945, 9939, 3310, 1502, 77], 3),
+    ],
+)
+def test_an_unlabelled_total_of_a_few_rows(counts, total):
+    table = pd.DataFrame({"place": list("ABCDEFGHI")[: len(counts)], "n": map(str, counts)})
+    assert found(table) == [total]
+
+
+def test_a_total_of_levels_that_overlap():
+    counts = np.random.default_rng(0).negative_binomial(3, 0.02, (20, 5))
+    ages = ["0-14", "15-24", "25-44", "45-64", "65+", "0-24", "Kaikki"]
+    index = pd.MultiIndex.from_product([list("ABCDEFGHIJKLMNOPQRST"), ages], names=["area", "age"])
+    n = np.column_stack([counts, counts[:, :2].sum(1), counts.sum(1)]).ravel()
+    table = pd.DataFrame({"n": n}, index).reset_index()
+    assert set(table.age[found(table)]) - {"0-24"} == {"Kaikki"}
+
+
 def test_chance_raises_no_alarm():
     rng = np.random.default_rng(0)
     laws = [
@@ -97,6 +132,8 @@ def test_chance_raises_no_alarm():
     "amounts",
     [
         lambda rng: np.tile([1, 2, 3], 40),  # doses
+        lambda rng: np.arange(1, 121),  # row numbers
+        lambda rng: rng.poisson(5000, 120),
         lambda rng: np.outer(rng.integers(20, 900, 40), [1, 1, 2]).ravel(),  # a trial's arms
         lambda rng: rng.poisson(np.tile([4000, 6000, 10_050], 40)),  # a steady share near a half
         lambda rng: rng.poisson(0.4, 120),
@@ -139,7 +176,8 @@ def test_published_totals(shared):
         cl.fit("`Average Annual Count` ~ 1", nation, family="poisson")
     table = cl.read_table(shared / "tables/nchs_covid_sex_age_state.csv", totals="drop")
     assert not (table.State == "United States").any() and not (table.Sex == "All Sexes").any()
+    assert len(set(table["Age group"])) == 15 and "All Ages" not in set(table["Age group"])
     table = cl.read_table(shared / "tables/ameli_excerpt.csv", totals="drop")
-    assert set(table.sexe) == {1, 2}
+    assert set(table.sexe) == {1, 2} and "999" not in set(table.dept)
     for name in ("wonder_state_sex_age.txt", "scotland_icu.csv", "nhanes_2017_metals.csv"):
         assert "totals" not in cl.read_table(shared / "tables" / name).attrs

@@ -5,13 +5,15 @@ from __future__ import annotations
 import csv
 import io
 import re
+import tempfile
+import warnings
 from collections import Counter
-from itertools import compress, islice, pairwise
+from itertools import compress, islice
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from .._threads import run_tasks, thread_count
 from ..wording import option
 from . import wonder
 from .cells import is_numeric
@@ -21,8 +23,7 @@ from .numbers import KEPT_ZERO, RawTable
 
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also stands in numbers and names
 _NUL_PADDING = re.compile(rb'(?<!\0)\0++([\t;|,"\r\n]|$)')  # as fixed-width exports leave
-_PIECE_BYTES = 1 << 21  # that one thread reads at a time
-_CACHED_BYTES = 1 << 18
+_CACHED_BYTES = 1 << 18  # a block that stays in the processor's cache
 _TAIL_BYTES = 1 << 13  # searched first for the footer
 
 
@@ -45,15 +46,13 @@ def read_delimited(
     first, width = header.rows.stop, len(header.names)
     stop, footer = _find_footer(data, offsets[first], delimiter, width * (filled(header.names) > 1))
     sample = [r for r, end in zip(head[first:], offsets[first + 1 :], strict=True) if end <= stop]
-    body = range(offsets[first], stop)
+    body = memoryview(data)[offsets[first] : stop]
     try:
         if any(any(record[width:]) for record in sample):
             raise pd.errors.ParserError
-        frame, marks = _parse(
-            data, body, sample, max([width, *map(len, sample)]), delimiter, decimal
-        )
+        frame, marks = _parse(body, sample, max([width, *map(len, sample)]), delimiter, decimal)
     except pd.errors.ParserError:
-        raise _fault(data[offsets[first] : stop], delimiter, width, first) from None
+        raise _fault(bytes(body), delimiter, width, first) from None
     notes = skipped(head, header, footer)
     return RawTable(table_of(frame, header, head), notes, wonder_footer, marks, delimiter)
 
@@ -121,7 +120,7 @@ def _find_footer(data: bytes, start: int, delimiter: str, width: int) -> tuple[i
 
 
 def _parse(
-    data: bytes, body: range, sample: list[Record], width: int, delimiter: str, decimal: str | None
+    body: memoryview, sample: list[Record], width: int, delimiter: str, decimal: str | None
 ) -> tuple[pd.DataFrame, set[str]]:
     """Columns of plain numbers as numbers, with the marks that they prove, and others as text."""
     columns = [[row[k] for row in sample if k < len(row)] for k in range(width)]
@@ -130,65 +129,68 @@ def _parse(
     mark = decimal or ("," if proven.count({","}) > proven.count({"."}) else ".")
     mark = "." if mark == delimiter else mark
 
-    is_padded = delimiter == " " or f'{delimiter} "'.encode() in data[: 1 << 20]
+    is_padded = delimiter == " " or f'{delimiter} "'.encode() in bytes(body[: 1 << 20])
 
     def is_bare(form: Form | None) -> bool:
         return bool(form and form.is_number and not form.padded and form.signs in ("", mark))
 
-    def read_piece(span: tuple[int, int]) -> pd.DataFrame:
-        # The first row is ours: it sets the table's width, and its letters make columns text.
-        opening = delimiter.join("0x"[k in texts] for k in range(width)) + "\n"
-        rows = io.BytesIO(b"".join([opening.encode(), memoryview(data)[slice(*span)]]))
-        _disguise_codes(np.frombuffer(rows.getbuffer(), np.uint8), delimiter)
-        return pd.read_csv(
-            rows,
-            sep=delimiter,
-            header=None,
-            decimal=mark,
-            keep_default_na=False,
-            na_values=[" " * n for n in range(20)],
-            skipinitialspace=is_padded,  # since it slows pandas by half
-            skip_blank_lines=False,
-            low_memory=False,
-        ).iloc[1:]
+    def read(path: Path, types: dict[int, str], only: list[int] | None = None) -> pd.DataFrame:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            return pd.read_csv(
+                path,
+                sep=delimiter,
+                dtype=types,
+                usecols=only,
+                decimal=mark,
+                keep_default_na=False,
+                na_values=[" " * n for n in range(20)],
+                skipinitialspace=is_padded,  # since it slows pandas by half
+                skip_blank_lines=False,
+                header=0,
+                names=range(width),
+            )
 
-    def read() -> list[pd.DataFrame]:
-        step = max(_PIECE_BYTES, width << 15)  # so that a wide table's pieces have many rows
-        cuts = {data.find(b"\n", k, body.stop) + 1 or body.stop for k in body[step::step]}
-        spans = list(pairwise([body.start, *sorted(cuts | {body.stop})]))
-        try:
-            return run_tasks(lambda k: read_piece(spans[k]), len(spans), thread_count(None))
-        except pd.errors.ParserError:  # perhaps from a cut within a quoted cell
-            return [read_piece((body.start, body.stop))]
-
-    def is_misread(k: int, parts: list[pd.Series]) -> bool:
-        if not all(map(is_numeric, parts)):  # a late word, or integers past int64
-            return True
-        if all(part.dtype.kind in "ib" for part in parts):
+    def is_misread(k: int) -> bool:
+        if types.get(k) == "category":  # which pandas turns into numbers where it can
+            return frame[k].cat.categories.inferred_type not in ("string", "empty")
+        if k in types:
             return False
-        values = np.concatenate(parts)
-        in_doubt = decimal is None and not proven[k] and _may_hide_thousands(values, mark, data)
+        if frame[k].dtype.kind not in "iuf":  # a late word, or integers past int64
+            return True
+        values = frame[k].to_numpy()
+        in_doubt = decimal is None and not proven[k] and _may_hide_thousands(values, mark, body)
         return in_doubt or _may_have_lost_digits(values)
 
-    texts = {k for k in range(width) if not all(map(is_bare, forms[k]))}
-    pieces = read()
-    if misread := {k for k in {*range(width)} - texts if is_misread(k, [p[k] for p in pieces])}:
-        texts |= misread
-        pieces = read()
-    frame = pd.concat(pieces, ignore_index=True)
-    return frame, set().union(*(proven[k] for k in frame if k not in texts))
+    # Both types give the same text. Categories are the quicker wherever cells repeat.
+    types = {
+        k: "category" if len(set(cells)) < 0.99 * len(cells) else "str"
+        for k, cells in enumerate(columns)
+        if not all(map(is_bare, forms[k]))
+    }
+    # pandas reads a file, but not a buffer, on several threads.
+    with tempfile.TemporaryDirectory() as folder:
+        _write_rows(path := Path(folder, "rows"), body, width, delimiter)
+        frame = read(path, types)
+        if misread := list(filter(is_misread, range(width))):
+            frame[misread] = read(path, dict.fromkeys(misread, "str"), only=misread)
+    return frame, set().union(*(proven[k] for k in frame if is_numeric(frame[k])))
 
 
-def _disguise_codes(chars: np.ndarray, delimiter: str) -> None:
-    """Disguise each 0 that begins a code like 01001, so that pandas leaves its column as text.
+def _write_rows(path: Path, body: memoryview, width: int, delimiter: str) -> None:
+    """Save the rows with each 0 that begins a code like 01001 disguised, so that it stays text.
 
     A sample could not tell which columns hold codes, since the first such 0 may stand anywhere.
     """
-    for start in range(0, len(chars), _CACHED_BYTES):
-        block = chars[start : start + _CACHED_BYTES + 2]
-        opens = (block[:-2] <= ord('"')) | (block[:-2] == ord(delimiter))  # also line ends
-        opens &= (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)
-        block[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
+    with path.open("wb") as file:
+        file.write(delimiter.join("0" * width).encode() + b"\n")  # sets the table's width
+        for start in range(0, len(body), _CACHED_BYTES):
+            before = body[start - 1 : start] if start else b"\n"
+            block = bytearray().join([before, body[start : start + _CACHED_BYTES + 1]])
+            chars = np.frombuffer(block, np.uint8)
+            opens = (chars[:-2] <= ord('"')) | (chars[:-2] == ord(delimiter))  # also line ends
+            opens &= (chars[1:-1] == ord("0")) & (chars[2:] - ord("0") < 10)
+            chars[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
+            file.write(chars[1 : 1 + _CACHED_BYTES].data)
 
 
 def _may_have_lost_digits(values: np.ndarray) -> bool:
@@ -196,7 +198,7 @@ def _may_have_lost_digits(values: np.ndarray) -> bool:
     return values.dtype.kind in "fu" and bool(np.isfinite(values[values >= 2**53]).any())
 
 
-def _may_hide_thousands(values: np.ndarray, mark: str, text: bytes) -> bool:
+def _may_hide_thousands(values: np.ndarray, mark: str, text: memoryview) -> bool:
     """Whether pandas may have read thousands, such as 1.234, as decimals."""
     if values.dtype.kind != "f":
         return False
@@ -206,7 +208,7 @@ def _may_hide_thousands(values: np.ndarray, mark: str, text: bytes) -> bool:
             return False
         if (np.abs(sizes * 1000 - np.rint(sizes * 1000)) > 1e-6).any():
             return False
-    return bool((sizes > np.floor(sizes)).any()) or f"{mark}000".encode() in text
+    return bool((sizes > np.floor(sizes)).any()) or f"{mark}000".encode() in bytes(text)
 
 
 def _fault(body: bytes, delimiter: str, width: int, lines_above: int) -> ValueError:

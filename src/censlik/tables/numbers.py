@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._arrays import Floats
-from .._threads import run_tasks, thread_count
 from ..errors import RowLabels
 from .cells import Cells, is_numeric
 from .layout import as_text
@@ -79,12 +78,11 @@ def read_numbers(
 def typed_columns(table: RawTable, decimal: str | None) -> pd.DataFrame:
     """Numbers as numbers, and markers, codes and labels as text.
 
-    ``attrs["strays"]`` has the words that keep a column of numbers as text.
+    ``attrs["strays"]`` has, for each column with numbers or codes, the words among its numbers.
     """
     frame, labels = table.frame.copy(deep=False), RowLabels(table.frame.index)
     given = [column for _, column in frame.items()]
-    threads = thread_count(None) if len(frame) > 50_000 else 1
-    texts = run_tasks(lambda k: _distinct(given[k]), len(given), threads)
+    texts = list(map(_distinct, given))
     mixed = {
         k: Cells(pd.Series(text.cells, name=given[k].name, dtype=object), labels, codes=text.codes)
         for k, text in enumerate(texts)
@@ -99,11 +97,12 @@ def typed_columns(table: RawTable, decimal: str | None) -> pd.DataFrame:
         elif text and all(map(_is_truth, text.cells)) and (text.codes >= 0).all():
             truths = np.array([cell.lower() == "true" for cell in text.cells], bool)
             frame.isetitem(k, truths[text.codes])
-        elif text and text.changed:
+        elif text:
             frame.isetitem(k, pd.Series(text.cells).array.take(text.codes, allow_fill=True))
         elif column.dtype.kind == "f" and (whole := _whole(column.to_numpy())).dtype.kind == "i":
             frame.isetitem(k, whole)
-        if text and not is_numeric(frame.iloc[:, k]) and (words := _strays(text.cells)):
+        words = _strays(text.cells) if text and not is_numeric(frame.iloc[:, k]) else ()
+        if words is not None:
             strays[column.name] = words
     return frame
 
@@ -111,7 +110,6 @@ def typed_columns(table: RawTable, decimal: str | None) -> pd.DataFrame:
 class _Distinct(NamedTuple):
     cells: list[str]  # a workbook's may be numbers too
     codes: np.ndarray
-    changed: bool
 
 
 def _distinct(column: pd.Series) -> _Distinct | None:
@@ -120,30 +118,26 @@ def _distinct(column: pd.Series) -> _Distinct | None:
         return None
     codes, distinct = pd.factorize(column)
     cells = given = distinct.tolist()
-    if distinct.inferred_type == "string":
+    if pd.api.types.infer_dtype(cells) == "string":
         joined = "\0".join(cells).replace(KEPT_ZERO, "0").replace("\u00a0", " ")
         cells = list(map(str.strip, unicodedata.normalize("NFC", joined).split("\0")))
-    if changed := cells != given:
+    if cells != given:
         merged, distinct = pd.factorize(np.array([cell or None for cell in cells], object))
         codes, cells = np.append(merged, -1)[codes], distinct.tolist()
-    return _Distinct(cells, codes, changed or column.dtype == object)
+    return _Distinct(cells, codes)
 
 
 def _is_truth(cell: str) -> bool:
     return cell.lower() in ("true", "false")
 
 
-def _strays(cells: list[str]) -> tuple[str, ...]:
-    """Some cells that are no numbers, if some others are whole numbers and not codes."""
+def _strays(cells: list[str]) -> tuple[str, ...] | None:
+    """Some words that stand among numbers: none for codes, and None for any other text."""
     texts = list(map(as_text, cells)) if pd.api.types.infer_dtype(cells) != "string" else cells
-    if not any(map(str.isdecimal, texts)) or any(
-        re.match(r"0\d", text) for text in texts[:_GLANCE]
-    ):
+    if any(re.fullmatch(r"0\d[\d.]*", text) for text in texts[:_GLANCE]):
         return ()
-    words = [
-        text for text in filterfalse(str.isdecimal, texts) if not re.fullmatch(r"-?[\d.]+", text)
-    ]
-    return tuple(sorted(words, key=len)[-8:])
+    words = list(filterfalse(re.compile(r"-?[\d.]+").fullmatch, texts))
+    return tuple(sorted(words, key=len)[-8:]) if 0 < len(words) < len(texts) else None
 
 
 def _has_numbers(texts: list[str]) -> bool:

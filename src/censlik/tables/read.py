@@ -197,14 +197,13 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     for signature, advice in _OTHER_FORMATS.items():
         if re.match(signature, data):
             raise ValueError(f"The file is {advice}.")
-    if encoding is None and data.isascii():
-        return data, []
     from charset_normalizer import from_bytes
 
-    # A few place names cannot tell code pages apart, so one is tried, and only if Unicode fails.
-    candidates = [encoding] if encoding else ["utf_32", "utf_16", "utf_8", "cp1252"]
-    matches = from_bytes(data, cp_isolation=candidates, threshold=np.inf)
-    if (match := min(matches, key=lambda m: m.encoding == "cp1252", default=None)) is None:
+    # A few place names cannot tell code pages apart, so the library gets no sample to judge by:
+    # it takes the Unicode form in which all the bytes are valid, or else the one code page.
+    allowed = [encoding] if encoding else ["utf_8", "utf_16", "utf_32", "cp1252"]
+    match = from_bytes(data, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False).best()
+    if match is None:
         raise ValueError(
             f"The file is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. If it is a "
             f"table, name its encoding, as in {option('encoding', 'cp1251')}."
@@ -213,8 +212,7 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
         "Read the text as Windows-1252. If labels look garbled, name the encoding, as in "
         + option("encoding", "cp1250")
     )
-    text = data if match.encoding == "utf_8" else str(match).encode()
-    return text, [note] * (match.encoding == "cp1252" and not encoding)
+    return str(match).encode(), [note] * (match.encoding == "cp1252" and not encoding)
 
 
 def _read_parquet(data: bytes) -> RawTable:

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from itertools import chain, compress, islice
+from contextlib import suppress
+from itertools import chain, islice, product
+from math import comb
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -24,9 +26,10 @@ Label = tuple[str, list[str | float | None]]  # a column, and the cells that onl
 
 _CHANCE = 2e-3  # a proposal is accepted below this, which about 1 small random table in 3,000 meets
 _MOST_COLUMNS = 30  # of amounts, and of labels
-_SPREAD = np.arange(1, 201) * 0.6180339887498949 % 1  # even over (0, 1), and in step with no table
-# A label proves nothing, but it lets looser arithmetic convince.
-_WORDED = 1e-3
+_TIERS = (1, 2, 3)
+# Where to sample rows. Steps of the golden ratio cannot fall in with a table's repeating pattern.
+_SPREAD = np.arange(1, 201) * 0.6180339887498949 % 1
+_WORDED = 1e-3  # multiplies the chance where a label says Total, so that looser sums convince
 _TOTAL_WORD = re.compile(
     r"\b((sub)?tota+l\w*|totaux|all|both|sum|summ[ae]|suma|overall|national|\w*gesamt\w*|zusammen"
     r"|ensemble|tou[st]e?s?|tod[ao]s|alle|samtliga|i alt|yhteensä|razem|ogółem|celkem|spolu"
@@ -49,6 +52,8 @@ class Totals(NamedTuple):
     rows: np.ndarray
     owner: np.ndarray  # for each row, which of `rows` sums it, or -1
     freedom: float  # how many such proposals chance had to choose from
+    tiers: int = 1  # how often the parts hold each case, since they may have subtotals too
+    may_lack_parts: bool = False
 
 
 def judge_totals(
@@ -70,9 +75,9 @@ def judge_totals(
         return None, ()
     found = [*find_totals(frame, columns)]
     for name, cells in remembered:
-        if list(frame).count(name) == 1 and 0 < (mask := _holds(frame[name], cells)).sum() < len(
-            mask
-        ):
+        if list(frame).count(name) != 1:
+            continue
+        if (mask := _holds(frame[name], cells)).any() and not mask.all():
             found.append((np.flatnonzero(mask), (name, cells)))
     found = [(rows, label) for rows, label in found if not _label(frame[list(by)], rows)]
     if not found:
@@ -175,9 +180,11 @@ def _amounts(column: pd.Series) -> Amounts | None:
 def _grand_total(column: Amounts) -> Iterator[Totals]:
     """The largest row, as the total of all others."""
     n, row = len(column.values), column.values.argmax()
-    if 2 * column.values[row] >= 0.8 * column.before[-1]:
+    tiers = round(column.before[-1] / column.values[row]) - 1
+    if tiers <= _TIERS[-1]:
         owner = np.where(np.arange(n) == row, -1, 0)
-        yield Totals(np.array([row]), owner, 1 if row in (0, n - 1) else 100)
+        freedom = (1 if row in (0, n - 1) else 3 * n) * (1 if tiers < 2 else 100)
+        yield Totals(np.array([row]), owner, freedom, max(tiers, 1))
 
 
 def _blocks(column: Amounts) -> Iterator[Totals]:
@@ -185,26 +192,31 @@ def _blocks(column: Amounts) -> Iterator[Totals]:
     n = len(column.values)
     for upward in (False, True):
         before = -column.before[::-1] if upward else column.before
-        for first in (0, 1):  # past a grand total
-            starts, doubtful = [first], 0
-            while starts[-1] < n and doubtful <= 2 + len(starts) / 2:
-                at = starts[-1] + 1
-                total = before[at] - before[at - 1]
-                end = before.searchsorted(before[at] + total * (1 + 1e-9), "right") - 1
-                if before[end] - before[at] < total:  # rounded parts may sum to more
-                    end = before.searchsorted(before[at] + total * 1.01 + 1, "right") - 1
-                if end == at:
-                    break
-                doubtful += end == at + 1 or total < 10 or before[end] - before[at] < 0.9 * total
-                starts.append(end)
-            if starts[-1] == n and len(starts) > 2:
-                rows, sizes = np.array(starts[:-1]), np.diff(starts)
-                owner = np.append([-1] * first, np.repeat(np.arange(len(rows)), sizes)).astype(int)
-                owner[rows] = -1
-                freedom = 4 * np.prod(sizes[:3] - 1.0)
-                if upward:
-                    rows, owner = n - 1 - rows, owner[::-1]
-                yield Totals(rows, owner, float(freedom))
+        for tiers, first in product(_TIERS[::-1], (0, 1)):  # the first row may be a grand total
+            if len(starts := _block_starts(before, first, tiers)) > 1:
+                sizes = np.diff([*starts, n])
+                owner = np.append(np.full(first, -1), np.repeat(np.arange(len(starts)), sizes))
+                owner[starts] = -1
+                rows = n - 1 - np.array(starts) if upward else np.array(starts)
+                freedom = 4 * tiers**3 * float(np.prod(sizes[:3] - 1.0))
+                yield Totals(rows, owner[::-1] if upward else owner, freedom, tiers)
+
+
+def _block_starts(before: Floats, row: int, tiers: int) -> list[int]:
+    """Take a row for a total and skip the rows that it can hold, and so on. Empty if that fails."""
+    starts, doubtful = [], 0
+    while row < len(before) - 1:
+        starts.append(row)
+        top, held = before[row + 1], tiers * (before[row + 1] - before[row])
+        end = before.searchsorted(top + held * (1 + 1e-9), "right") - 1
+        if before[end] - top < held:  # rounded parts may sum to more
+            end = before.searchsorted(top + held * 1.01 + 1, "right") - 1
+        # Any row is about the mean of the next few, so a block must be longer than its tiers.
+        doubtful += end <= row + 1 + tiers or held < 10 * tiers or before[end] - top < 0.9 * held
+        if end == row + 1 or doubtful > 2.5 + len(starts) / 2:
+            return []
+        row = int(end)
+    return starts
 
 
 def _levels(amounts: list[Amounts], labels: list[tuple[str, pd.Series]]) -> Iterator[Totals]:
@@ -223,19 +235,11 @@ def _levels(amounts: list[Amounts], labels: list[tuple[str, pd.Series]]) -> Iter
         is_worded = is_larger & ([bool(_TOTAL_WORD.search(str(word))) for word in words] or False)
         for code in np.flatnonzero(is_heavy.any(axis=0) | is_worded)[:5]:
             is_total = _holds(label, [None if pd.isna(cells[code]) else cells[code]])
-            halves = (
-                a.name != name and _is_half(a, is_total)
-                for a in compress(amounts, is_heavy[:, code])
-            )
-            if is_total.sum() > 1 and (is_worded[code] or any(halves)):
-                yield from _groups(is_total, [key for other, key in labels if other != name])
-
-
-def _is_half(column: Amounts, rows: np.ndarray) -> bool:
-    """Whether some rows hold as much as the rest, or twice that with totals of their own."""
-    held = column.values.sum(where=rows)
-    rest, slack = column.before[-1] - held, 20 * column.hidden.sum()
-    return any(0.75 * rest <= held / times <= 1.3 * rest + slack for times in (1, 2))
+            heavy_in = [a for k, a in enumerate(amounts) if is_heavy[k, code] and a.name != name]
+            if is_total.sum() > 1 and (is_worded[code] or heavy_in):
+                for proposal in _groups(is_total, [key for other, key in labels if other != name]):
+                    yield proposal
+                    yield from _without_overlap(proposal, label, (heavy_in or amounts)[0])
 
 
 def _groups(is_total: np.ndarray, keys: list[pd.Series]) -> Iterator[Totals]:
@@ -251,11 +255,26 @@ def _groups(is_total: np.ndarray, keys: list[pd.Series]) -> Iterator[Totals]:
         group, owner = finer, np.full(len(groups), -1)
         owner[group[rows]] = np.arange(len(rows))
         if (owner >= 0).sum() == len(rows) and matched != (matched := sizes[owner >= 0].sum()):
-            yield Totals(rows, np.where(is_total, -1, owner[group]), 2)
-            # In an excerpt, only the groups that have all their parts add up.
-            partial = sizes < sizes[owner >= 0].max()
-            if partial[owner >= 0].any():
-                yield Totals(rows, np.where(is_total | partial[group], -1, owner[group]), 20)
+            yield Totals(rows, np.where(is_total, -1, owner[group]), 2, may_lack_parts=True)
+
+
+def _without_overlap(proposal: Totals, label: pd.Series, column: Amounts) -> Iterator[Totals]:
+    """Where levels overlap, as 0-17 does 5-14, those that least squares finds to make the total."""
+    if column.values[proposal.owner >= 0].sum() <= 1.01 * column.values[proposal.rows].sum():
+        return
+    codes, levels = pd.factorize(label, use_na_sentinel=False)
+    if not 3 < len(levels) <= _MOST_COLUMNS:
+        return
+    from scipy.optimize import nnls
+
+    totals = column.values[proposal.rows[:200]]  # so many groups are enough
+    is_part = (proposal.owner >= 0) & (proposal.owner < len(totals))
+    parts = np.zeros((len(totals), len(levels)))
+    np.add.at(parts, (proposal.owner[is_part], codes[is_part]), column.values[is_part])
+    with suppress(RuntimeError):  # no convergence
+        counted = nnls(parts, totals)[0] > 0.5
+        owner = np.where(counted[codes], proposal.owner, -1)
+        yield proposal._replace(owner=owner, freedom=2 ** len(levels))
 
 
 def _coincidence(column: Amounts, proposal: Totals) -> float | None:
@@ -266,8 +285,9 @@ def _coincidence(column: Amounts, proposal: Totals) -> float | None:
         return np.bincount(owner, weights, len(proposal.rows) + 1)[1:]
 
     total, parts, count, unseen = values[proposal.rows], *map(of_parts, (values, None, hidden))
+    parts = parts / proposal.tiers
     tested = ~hidden[proposal.rows] & (count > 0) & (total + parts > 0)
-    if not (tested & (count > 1) & (parts > 0)).any():
+    if not (tested & (count > proposal.tiers) & (parts > 0)).any():
         return None
     excess, unit = total - parts, column.unit
     rounding = unit * np.sqrt(count + 1) * 0.75 * (unit != 1 or total >= 30)  # 2.6 deviations
@@ -279,22 +299,32 @@ def _coincidence(column: Amounts, proposal: Totals) -> float | None:
     def usual(agrees: np.ndarray) -> bool:
         return bool(agrees.sum() >= 0.9 * tested.sum())
 
-    # A total may come from another source, take in cases of no part, or sum large hidden cells.
-    # A share that stays near a half from year to year is one coincidence, however many the years.
-    near, error = within(rounding, rounding + small), np.maximum(rounding, total / 100)
+    near = within(rounding, rounding + small)
+    spread = np.maximum(np.sqrt(4 * np.pi * unit * total), 0.3 * total) + unit
+    # Hidden parts can only leave a total too large, but rounding errs both ways.
+    chances = (np.where((unseen > 0) & (excess > 0), 1, 2) * np.abs(excess) + unit) / spread
+    # Equal parts, as in a trial's 2:1:1, and sums that repeat come from a design, not from adding.
+    varied = of_parts(values**2) * of_parts(values > 0) > of_parts(values) ** 2 * (1 + 1e-9)
+    telling = np.flatnonzero(
+        near & (varied | (unseen > 0) | ((count == 1) & proposal.may_lack_parts))
+    )
+    chances = np.sort(chances[telling[np.unique(total[telling], return_index=True)[1]]])[:10]
+    chances = chances[chances < (0.25 if tested.sum() > 1 else 1)]
+    if usual(near):
+        return float(np.prod(chances))
+    # In an excerpt no group exceeds its total, and the few whole ones agree with it. Their chance
+    # grows with the ways to pick them from all the groups.
+    if proposal.may_lack_parts and not (tested & (excess < -rounding - unit / 2)).any():
+        ways = [float(comb(int(tested.sum()), k + 1)) for k in range(len(chances))]
+        if (chance := 10 * np.min((np.cumprod(chances) * ways)[1:], initial=1)) < 0.1:
+            return float(chance)
+    # A total may come from another source, or take in cases of no part. A share that stays near a
+    # half from year to year is one coincidence, however many the years.
+    error = np.maximum(rounding, total / 100)
     large = 2 * unseen * parts / np.maximum(1, count - unseen)
     if not usual(within(error, rounding + total / 20 + small + large)):
         return None
-    if not usual(near) and (tested.sum() == 1 or not unseen.any()):
-        return 0.1 if usual(within(error, error)) else 30
-    spread = np.maximum(np.sqrt(4 * np.pi * unit * total), 0.3 * total) + unit
-    exact = (np.abs(excess) < unit / 2) & (unseen == 0)
-    chances = np.where(exact, unit, 2 * rounding + small + unit) / spread
-    # Equal parts, as in a trial's 2:1:1, and sums that repeat come from a design, not from adding.
-    varied = of_parts(values**2) * of_parts(values > 0) > parts**2 * (1 + 1e-9)
-    telling = np.flatnonzero(near & (varied | (unseen > 0)))
-    chances = np.sort(chances[telling[np.unique(total[telling], return_index=True)[1]]])[:10]
-    return float(min(1, np.prod(chances[chances < (0.25 if tested.sum() > 1 else 1)])))
+    return 0.1 if usual(within(error, error)) else 30
 
 
 def _unit(sample: Floats) -> float:
