@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ._arrays import Flags, Floats, as_floats
 from ._labels import axis_labels, common_labels
 from .errors import ROWS, DataError, error_at
-from .saved.state import reduced
+from .saved.state import reduced, refuse_old_pickle
 from .wording import listing
 
 if TYPE_CHECKING:
@@ -209,6 +209,8 @@ class Censored:
 
     def __reduce__(self) -> tuple[object, ...]:
         return reduced(self)
+
+    __setstate__ = refuse_old_pickle
 
     def __array__(self, dtype: object = None, copy: bool | None = None) -> NoReturn:
         raise TypeError(

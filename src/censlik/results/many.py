@@ -14,7 +14,7 @@ from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from ..fitting.inference import check_level
 from ..fitting.status import Status, succeeded
-from ..saved.state import reduced
+from ..saved.state import reduced, refuse_old_pickle
 from ..wording import listing
 from .estimates import check_choice, estimate_frame
 from .fit import Fit
@@ -69,6 +69,8 @@ class ManyFits:
 
     def __reduce__(self) -> tuple[object, ...]:
         return reduced(self)
+
+    __setstate__ = refuse_old_pickle
 
     def save(self, path: str | os.PathLike[str], rows: bool = False) -> None:
         """Write the fits to one file, which `censlik.load` opens without running any code.
