@@ -779,6 +779,22 @@ def test_totals_are_found_by_labels_outside_the_formula(kind):
     assert_array_equal(built.options["offset"][:4], [0, 1, 3, 4])
 
 
+def test_a_renamed_or_recoded_column_does_not_change_its_meaning_unnoticed(tmp_path):
+    cells = [("NA", "01.1", "7.5%"), ("31", "10.2", "5%"), ("45", "11.5", "9%")] * 2
+    rows = [f"{k},{','.join(row)}" for k, row in enumerate(cells)]
+    (path := tmp_path / "table.csv").write_text("\n".join(["y,age,code,share", *rows]))
+    table = cl.read_table(path).rename(columns={"age": "years"})
+    table["share"] = table["share"].str.rstrip("%")
+    filtered = table[table["years"] != "NA"]
+    for data in (table, filtered):
+        assert normal("y ~ code", data).names[-1] == "code[T.11.5]"
+        with pytest.raises(cl.DataError, match=r"I\(years\).*C\(years\)"):
+            normal("y ~ years", data, missing="drop")
+    assert normal("y ~ share", table).names == ["Intercept", "share"]
+    with pytest.raises(cl.DataError, match=r"I\(share\).*C\(share\)"):
+        normal("y ~ share", filtered)
+
+
 def test_a_transform_may_hold_text_with_quotes():
     built = normal("""x ~ center(g == "it's")""", frame(g=["it's", "b", "c"] * 2))
     assert_allclose(built.X[:, 1], np.tile([2, -1, -1], 2) / 3)

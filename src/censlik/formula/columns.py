@@ -81,10 +81,10 @@ def read_column(
 
 
 def _is_factor(column: pd.Series, markers: Markers, labels: RowLabels) -> bool:
-    """Whether a bare term of text is a factor. Each proof is one cell, so no count of rows decides.
+    """Whether a bare term of text is a factor, which no count of rows or levels decides.
 
-    Whole numbers prove nothing, since they may be ages or codes. But `read_table` records which
-    words kept a column of numbers as text; if none did, the user made it text.
+    Whole numbers may be ages or codes, so the cells cannot tell. `read_table` can: it records the
+    words among each column's numbers. With none, they are codes or the user made them text.
     """
     codes, cells = pd.factorize(column)
     rows = np.zeros(len(cells) + 1, np.int64)
@@ -93,17 +93,16 @@ def _is_factor(column: pd.Series, markers: Markers, labels: RowLabels) -> bool:
     read = read_numbers(distinct, markers=markers, labels=labels.take(rows[:-1], len(codes)))
     numbers = distinct[~np.isnan(read.values)].tolist()
     words = [text for text in read.strays if not _NO_NUMBER.fullmatch(text)]
-    name = in_formula(column.name)
+    name, in_file = in_formula(column.name), column.attrs.get("strays", {}).get(column.name)
     if amount := next(filter(_AMOUNT.fullmatch, words), None):
         held = f"amounts such as {quoted(amount)}, which I({name}) needs as bare numbers"
     elif read.is_code or not numbers:
         return True
     elif words:
         held = f"numbers such as {quoted(numbers[0])}, but also {quoted(words[0])}"
+    elif in_file is not None and all(map(_NO_NUMBER.fullmatch, in_file)):
+        return not in_file
     elif all(isinstance(cell, str) and _WHOLE.fullmatch(cell) for cell in numbers):
-        in_file = column.attrs.get("strays", {}).get(column.name, ())
-        if "strays" in column.attrs and all(map(_NO_NUMBER.fullmatch, in_file)):
-            return not in_file
         held = f"whole numbers as text, such as {quoted(numbers[0])}"
     else:
         return False

@@ -9,7 +9,7 @@ from __future__ import annotations
 import ast
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +28,7 @@ from ..fitting.optimum import Blocks, Optimum
 from ..fitting.passes import LocalProblems
 from ..fitting.status import Status
 from ..fitting.surface import Surface
-from ..formula._formulaic import Block
+from ..formula._formulaic import Block, State
 from ..formula.columns import Variable
 from ..formula.design import Design, Evaluator, Factor, Term
 from ..formula.expression import Expression, Scope, Use, masked, syntax_tree, unmasked
@@ -50,7 +50,7 @@ from ..results.part import BatchFacts, Part
 from ..results.record import Record
 from .kinds import Refusal
 
-Old = Any  # the attributes that 0.1.0 gave it
+Old = Any  # an object of a class of 0.1.0, which is gone and so cannot be named as a type
 # Notes named dropped rows by their labels, which a file that is saved without rows must not hold.
 _ROW_LABELS = re.compile(r"( in rows? [\d, ]+(?:and [\d,]+ more)?) \(.*?\)(?=;|, where|$)")
 
@@ -58,7 +58,7 @@ _ROW_LABELS = re.compile(r"( in rows? [\d, ]+(?:and [\d,]+ more)?) \(.*?\)(?=;|,
 class _Bag:
     """An object of a class that is gone: its constructor's arguments, and its attributes."""
 
-    given: tuple[Old, ...]
+    given: tuple[object, ...]
 
     def __new__(cls, *given: object) -> _Bag:
         bag = super().__new__(cls)
@@ -81,7 +81,7 @@ class _OldCensored(Censored):
     __slots__ = ()
 
     def __setstate__(self, state: tuple[None, dict[str, Old]]) -> None:
-        Censored.__init__(self, state[1]["lower"], state[1]["upper"])  # for what it lacked
+        Censored.__init__(self, state[1]["lower"], state[1]["upper"])  # sets today's new slots
         for name, value in state[1].items():
             setattr(self, name, value)
         self.__class__ = Censored  # type: ignore[assignment]
@@ -239,10 +239,12 @@ def _formula(old: Old) -> Formula:
     data = old._rows and pd.DataFrame(*old._rows)
     factors: dict[str, Factor] = {}
 
-    def factor(expression: Expression, states: Old = (), levels: Old = None) -> str:
-        state = _transform_state(expression, dict(states))
+    def factor(
+        expression: Expression, states: State, levels: Iterable[Hashable] | None = None
+    ) -> str:
+        state = _transform_state(expression, states)
         row_wise = data is None or Evaluator(data, scope, {}).learn(expression, state).row_wise
-        factors[expression.code] = Factor(expression, state, levels and tuple(levels), row_wise)
+        factors[expression.code] = Factor(expression, state, tuple(levels or ()) or None, row_wise)
         return expression.code
 
     def design(spec: Old) -> Design:
@@ -274,7 +276,8 @@ def _formula(old: Old) -> Formula:
         option: factor(
             Expression.of_column(source, Use.NUMBER)
             if source in columns
-            else scope.expression(masked(source), columns)
+            else scope.expression(masked(source), columns),
+            {},
         )
         for option, source in old.sources.items()
     }
@@ -286,13 +289,13 @@ def _formula(old: Old) -> Formula:
     return Formula(old.response, scope, variables, factors, mean, scale, sources, (), data)
 
 
-def _transform_state(expression: Expression, states: dict[str, Old]) -> dict[str, Old]:
+def _transform_state(expression: Expression, states: State) -> State:
     """0.1.0 keyed a transform's state by its call, with an underscore for each sign in a name."""
 
     def key(call: str) -> str:
         return re.sub(r"[\W_]", "_", re.sub(r"_plain\((\w+)\)", r"\1", call))
 
-    found: dict[str, Old] = {}
+    found: State = {}
     for node in ast.walk(syntax_tree(expression.code)):
         if isinstance(node, ast.Call):
             shown = re.sub(r"`(\d)", r"_\1", unmasked(call := ast.unparse(node))).replace("`", "")
@@ -325,7 +328,7 @@ _GONE = re.compile(
 
 
 class Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Old:
+    def find_class(self, module: str, name: str) -> object:
         if moved := _MOVED.get(f"{module}.{name}"):
             return moved
         return _Bag if _GONE.match(module) else super().find_class(module, name)
