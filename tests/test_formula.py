@@ -805,3 +805,13 @@ def test_a_transform_may_hold_text_with_quotes():
 def test_a_misplaced_random_term_is_named(terms):
     with pytest.raises(cl.DataError, match="A random term stands alone"):
         normal(f"flag ~ {terms}", frame())
+
+
+def test_a_lambdas_argument_is_no_column():
+    built = normal("flag ~ I(x.map(lambda v: np.sqrt(v)))", frame())
+    assert_allclose(built.X[:, 1], np.sqrt(COLUMNS["x"]))
+
+
+def test_a_mean_without_coefficients_is_refused():
+    with pytest.raises(cl.DataError, match="no coefficient"):
+        normal("x ~ 0 + (1 | g)", frame())

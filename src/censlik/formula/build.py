@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._arrays import Indices
 from ..data import RandomTerm
-from ..errors import RowLabels
+from ..errors import DataError, RowLabels
 from ..wording import option, quoted
 from .columns import in_formula
 from .design import Design, Evaluator
@@ -45,6 +45,10 @@ def learn(request: Request, sample: Sample, values: Evaluator) -> Formula:
         mean = Design.learn(request.mean, values, may_be_sparse=single)
         scale = None if request.scale is None else Design.learn(request.scale, values)
         random = tuple((g, Design.learn(s, values) if s else None) for g, s in request.random)
+    if not mean.names:
+        raise DataError(
+            "The formula leaves the mean no coefficient. Keep the intercept, or a term."
+        )
     sources = {k: e for k, e in request.sources.items() if k in PREDICTION_OPTIONS}
     kept = [*request.factors, *sources.values()]
     variables = {name: sample.variables[name] for expression in kept for name in expression.uses}

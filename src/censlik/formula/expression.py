@@ -125,12 +125,15 @@ class Scope:
     ) -> Expression:
         """Find out which of the names in `code` are columns, and borrow the others."""
         tree = syntax_tree(code)
+        local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}  # lambda v: ...
         found = []
         for identifier, named_use in _names(tree, use):
             name = unmasked(identifier, "")
             if named_use is not None and (name in columns or name != identifier):
                 found.append({name: named_use})
-            elif name in FUNCTIONS or self._borrow(name) or hasattr(builtins, name):
+            elif (
+                name in local or name in FUNCTIONS or self._borrow(name) or hasattr(builtins, name)
+            ):
                 continue
             elif named_use is None:
                 hint = _HINTS.get(name, "")
@@ -194,7 +197,7 @@ def _holds_text(node: ast.AST) -> bool:
 
 
 def _names(node: ast.AST, use: Use | None) -> Iterator[tuple[str, Use | None]]:
-    """Each name below `node` and its use, which is None for a function."""
+    """Each name below `node` and its use, which is None for a function that is called."""
     children: dict[ast.AST, Use | None] = dict.fromkeys(ast.iter_child_nodes(node), Use.VALUE)
     if isinstance(node, ast.Name):
         yield node.id, use
