@@ -133,6 +133,12 @@ def test_the_first_releases_pickle_of_many_objects_gives_what_new_ones_do():
             assert_allclose(old, new, rtol=1e-6, err_msg=str(name))
 
 
+@pytest.mark.parametrize("name", ["censored", "many_responses"])
+def test_plain_pickle_does_not_open_half_of_an_old_object(name):
+    with pytest.raises(ValueError, match="allow_pickle=True"):
+        pickle.loads((FOLDER / "0.1.0" / f"{name}.pickle").read_bytes())
+
+
 def samples():
     table, tobit = WRITER["table"](), "left(value, low) ~ "
     rate = {"family": "poisson", "exposure": "population", "markers": {"Suppressed": (1, 4)}}
