@@ -85,7 +85,7 @@ class Layout:
 
     def inverse(self, loadings: Floats) -> Floats:
         """Of Lambda. It is only ever applied to what vanishes with the loadings."""
-        return np.linalg.inv(self.matrix(loadings + 1e-30))
+        return np.linalg.inv(self.matrix(np.where(np.abs(loadings) < 1e-30, 1e-30, loadings)))
 
     def _components(self, root: np.ndarray) -> np.ndarray:
         """Of effects whose covariance is root root'. Complex values give derivatives."""

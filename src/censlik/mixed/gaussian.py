@@ -17,8 +17,6 @@ from .factor import Factor
 from .latent import Entries, Latent, leading_flags, places_among, to_rows
 from .rows import StandardRows, runs_of, totals
 
-_LEAST_VARIANCE = 1e-8  # of a cavity, in standard units, so that its moments keep their digits
-
 
 class Normal(NamedTuple):
     mean: Floats
@@ -32,7 +30,10 @@ class StandIns(NamedTuple):
     def towards(self, other: StandIns, share: float) -> StandIns:
         if share == 1:
             return other
-        return StandIns(*(old + share * (new - old) for old, new in zip(self, other, strict=True)))
+        return StandIns(
+            precision=self.precision + share * (other.precision - self.precision),
+            pull=self.pull + share * (other.pull - self.pull),
+        )
 
 
 class Joined(NamedTuple):
@@ -54,10 +55,7 @@ class Gaussian:
     """One problem's sites and effects. `order` and `first` divide the batch's rows among sites."""
 
     def __init__(self, rows: StandardRows, problem: int) -> None:
-        own, owners = (
-            slice(*np.searchsorted(rows.problem, [problem, problem + 1])),
-            rows.layout.term,
-        )
+        own, owners = rows.of_problem(problem), rows.layout.term
         codes, z = [each[own] for each in rows.codes], rows.z[:, own]
         self.latent = latent = Latent(rows.terms, codes, rows.layout)
         slopes = [z[slot] for slot, t in enumerate(owners) if rows.terms[t].design is not None]
@@ -68,7 +66,7 @@ class Gaussian:
         places = [places_among(latent.levels[t], codes[t][heads]) for t in owners]
         self.index = latent.first[:, None] + latent.stride[:, None] * places  # in u
         self._pairs = a, b = np.tril_indices(len(z))
-        self._least_variance = _LEAST_VARIANCE * rows.unit[problem] ** 2
+        self.least_variance = 0.0  # of a cavity; it is set for each point
         self.factor = Factor(
             np.concatenate([self.index[a].ravel(), latent.prior.rows]),
             np.concatenate([self.index[b].ravel(), latent.prior.columns]),
@@ -77,7 +75,7 @@ class Gaussian:
         )
 
     def prior(self, loaded: Floats) -> Normal:
-        return Normal(np.zeros(loaded.shape[1]), (loaded**2).sum(axis=0) + self._least_variance)
+        return Normal(np.zeros(loaded.shape[1]), (loaded**2).sum(axis=0) + self.least_variance)
 
     def join(self, loaded: Floats, stand_ins: StandIns) -> Joined | None:
         """None if the stand-ins give no distribution."""
@@ -115,7 +113,7 @@ class Gaussian:
     def cavity(self, marginal: Normal, stand_ins: StandIns) -> tuple[Normal, Floats]:
         """With the log integral of each stand-in over it, less pull * mean / 2."""
         (mean, variance), (precision, pull) = marginal, stand_ins
-        spread = np.maximum(variance / (1 - precision * variance), self._least_variance)
+        spread = np.maximum(variance / (1 - precision * variance), self.least_variance)
         force = pull - precision * mean
         centre = mean - spread * force
         return Normal(centre, spread), (force * centre - np.log1p(precision * spread)) / 2

@@ -25,10 +25,8 @@ class Maxima:
         self.rows, (p, q), count = rows, rows.shape, len(rows.unit)
         size = p + q + len(rows.layout.names)
         self.coordinates = rows.pooled.coordinates
-        self.theta, self.at_boundary = (
-            np.full((count, p + q), np.nan),
-            np.zeros((count, p + q), bool),
-        )
+        self.theta = np.full((count, p + q), np.nan)
+        self.at_boundary = np.zeros((count, p + q), bool)
         self.loglik, self.effects = np.full(count, np.nan), np.full(count, None)
         self._cov = np.full((count, size, size), np.nan)  # of theta and the loadings
         self._information_slopes = np.zeros((count, size - p, p, p))
@@ -39,10 +37,8 @@ class Maxima:
         """Returns the problems' statuses."""
         which, layout, p, fixed = ascent.which, objective.layout, objective.p, objective.fixed
         vanished, basis = _vanished(objective, ascent), self.rows.basis[which]
-        theta, free = (
-            np.where(vanished, 0, ascent.theta),
-            ~vanished[:, :, None] & ~vanished[:, None],
-        )
+        theta = np.where(vanished, 0, ascent.theta)
+        free = ~vanished[:, :, None] & ~vanished[:, None]
         information = np.where(free, ascent.sums.information, np.eye(objective.size))
         # To the pooled fit's coordinates, which have log alpha and the response's units.
         stretch = np.where(np.arange(objective.size) < p, self.rows.unit[which, None], 1.0)

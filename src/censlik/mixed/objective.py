@@ -20,6 +20,8 @@ from .sites import Sites
 
 # Of a site's integral: the error of its gradient, in the prior's sds.
 _TOLERANCE, _ROUGH_TOLERANCE = 1e-5, 1e-3
+_SHARP_VARIANCE = 1e-7  # of an effect given its rows, as a share of that before them
+_DIFFERENCE = 1e-2  # in standard errors
 _MOST_ERROR = 5e-3  # of sites that no rule resolves, over the root of the number of rows
 
 
@@ -115,15 +117,36 @@ class OneFactor(Marginal):
     ) -> None:
         super().__init__(rows, which, tick)
         order, first = runs_of(rows.problem * len(rows.terms[0].levels) + rows.codes[0])
-        self.sites, self.gain = (
-            Sites(rows, order, first, threads, joined=False),
-            np.ones(len(rows.z)),
-        )
+        self.sites = Sites(rows, order, first, threads, joined=False)
+        self.gain = np.ones(len(rows.z))
 
     def __call__(self, which: Indices, theta: Floats) -> Sums:
         step = np.abs(theta - self.last[which]).max(axis=1)
         tolerance = np.fmin(0.01 * step**2, _ROUGH_TOLERANCE)
         return self.halted(which, self.integrate(which, theta, True, tolerance))
+
+    def climb(self, theta: Floats) -> Ascent:
+        """Where rows all but fix an effect, the information is a difference of huge sums that has
+        lost its digits. The gradient keeps them, so its differences are taken instead.
+        """
+        ascent, sites = super().climb(theta), self.sites
+        sharp = (np.einsum("sjj->sj", sites.cov) < _SHARP_VARIANCE).any(axis=1)
+        at = np.flatnonzero(ascent.clear & np.isin(self.which, sites.problem[sharp]))
+        if len(at):
+            which, base, information = self.which[at], ascent.base[at], ascent.sums.information[at]
+            lengths = _DIFFERENCE / np.sqrt(np.maximum(np.einsum("bjj->bj", information), 1))
+            for j, axis in enumerate(np.eye(self.size)):
+                length = lengths[:, j, None]
+                up = self.integrate(which, base + length * axis, second=False)
+                down = self.integrate(which, base - length * axis, second=False)
+                information[:, j] = (down.gradient - up.gradient) / (2 * length)
+            # Of an entry's two differences, that over the longer step has the less rounding.
+            longer = lengths[:, :, None] / (lengths[:, :, None] + lengths[:, None])
+            information = longer * information + (longer * information).swapaxes(1, 2)
+            ascent.sums.information[at] = information
+            ascent.converged[at] = np.linalg.eigvalsh(information)[:, 0] > 0
+            self.integrate(which, base, second=False)
+        return ascent
 
     @cached_property
     def _by_site(self) -> tuple[Floats, Entries, Indices, list[int]]:

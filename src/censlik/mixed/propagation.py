@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, Indices
+from .._arrays import Flags, Floats, Indices
 from ..fitting.newton import Ascent, maximise
 from ..fitting.sums import Sums
 from .correction import Quadratic, quadratic_correction
@@ -35,6 +35,8 @@ _PLAIN_STEPS, _SECANT_STEP = 6, 0.5
 _DIFFERENCE = 5e-3  # in standard errors
 _SAME_INFORMATION = 0.02  # within so many standard errors
 _MOST_CORRECTED_ROWS = 20_000
+_LEAST_VARIANCE = 1e-8  # of a cavity, over sigma^2, so that its moments keep their digits
+_MOST_COUNT_LOADING = 100  # on the link's scale; past it, a climb only crawls towards infinity
 
 
 class Settled(NamedTuple):
@@ -113,6 +115,8 @@ class Propagation(Marginal):
         self.gaussian = Gaussian(rows, which[0])
         self.gain = self.gaussian.latent.gain
         self.sites = Sites(rows, self.gaussian.order, self.gaussian.first, threads, joined=True)
+        scale = rows.design[self.p : self.fixed, rows.of_problem(which[0])]
+        self._typical_log_sigma = scale.mean(axis=1) * (not self.family.counts)
         self.short_step = min(5e-4, 0.1 / np.sqrt(rows.weight[which[0]]))
         self._fine = _FINE_MISMATCH * min(1, len(self.sites.mode) / _FINE_SITES)
         self.response: Response | None = None  # at the last point with a value
@@ -151,6 +155,10 @@ class Propagation(Marginal):
         self.last[which], self.error[which] = theta, at.tilted.extra
         return self.halted(which, sums)
 
+    def is_resolved(self, which: Indices) -> Flags:
+        far = np.abs(self.last[which, self.fixed :]).max(axis=1) > _MOST_COUNT_LOADING
+        return super().is_resolved(which) & ~(far & self.family.counts)
+
     def _with_secants(self, response: Response) -> Floats:
         """The approximate information, made to agree with the last few steps by BFGS updates."""
         information, at = response.information, response.at
@@ -185,6 +193,8 @@ class Propagation(Marginal):
         """Sweep down to that mismatch, or to one that the next step can bear."""
         gaussian, entries = self.gaussian, tuple(self.layout.entries.T)
         loaded = self.layout.matrix(theta[self.fixed :]).T @ gaussian.z
+        log_sigma = self._typical_log_sigma @ theta[self.p : self.fixed]
+        gaussian.least_variance = _LEAST_VARIANCE * np.exp(2 * log_sigma)
         if (last := self.response) is None:
             cavity = gaussian.prior(loaded)
         else:

@@ -117,6 +117,9 @@ class StandardRows:
     def counts(self) -> Indices:
         return np.diff(np.searchsorted(self.problem, np.arange(len(self.unit) + 1)))
 
+    def of_problem(self, problem: int) -> slice:
+        return slice(*np.searchsorted(self.problem, [problem, problem + 1]))
+
     def predictors(self, theta: Floats) -> tuple[Floats, Floats | None]:
         """eta without its random part, and log_scale, at a row of coordinates for each problem."""
         (p, q), counts = self.shape, self.counts

@@ -15,6 +15,7 @@ from ..fitting.optimum import Blocks, Optimum
 from ..fitting.passes import LocalProblems
 from ..fitting.solver import solve
 from ..fitting.status import Status
+from ..response import Censored
 from .maxima import Maxima
 from .objective import Marginal, OneFactor
 from .propagation import Propagation
@@ -23,7 +24,7 @@ from .start import Levels, faults, restart, starting_point
 
 _CLIMBS = 3
 _RAN_FAR = 2.5  # in log_scale, or in the logarithm of a loading
-# Truncated rows can be too spread out for a pooled fit, which is then no guide.
+# Rows can be too spread out for a pooled fit, and yet have a maximum within their groups.
 _TOO_SPREAD = (Status.SCALE_TO_INFINITY, Status.NOT_IDENTIFIED, Status.NOT_CONVERGED)
 
 
@@ -45,6 +46,7 @@ def solve_mixed(
     pooled, maxima, variances = rows.pooled, Maxima(rows), len(rows.layout.names)
     status, at_fault = pooled.status.copy(), np.pad(pooled.at_fault, ((0, 0), (0, variances)))
     iterations, which = np.zeros_like(status), np.flatnonzero(pooled.ok)
+    method = OneFactor if rows.one_factor else Propagation
     with np.errstate(all="ignore"), one_blas_thread():
         if len(which):
             levels = [Levels(rows, codes) for codes in rows.codes]
@@ -57,9 +59,7 @@ def solve_mixed(
             if not len(which):
                 break
             for some in [which] if rows.one_factor else which[:, None]:
-                objective = (OneFactor if rows.one_factor else Propagation)(
-                    rows, some, threads, tick
-                )
+                objective = method(rows, some, threads, tick)
                 ascent = objective.climb(start[some])
                 iterations[some] += ascent.iterations
                 start[some], status[some], at_fault[some] = _verdicts(
@@ -88,13 +88,25 @@ def solve_mixed(
 def standard_rows(model: ModelData, spans: Indices | None, threads: int | None) -> StandardRows:
     pooled = solve(LocalProblems(model, spans, threads))
     lost = np.isin(pooled.status, _TOO_SPREAD)
-    if model.truncation is not None and lost.any():
-        plain = solve(LocalProblems(replace(model, truncation=None), spans, threads))
+    if model.truncation is None:
+        lost = pooled.status == Status.SCALE_TO_INFINITY
+    if lost.any():
+        plain = solve(LocalProblems(_as_if_seen(model), spans, threads))
         both = Optimum.joined([pooled, plain])
         pooled = both.take(np.arange(len(lost)) + len(lost) * (lost & plain.ok))
     whole = np.array([[0, 0, len(model)]])
     with np.errstate(all="ignore"):
         return StandardRows.of(model, whole if spans is None else spans, pooled)
+
+
+def _as_if_seen(model: ModelData) -> ModelData:
+    """Untruncated, with each open-ended row at its limit. Its fit is only a start."""
+    y = model.y
+    assert isinstance(y, Censored)
+    least = 0 if model.family.logged else -np.inf
+    above, below = (y.upper == np.inf) & (y.lower > least), (y.lower == least) & (y.upper < np.inf)
+    limits = Censored(np.where(below, y.upper, y.lower), np.where(above, y.lower, y.upper))
+    return replace(model, y=limits, truncation=None)
 
 
 def _verdicts(objective: Marginal, ascent: Ascent, start: Floats) -> tuple[Floats, Indices, Flags]:
@@ -103,7 +115,8 @@ def _verdicts(objective: Marginal, ascent: Ascent, start: Floats) -> tuple[Float
     lost = np.flatnonzero(~(ascent.clear & objective.is_resolved(ascent.which)))
     theta, information = ascent.theta[lost], ascent.sums.information[lost]
     position = np.arange(objective.size)
-    scale = (position >= objective.p) & (position < objective.fixed)
+    loading = position >= objective.fixed
+    scale = (position >= objective.p) & ~loading
     drift = objective.unrooted(theta) - objective.unrooted(start[lost])
     units = np.abs(np.einsum("bjj->bj", information)) ** -0.5
     scaled = np.nan_to_num(units[:, :, None] * information * units[:, None], posinf=0, neginf=0)
@@ -111,9 +124,8 @@ def _verdicts(objective: Marginal, ascent: Ascent, start: Floats) -> tuple[Float
     weakest, flat = np.abs(axes[:, :, 0]) > 0.2, (np.abs(sizes[:, 0]) < 1e-3) & (sizes[:, -1] > 0)
     causes = {
         Status.NOT_IDENTIFIED: weakest & flat[:, None],
+        Status.VARIANCE_TO_INFINITY: loading & (np.log(abs(theta)) > _RAN_FAR),
         Status.SCALE_TO_INFINITY: scale & (drift > _RAN_FAR),
-        Status.VARIANCE_TO_INFINITY: (position >= objective.fixed)
-        & (np.log(abs(theta)) > _RAN_FAR),
         Status.SCALE_TO_ZERO: scale & (drift < -_RAN_FAR) & (not objective.rooted),
     }
     status[lost], at_fault[lost] = Status.NOT_CONVERGED, weakest

@@ -116,10 +116,10 @@ def restart(rows: StandardRows, which: Indices, theta: Floats) -> None:
     those below it can hardly be told apart. So turn the slots to their principal axes, largest
     first, and set each loading well clear of 0.
     """
-    layout, fixed, ends = rows.layout, sum(rows.shape), rows.counts.cumsum()
+    layout, fixed = rows.layout, sum(rows.shape)
     for problem in which:
         root, z = layout.matrix(theta[problem, fixed:]), rows.z
-        own = slice(ends[problem] - rows.counts[problem], ends[problem])
+        own = rows.of_problem(problem)
         for slots in np.unique(layout.coupled, axis=0):
             axes, sizes, _ = np.linalg.svd(root[np.ix_(slots, slots)])
             root[np.ix_(slots, slots)] = np.diag(np.maximum(sizes, _CLEAR_LOADING))
