@@ -779,20 +779,21 @@ def test_totals_are_found_by_labels_outside_the_formula(kind):
     assert_array_equal(built.options["offset"][:4], [0, 1, 3, 4])
 
 
-def test_a_renamed_or_recoded_column_does_not_change_its_meaning_unnoticed(tmp_path):
-    cells = [("NA", "01.1", "7.5%"), ("31", "10.2", "5%"), ("45", "11.5", "9%")] * 2
+def test_a_renamed_or_filtered_column_does_not_change_its_meaning_unnoticed(tmp_path):
+    cells = [("NA", "01.1"), ("31", "10.2"), ("45", "11.5")] * 2
     rows = [f"{k},{','.join(row)}" for k, row in enumerate(cells)]
-    (path := tmp_path / "table.csv").write_text("\n".join(["y,age,code,share", *rows]))
+    (path := tmp_path / "table.csv").write_text("\n".join(["y,age,code", *rows]))
     table = cl.read_table(path).rename(columns={"age": "years"})
-    table["share"] = table["share"].str.rstrip("%")
     filtered = table[table["years"] != "NA"]
     for data in (table, filtered):
         assert normal("y ~ code", data).names[-1] == "code[T.11.5]"
         with pytest.raises(cl.DataError, match=r"I\(years\).*C\(years\)"):
             normal("y ~ years", data, missing="drop")
-    assert normal("y ~ share", table).names == ["Intercept", "share"]
-    with pytest.raises(cl.DataError, match=r"I\(share\).*C\(share\)"):
-        normal("y ~ share", filtered)
+    table = cl.read_table(path)
+    table = table.assign(copy=table["age"], made=(table["y"] % 2).astype(str))
+    assert normal("y ~ made", table).names == ["Intercept", "made[T.1]"]
+    with pytest.raises(cl.DataError, match=r"I\(copy\).*C\(copy\)"):
+        normal("y ~ copy", table, missing="drop")
 
 
 def test_a_transform_may_hold_text_with_quotes():

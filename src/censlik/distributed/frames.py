@@ -197,7 +197,8 @@ def _decide(
     for k, name in enumerate(texts):
         rows, labels = whole(k)
         column = rows[name].astype("category") if meta[name].dtype == "category" else rows[name]
-        variables[name] = read_column(column, uses[name], labels, request.markers).variable
+        read = read_column(column, uses[name], labels, request.markers, header=request.header)
+        variables[name] = read.variable
     conventions = request.read_intervals(*whole(-1)).conventions if marked else None
     return starts, Decisions(variables, conventions)
 

@@ -49,8 +49,9 @@ def read_column(
     labels: RowLabels,
     markers: Markers | None = None,
     known: Variable | None = None,
+    header: Collection[Hashable] = (),
 ) -> Column:
-    """A column's values. `known` is the reading of the column that this one continues."""
+    """A column's values. `known` is how it was read before; `header` names its table's columns."""
     kind, markers = known and known.kind, markers or {}
     if kind == "factor" or (kind is None and use == Use.FACTOR):
         return _factor(column, use, markers, known)
@@ -69,7 +70,7 @@ def read_column(
     undecided = kind is None and not use & Use.NUMBER
     if undecided and (use & Use.LABEL or (column.dtype == "category" and not use & Use.VALUE)):
         return _factor(column, use, markers)
-    if undecided and use & Use.TERM and _is_factor(column, markers, labels):
+    if undecided and use & Use.TERM and _is_factor(column, markers, labels, header):
         return _factor(column, use, markers)
     read = read_numbers(column, markers=markers, decimal=known and known.decimal, labels=labels)
     answers = not use & Use.TERM and any(text.lower() in _TRUTH for text in read.strays)
@@ -80,11 +81,14 @@ def read_column(
     return _numbers_in_text(column, read, use, answers, labels)
 
 
-def _is_factor(column: pd.Series, markers: Markers, labels: RowLabels) -> bool:
+def _is_factor(
+    column: pd.Series, markers: Markers, labels: RowLabels, header: Collection[Hashable]
+) -> bool:
     """Whether a bare term of text is a factor, which no count of rows or levels decides.
 
     Whole numbers may be ages or codes, so the cells cannot tell. `read_table` can: it records the
-    words among each column's numbers. With none, they are codes or the user made them text.
+    words among each column's numbers. With none, they are codes or the user made them text. So
+    it is with a column that the file lacks, unless that may be one with words under a new name.
     """
     codes, cells = pd.factorize(column)
     rows = np.zeros(len(cells) + 1, np.int64)
@@ -93,7 +97,8 @@ def _is_factor(column: pd.Series, markers: Markers, labels: RowLabels) -> bool:
     read = read_numbers(distinct, markers=markers, labels=labels.take(rows[:-1], len(codes)))
     numbers = distinct[~np.isnan(read.values)].tolist()
     words = [text for text in read.strays if not _NO_NUMBER.fullmatch(text)]
-    name, in_file = in_formula(column.name), column.attrs.get("strays", {}).get(column.name)
+    name, record = in_formula(column.name), column.attrs.get("strays", {})
+    in_file = record.get(column.name)
     if amount := next(filter(_AMOUNT.fullmatch, words), None):
         held = f"amounts such as {quoted(amount)}, which I({name}) needs as bare numbers"
     elif read.is_code or not numbers:
@@ -103,6 +108,9 @@ def _is_factor(column: pd.Series, markers: Markers, labels: RowLabels) -> bool:
     elif in_file is not None and all(map(_NO_NUMBER.fullmatch, in_file)):
         return not in_file
     elif all(isinstance(cell, str) and _WHOLE.fullmatch(cell) for cell in numbers):
+        renamed = any(strays and title not in header for title, strays in record.items())
+        if record and in_file is None and not renamed and not read.strays:
+            return True
         held = f"whole numbers as text, such as {quoted(numbers[0])}"
     else:
         return False

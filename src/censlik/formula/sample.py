@@ -53,7 +53,7 @@ class Request:
         self.rounded_to = rounded_to
 
         parser = Parser(column_names(table))
-        self.scope = parser.scope
+        self.scope, self.header = parser.scope, parser.columns
         left, right = split_sides(formula, parser.columns)
         self.response = parser.response(left) if left else Response("")
         self.response_columns = []  # those of a response with markers
@@ -211,7 +211,8 @@ def read_sample(
     columns = {}
     for name, use in request.uses.items():
         known = decided.variables.get(name) if decided else None
-        read = columns[name] = read_column(frame[name], use, labels, request.markers, known)
+        read = read_column(frame[name], use, labels, request.markers, known, request.header)
+        columns[name] = read
         if name in in_response:
             record(name, _missing_response(request, frame[name], read, labels), read.texts)
         elif not use & Use.NULLS:
