@@ -80,7 +80,7 @@ def _becoming(cls: type, convert: Callable[[Old], object]) -> type:
 class _OldCensored(Censored):
     __slots__ = ()
 
-    def __setstate__(self, state: tuple[None, dict[str, Old]]) -> None:
+    def __setstate__(self, state: Old) -> None:
         Censored.__init__(self, state[1]["lower"], state[1]["upper"])  # sets today's new slots
         for name, value in state[1].items():
             setattr(self, name, value)
