@@ -399,6 +399,10 @@ def test_a_code_is_kept_wherever_a_block_of_bytes_ends(monkeypatch):
     assert read("a,b\n01,100\n2,1002\n").to_dict("list") == {"a": ["01", "2"], "b": [100, 1002]}
 
 
+def test_a_file_of_a_few_bytes():
+    assert read("a\n1")["a"].tolist() == [1]
+
+
 def test_other_encodings_by_name():
     assert read("a,b\nЯдд,3\n".encode("cp1251"), encoding="cp1251")["a"][0] == "Ядд"
 

@@ -202,7 +202,9 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     # A few place names cannot tell code pages apart, so the library gets no sample to judge by:
     # it takes the Unicode form in which all the bytes are valid, or else the one code page.
     allowed = [encoding] if encoding else ["utf_8", "utf_16", "utf_32", "cp1252"]
-    match = from_bytes(data, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False).best()
+    match = from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False
+    ).best()
     if match is None:
         raise ValueError(
             f"The file is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. If it is a "

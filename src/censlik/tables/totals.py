@@ -301,20 +301,20 @@ def _coincidence(column: Amounts, proposal: Totals) -> float | None:
 
     near = within(rounding, rounding + small)
     spread = np.maximum(np.sqrt(4 * np.pi * unit * total), 0.3 * total) + unit
-    # Hidden parts can only leave a total too large, but rounding errs both ways.
-    chances = (np.where((unseen > 0) & (excess > 0), 1, 2) * np.abs(excess) + unit) / spread
+    # Hidden parts can only leave a total too large, by a few each. Rounding errs both ways.
+    gap = np.where(unseen > 0, np.abs(excess), 2 * np.abs(excess))
+    chances = (np.maximum(gap, 3 * unseen * min(unit, 1)) + unit) / spread
     # Equal parts, as in a trial's 2:1:1, and sums that repeat come from a design, not from adding.
     varied = of_parts(values**2) * of_parts(values > 0) > of_parts(values) ** 2 * (1 + 1e-9)
-    telling = np.flatnonzero(
-        near & (varied | (unseen > 0) | ((count == 1) & proposal.may_lack_parts))
-    )
-    chances = np.sort(chances[telling[np.unique(total[telling], return_index=True)[1]]])[:10]
-    chances = chances[chances < (0.25 if tested.sum() > 1 else 1)]
-    if usual(near):
-        return float(np.prod(chances))
+    is_copy = (count == 1) & (total >= 30 * unit)  # of its only part, and too large for a mere tie
+    telling = np.flatnonzero(near & (varied | (unseen > 0) | (is_copy & proposal.may_lack_parts)))
+    chances = chances[telling[np.unique(total[telling], return_index=True)[1]]]
+    if usual(near):  # of the ten largest totals, each after the first must beat even odds
+        return float(np.prod(np.minimum(2 * chances[-10:], 1)) / 2) if chances.size else 1
     # In an excerpt no group exceeds its total, and the few whole ones agree with it. Their chance
     # grows with the ways to pick them from all the groups.
     if proposal.may_lack_parts and not (tested & (excess < -rounding - unit / 2)).any():
+        chances = np.sort(chances)[:10]
         ways = [float(comb(int(tested.sum()), k + 1)) for k in range(len(chances))]
         if (chance := 10 * np.min((np.cumprod(chances) * ways)[1:], initial=1)) < 0.1:
             return float(chance)
