@@ -36,7 +36,7 @@ def test_published_maximum(shared, name):
 @pytest.mark.parametrize(
     ("kind", "seeds", "tolerance"),
     [
-        ("intercept", range(40), EXACT),
+        ("intercept", (*range(40), 534), EXACT),  # the last has a flat maximum at an sd of 19
         ("slope", (6, 14), EXACT),
         ("nested", (6, 70), APPROXIMATE),
     ],

@@ -66,10 +66,9 @@ class Maxima:
         root, loadings = forth @ root, basis @ layout.matrix(theta[:, fixed:])
         loading_slopes = basis[:, None] @ layout.matrix(back[:, fixed:, fixed:].swapaxes(1, 2))
 
-        last_step, grams = theta - objective.last[which], []
+        last_step = theta - objective.last[which]
+        effects, slopes, grams, structures = objective.posteriors(which)
         for i, problem in enumerate(which.tolist()):
-            mean, slopes, gram, structure = objective.posterior(problem)
-            grams.append(gram)
             self.effects[problem] = RandomEffects(
                 layout=layout,
                 estimate=estimate[i],
@@ -79,9 +78,9 @@ class Maxima:
                 root=root[i],
                 loadings=loadings[i],
                 loading_slopes=loading_slopes[i],
-                standard=mean + slopes @ last_step[i],
-                standard_slopes=slopes @ back[i],
-                structure=structure,
+                standard=effects[i] + slopes[i].dot(last_step[i]),
+                standard_slopes=slopes[i].dot(back[i]),
+                structure=structures[i],
             )
         self._information_slopes[which] = _information_slopes(objective, ascent, np.array(grams))
         self._open_variances(objective, which, vanished, noise[which], informative[which])

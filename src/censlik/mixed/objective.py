@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Flags, Floats, Indices
-from .._cached import cached_property
 from ..fitting.newton import Ascent, maximise
 from ..fitting.optimum import Blocks
 from ..fitting.sums import Sums
@@ -20,18 +19,19 @@ from .sites import Sites
 
 # Of a site's integral: the error of its gradient, in the prior's sds.
 _TOLERANCE, _ROUGH_TOLERANCE = 1e-5, 1e-3
+_SHORT_SHARE, _NO_GAIN = 5e-4, 1e-7
 _SHARP_VARIANCE = 1e-7  # of an effect given its rows, as a share of that before them
 _DIFFERENCE = 1e-2  # in standard errors
 _MOST_ERROR = 5e-3  # of sites that no rule resolves, over the root of the number of rows
 
 
-class Posterior(NamedTuple):
-    """A problem's effects u given its rows, at the last point tried."""
+class Posteriors(NamedTuple):
+    """For each of some problems, its effects u given its rows, at the last point tried."""
 
-    mean: Floats
-    slopes: Floats  # (effects, size): of the mean, in theta
-    gram: Floats  # (K p, K p): of the slots' slopes in the coefficients, under the prior precision
-    structure: Structure
+    means: list[Floats]
+    slopes: list[Floats]  # (effects, size): of the mean, in theta
+    grams: list[Floats]  # (K p, K p): of the slopes in the coefficients, under the prior precision
+    structures: list[Structure]
 
 
 class Marginal(ABC):
@@ -59,10 +59,15 @@ class Marginal(ABC):
     def __call__(self, which: Indices, theta: Floats) -> Sums: ...
 
     @abstractmethod
-    def posterior(self, problem: int) -> Posterior: ...
+    def posteriors(self, which: Indices) -> Posteriors: ...
 
     def climb(self, theta: Floats) -> Ascent:
-        return maximise(self, self.which, theta)
+        """Wide effects flatten a maximum, so a last step is short if it is so beside them."""
+        ascent = maximise(self, self.which, theta)
+        step, widest = ascent.sums.solve()[0], np.abs(ascent.theta[:, self.fixed :]).max(axis=1)
+        short = np.abs(step).max(axis=1) < _SHORT_SHARE * widest
+        ascent.converged |= short & (ascent.decrement < _NO_GAIN)
+        return ascent
 
     def is_resolved(self, which: Indices) -> Flags:
         return self.error[which] < _MOST_ERROR * np.sqrt(self.counts[which])
@@ -148,9 +153,7 @@ class OneFactor(Marginal):
             self.integrate(which, base, second=False)
         return ascent
 
-    @cached_property
-    def _by_site(self) -> tuple[Floats, Entries, Indices, list[int]]:
-        """The slopes, the precision and the level of each site, and each problem's first site."""
+    def posteriors(self, which: Indices) -> Posteriors:
         sites, k = self.sites, len(self.gain)
         a, b = np.tril_indices(k)
         if k == 1:  # LAPACK's calls would take longer than the quadrature
@@ -159,24 +162,23 @@ class OneFactor(Marginal):
             inverse = np.linalg.inv(
                 np.where(np.linalg.det(sites.cov)[:, None, None] > 0, sites.cov, np.eye(k))
             )
-        first = k * np.arange(len(inverse))[:, None]
-        precision = Entries((first + a).ravel(), (first + b).ravel(), inverse[:, a, b])
+        bounds = np.searchsorted(sites.problem, np.arange(len(self.counts) + 1))
+        first = k * np.arange(np.diff(bounds).max())[:, None]
+        rows, columns = (first + a).ravel(), (first + b).ravel()
+        values = np.ascontiguousarray(inverse[:, a, b]).ravel()
         levels = self.rows.codes[0][sites.order[sites.first[:-1]]]
-        starts = np.searchsorted(sites.problem, np.arange(len(self.counts) + 1))
-        return self.site_slopes(), precision, levels, starts.tolist()
-
-    def posterior(self, problem: int) -> Posterior:
-        (slopes, precision, levels, starts), k = self._by_site, len(self.gain)
-        own = slice(starts[problem], starts[problem + 1])
-        values, slopes = precision.values[own].ravel(), slopes[own]
-        structure = Structure(
-            levels=(levels[own],) * len(self.rows.terms),
-            first=np.arange(k),
-            stride=np.array([k] * k),
-            precision=Entries(
-                precision.rows[: len(values)], precision.columns[: len(values)], values
-            ),
-        )
+        slots, stride, terms = np.arange(k), np.full(k, k), len(self.rows.terms)
+        mean, slopes = sites.mean.ravel(), self.site_slopes()
         in_mean = slopes[:, :, : self.p].reshape(len(slopes), -1)
-        mean = self.sites.mean[own].ravel()
-        return Posterior(mean, slopes.reshape(-1, self.size), in_mean.T @ in_mean, structure)
+        slopes, found = slopes.reshape(-1, self.size), Posteriors([], [], [], [])
+        # Threads take turns at this loop, so it only slices.
+        for start, end in zip(bounds[which].tolist(), bounds[which + 1].tolist(), strict=True):
+            own = values[start * len(a) : end * len(a)]
+            precision = Entries(rows[: len(own)], columns[: len(own)], own)
+            found.means.append(mean[start * k : end * k])
+            found.slopes.append(slopes[start * k : end * k])
+            found.grams.append(in_mean[start:end].T.dot(in_mean[start:end]))
+            found.structures.append(
+                Structure((levels[start:end],) * terms, slots, stride, precision)
+            )
+        return found

@@ -15,11 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Flags, Floats, Indices
-from ..fitting.newton import Ascent, maximise
+from ..fitting.newton import Ascent
 from ..fitting.sums import Sums
 from .correction import Quadratic, quadratic_correction
 from .gaussian import Gaussian, Joined, Normal, StandIns
-from .objective import Marginal, Posterior
+from .objective import Marginal, Posteriors
 from .quadrature import axis_rule
 from .rows import StandardRows
 from .sites import Sites
@@ -127,14 +127,14 @@ class Propagation(Marginal):
 
     def climb(self, theta: Floats) -> Ascent:
         """With an approximate information, then with the observed one and the correction."""
-        ascent = maximise(self, self.which, theta)
+        ascent = super().climb(theta)
         if not self.is_resolved(self.which)[0]:
             return ascent
         steps, self._approximate_steps = ascent.iterations, 0
         if ascent.converged[0] and self.counts[self.which[0]] <= _MOST_CORRECTED_ROWS:
             axes = _axes(ascent.sums.information[0])
             self._correction = quadratic_correction(self._level_corrections, ascent.theta[0], axes)
-        ascent = maximise(self, self.which, ascent.theta)
+        ascent = super().climb(ascent.theta)
         ascent.iterations += steps
         return ascent
 
@@ -318,7 +318,7 @@ class Propagation(Marginal):
     def _is_shared(self, slot: int) -> bool:
         return len(self.gaussian.latent.levels[self.layout.term[slot]]) < len(self.sites.mode)
 
-    def posterior(self, problem: int) -> Posterior:
+    def posteriors(self, which: Indices) -> Posteriors:
         assert self.response is not None
         latent, joined, p = self.gaussian.latent, self.response.at.joined, self.p
         own, slopes = slice(latent.effects), (self._observed or self.response).effects
@@ -326,7 +326,8 @@ class Propagation(Marginal):
         gram = np.zeros((len(self.gain), p) * 2)
         for a, b in np.argwhere(self.layout.coupled):
             gram[a, :, b] = slopes[latent.of_slot[a], :p].T @ weighted[latent.of_slot[b]]
-        return Posterior(joined.effects[own], slopes[own], gram, self.gaussian.structure(joined))
+        structure = self.gaussian.structure(joined)
+        return Posteriors([joined.effects[own]], [slopes[own]], [gram], [structure])
 
 
 def _axes(information: Floats) -> Floats:

@@ -20,7 +20,11 @@ class Levels:
     def __init__(self, rows: StandardRows, codes: Indices) -> None:
         width, self.problems = int(codes.max()) + 1, len(rows.unit)
         keys = rows.problem * width + codes
-        self.codes, used = factorize(keys)
+        if self.problems * width <= len(keys):  # counting is several times as fast as hashing
+            seen = np.bincount(keys) > 0
+            self.codes, used = (seen.cumsum() - 1)[keys], np.flatnonzero(seen)
+        else:
+            self.codes, used = factorize(keys)
         self.problem = used // width
         self.counts = np.bincount(self.problem, minlength=self.problems)
 
