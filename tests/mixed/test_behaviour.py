@@ -194,11 +194,12 @@ def test_a_batch_is_its_fits_one_by_one(terms):
         assert_allclose(fits[i].random_effects(), alone.random_effects(), atol=1e-5)
 
 
-def test_a_factor_too_large_for_memory_is_refused():
+@pytest.mark.parametrize("terms", ["(1 | a) + (1 | b)", "walk(a) + walk(b)"])
+def test_a_factor_too_large_for_memory_is_refused(terms):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.integers(60_000, size=(300_000, 2)), columns=["a", "b"])
     with pytest.raises(MemoryError, match="too large"):
-        cl.fit("y ~ (1 | a) + (1 | b)", table.assign(y=table.a % 3), family="poisson")
+        cl.fit(f"y ~ {terms}", table.assign(y=table.a % 3), family="poisson")
 
 
 @pytest.mark.parametrize("terms", TERMS)

@@ -37,7 +37,7 @@ class Factor:
         self.columns, self.rows = np.divmod(keys[order[first[:-1]]], self.size)
         self._solver: qdldl.Solver | None = None
         self._dense = 0
-        if leading.any() and _fills_in(self.rows, self.columns, leading):
+        if leading.any() and fills_in(self.rows, self.columns, leading):
             self._lead_with(leading | (np.arange(self.size) >= self.size - constraints))
 
     def _lead_with(self, leading: Flags) -> None:
@@ -126,7 +126,7 @@ class Factor:
         return matrix[self._given_places]
 
 
-def _fills_in(rows: Indices, columns: Indices, leading: Flags) -> bool:
+def fills_in(rows: Indices, columns: Indices, leading: Flags) -> bool:
     """Whether what the leading rows leave is best taken as dense. Refuses one too large.
 
     The envelope of a banded order bounds the factor, and takes no longer than reading the matrix.
@@ -134,7 +134,8 @@ def _fills_in(rows: Indices, columns: Indices, leading: Flags) -> bool:
     size, rest = len(leading), int((~leading).sum())
     if rest <= _SMALL_BLOCK:
         return rest > 0
-    ends = (np.concatenate([rows, columns]), np.concatenate([columns, rows]))
+    every = np.arange(size)
+    ends = (np.concatenate([rows, columns, every]), np.concatenate([columns, rows, every]))
     graph = coo_array((np.ones(len(ends[0]), bool), ends), (size, size)).tocsr()
     order = reverse_cuthill_mckee(graph, symmetric_mode=True)
     place = np.full(size, rest)
@@ -144,7 +145,7 @@ def _fills_in(rows: Indices, columns: Indices, leading: Flags) -> bool:
     envelope = int((place - np.minimum.reduceat(through, graph.indptr[:-1]))[~leading].sum())
     if envelope > _MOST_ENTRIES:
         raise TooLargeError(
-            f"The random effects are too large to fit: apart from the largest factor's, {rest:,} "
+            f"The random effects are too large to fit: apart from the largest term's, {rest:,} "
             f"effects are crossed with one another, and would need {16e-9 * envelope:,.0f} GB of "
             "memory. The limit is about 23,000. Merge levels, or remove a crossed term."
         )

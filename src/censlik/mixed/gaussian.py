@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from .._arrays import Floats, Indices
 from .effects import Structure
-from .factor import Factor
+from .factor import Factor, fills_in
 from .latent import Entries, Latent, leading_flags, places_among, to_rows
 from .rows import StandardRows, runs_of, totals
 
@@ -67,6 +67,9 @@ class Gaussian:
         self.index = latent.first[:, None] + latent.stride[:, None] * places  # in u
         self._pairs = a, b = np.tril_indices(len(z))
         self.least_variance = 0.0  # of a cavity; it is set for each point
+        if latent.leading != latent.largest:  # only to refuse a crossing that is too large
+            largest = leading_flags(latent.largest, latent.effects)
+            fills_in(self.index[a].ravel(), self.index[b].ravel(), largest)
         self.factor = Factor(
             np.concatenate([self.index[a].ravel(), latent.prior.rows]),
             np.concatenate([self.index[b].ravel(), latent.prior.columns]),

@@ -51,17 +51,20 @@ class Latent:
             for term, c in zip(terms, codes, strict=True)
         )
         self.first, self.stride = np.zeros((2, len(layout.term)), np.int64)
-        self.effects, self.leading = 0, (0, 0)
+        self.effects = 0
+        self.largest = (0, 0)  # where the largest factor's effects start and end
+        self.leading = (0, 0)  # the same, if its levels are independent
         self.intercepts: list[int] = []  # the first slot of each grouping factor
-        factors, largest = np.array([terms[t].name for t in layout.term]), 0
+        factors = np.array([terms[t].name for t in layout.term])
         for name in dict.fromkeys(factors):
             slots = np.flatnonzero(factors == name)
             self.first[slots], self.stride[slots] = self.effects + np.arange(len(slots)), len(slots)
             count = len(slots) * len(self.levels[layout.term[slots[0]]])
             if grouped := terms[layout.term[slots[0]]].kind == "groups":
                 self.intercepts.append(slots[0])
-            if count > largest:
-                largest, self.leading = count, (self.effects, self.effects + count * grouped)
+            if count > self.largest[1] - self.largest[0]:
+                self.largest = (self.effects, self.effects + count)
+                self.leading = self.largest if grouped else (0, 0)
             self.effects += count
         self.size = self.effects
         self.gain = np.ones(len(layout.term))  # a term's sd for each unit of a slot's loading

@@ -24,19 +24,13 @@ class Sites:
     def __init__(
         self, rows: StandardRows, order: Indices, first: Indices, threads: int | None, joined: bool
     ) -> None:
-        def order_likelihood() -> None:
-            self.likelihood = picked_likelihood(rows.likelihood, order)
-
-        def order_design() -> None:
-            self.design = picked(rows.design, order)
-
-        self.threads, jobs = thread_count(threads), (order_likelihood, order_design)
-        run_tasks(lambda i: jobs[i](), 2, self.threads if len(order) > 8 * _CALL_ROWS else 1)
-        self.prepared = self.likelihood._prepared
+        self.likelihood = picked_likelihood(rows.likelihood, order)
+        self.prepared, self.design = self.likelihood._prepared, picked(rows.design, order)
         self.offset, self.weights = (
             None if part is None else picked(part, order) for part in (rows.offset, rows.weights)
         )
         self.order, self.first, self.one_scale = order, first, rows.one_scale
+        self.threads = thread_count(threads)
         count, k = len(first) - 1, 1 if joined else len(rows.z)
         self.shape, self.rules = (*rows.shape, k), rules(k)
         self.entries = rows.layout.entries[: 0 if joined else None]
