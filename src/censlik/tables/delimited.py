@@ -134,12 +134,12 @@ def _parse(
     def is_bare(form: Form | None) -> bool:
         return bool(form and form.is_number and not form.padded and form.signs in ("", mark))
 
-    def read(path: Path, types: dict[int, str], only: list[int] | None = None) -> pd.DataFrame:
+    def read(path: Path, texts: list[int], only: list[int] | None = None) -> pd.DataFrame:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             return pd.read_csv(
                 path,
                 sep=delimiter,
-                dtype=types,
+                dtype=dict.fromkeys(texts, str),
                 usecols=only,
                 decimal=mark,
                 keep_default_na=False,
@@ -151,28 +151,19 @@ def _parse(
             )
 
     def is_misread(k: int) -> bool:
-        if types.get(k) == "category":  # which pandas turns into numbers where it can
-            return frame[k].cat.categories.inferred_type not in ("string", "empty")
-        if k in types:
-            return False
         if frame[k].dtype.kind not in "iuf":  # a late word, or integers past int64
             return True
         values = frame[k].to_numpy()
         in_doubt = decimal is None and not proven[k] and _may_hide_thousands(values, mark, body)
         return in_doubt or _may_have_lost_digits(values)
 
-    # Both types give the same text. Categories are the quicker wherever cells repeat.
-    types = {
-        k: "category" if len(set(cells)) < 0.99 * len(cells) else "str"
-        for k, cells in enumerate(columns)
-        if not all(map(is_bare, forms[k]))
-    }
+    texts = [k for k in range(width) if not all(map(is_bare, forms[k]))]
     # pandas reads a file, but not a buffer, on several threads.
     with tempfile.TemporaryDirectory() as folder:
         _write_rows(path := Path(folder, "rows"), body, width, delimiter)
-        frame = read(path, types)
-        if misread := list(filter(is_misread, range(width))):
-            frame[misread] = read(path, dict.fromkeys(misread, "str"), only=misread)
+        frame = read(path, texts)
+        if misread := [k for k in range(width) if k not in texts and is_misread(k)]:
+            frame[misread] = read(path, misread, only=misread)
     return frame, set().union(*(proven[k] for k in frame if is_numeric(frame[k])))
 
 

@@ -97,7 +97,7 @@ def typed_columns(table: RawTable, decimal: str | None) -> pd.DataFrame:
         elif text and all(map(_is_truth, text.cells)) and (text.codes >= 0).all():
             truths = np.array([cell.lower() == "true" for cell in text.cells], bool)
             frame.isetitem(k, truths[text.codes])
-        elif text:
+        elif text and text.changed:
             frame.isetitem(k, pd.Series(text.cells).array.take(text.codes, allow_fill=True))
         elif column.dtype.kind == "f" and (whole := _whole(column.to_numpy())).dtype.kind == "i":
             frame.isetitem(k, whole)
@@ -110,6 +110,7 @@ def typed_columns(table: RawTable, decimal: str | None) -> pd.DataFrame:
 class _Distinct(NamedTuple):
     cells: list[str]  # a workbook's may be numbers too
     codes: np.ndarray
+    changed: bool
 
 
 def _distinct(column: pd.Series) -> _Distinct | None:
@@ -121,10 +122,10 @@ def _distinct(column: pd.Series) -> _Distinct | None:
     if pd.api.types.infer_dtype(cells) == "string":
         joined = "\0".join(cells).replace(KEPT_ZERO, "0").replace("\u00a0", " ")
         cells = list(map(str.strip, unicodedata.normalize("NFC", joined).split("\0")))
-    if cells != given:
+    if changed := cells != given:
         merged, distinct = pd.factorize(np.array([cell or None for cell in cells], object))
         codes, cells = np.append(merged, -1)[codes], distinct.tolist()
-    return _Distinct(cells, codes)
+    return _Distinct(cells, codes, changed or column.dtype == object)
 
 
 def _is_truth(cell: str) -> bool:

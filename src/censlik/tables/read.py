@@ -214,7 +214,8 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
         "Read the text as Windows-1252. If labels look garbled, name the encoding, as in "
         + option("encoding", "cp1250")
     )
-    return str(match).encode(), [note] * (match.encoding == "cp1252" and not encoding)
+    text = data if match.encoding == "utf_8" else str(match).encode()
+    return text, [note] * (match.encoding == "cp1252" and not encoding)
 
 
 def _read_parquet(data: bytes) -> RawTable:
