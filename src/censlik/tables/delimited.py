@@ -5,11 +5,9 @@ from __future__ import annotations
 import csv
 import io
 import re
-import tempfile
 import warnings
 from collections import Counter
 from itertools import compress, islice
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -129,15 +127,19 @@ def _parse(
     mark = decimal or ("," if proven.count({","}) > proven.count({"."}) else ".")
     mark = "." if mark == delimiter else mark
 
+    # A first row of our own sets the table's width, whatever the length of the next.
+    rows = io.BytesIO(b"".join([delimiter.join("0" * width).encode(), b"\n", body]))
+    _disguise_codes(np.frombuffer(rows.getbuffer(), np.uint8), delimiter)
     is_padded = delimiter == " " or f'{delimiter} "'.encode() in bytes(body[: 1 << 20])
 
     def is_bare(form: Form | None) -> bool:
         return bool(form and form.is_number and not form.padded and form.signs in ("", mark))
 
-    def read(path: Path, texts: list[int], only: list[int] | None = None) -> pd.DataFrame:
+    def read(texts: list[int], only: list[int] | None = None) -> pd.DataFrame:
+        rows.seek(0)
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
             return pd.read_csv(
-                path,
+                rows,
                 sep=delimiter,
                 dtype=dict.fromkeys(texts, str),
                 usecols=only,
@@ -158,30 +160,22 @@ def _parse(
         return in_doubt or _may_have_lost_digits(values)
 
     texts = [k for k in range(width) if not all(map(is_bare, forms[k]))]
-    # pandas reads a file, but not a buffer, on several threads.
-    with tempfile.TemporaryDirectory() as folder:
-        _write_rows(path := Path(folder, "rows"), body, width, delimiter)
-        frame = read(path, texts)
-        if misread := [k for k in range(width) if k not in texts and is_misread(k)]:
-            frame[misread] = read(path, misread, only=misread)
+    frame = read(texts)
+    if misread := [k for k in range(width) if k not in texts and is_misread(k)]:
+        frame[misread] = read(misread, only=misread)
     return frame, set().union(*(proven[k] for k in frame if is_numeric(frame[k])))
 
 
-def _write_rows(path: Path, body: memoryview, width: int, delimiter: str) -> None:
-    """Save the rows with each 0 that begins a code like 01001 disguised, so that it stays text.
+def _disguise_codes(chars: np.ndarray, delimiter: str) -> None:
+    """Disguise each 0 that begins a code like 01001, so that pandas leaves its column as text.
 
     A sample could not tell which columns hold codes, since the first such 0 may stand anywhere.
     """
-    with path.open("wb") as file:
-        file.write(delimiter.join("0" * width).encode() + b"\n")  # sets the table's width
-        for start in range(0, len(body), _CACHED_BYTES):
-            before = body[start - 1 : start] if start else b"\n"
-            block = bytearray().join([before, body[start : start + _CACHED_BYTES + 1]])
-            chars = np.frombuffer(block, np.uint8)
-            opens = (chars[:-2] <= ord('"')) | (chars[:-2] == ord(delimiter))  # also line ends
-            opens &= (chars[1:-1] == ord("0")) & (chars[2:] - ord("0") < 10)
-            chars[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
-            file.write(chars[1 : 1 + _CACHED_BYTES].data)
+    for start in range(0, len(chars), _CACHED_BYTES):
+        block = chars[start : start + _CACHED_BYTES + 2]
+        opens = (block[:-2] <= ord('"')) | (block[:-2] == ord(delimiter))  # also line ends
+        opens &= (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)
+        block[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
 
 
 def _may_have_lost_digits(values: np.ndarray) -> bool:
