@@ -149,7 +149,7 @@ class OneFactor(Marginal):
             longer = lengths[:, :, None] / (lengths[:, :, None] + lengths[:, None])
             information = longer * information + (longer * information).swapaxes(1, 2)
             ascent.sums.information[at] = information
-            ascent.converged[at] = np.linalg.eigvalsh(information)[:, 0] > 0
+            ascent.converged[at] = np.linalg.eigvalsh(np.nan_to_num(information))[:, 0] > 0
             self.integrate(which, base, second=False)
         return ascent
 
