@@ -6,18 +6,19 @@ import sys
 from pathlib import Path
 
 RUNS = [
-    ["kernels.py", "--peers", "Numba", "SciPy", "JAX"],
-    ["kernels.py", "--rows", "10", "100", "1000"],
-    ["kernels.py", "--wide", "--rows", "10", "1000", "1000000"],
-    ["slowest_rows.py"],
-    ["interfaces.py"],
+    ["kernels.py"],
+    ["kernels.py", "--wide", "--brief", "--rows", "100000"],
     ["fits.py", *(["--r"] if shutil.which("Rscript") else [])],
+    ["mixed.py"],
+    ["areas.py"],
     ["tables.py"],
-    ["tables.py", "--plain", "file:", "--rows", "1000000"],
+    ["interfaces.py"],
     ["results.py"],
     ["posterior.py"],
-    ["backends.py"],
-    ["backends.py", "--wide"],
+    ["backends.py", "jax"],
+    ["backends.py", "torch"],
+    ["backends.py", "pymc"],
+    ["backends.py", "numba", "xgboost", "lightgbm", "sklearn", "inla"],
 ]
 
 for script, *arguments in RUNS:

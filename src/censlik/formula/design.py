@@ -187,10 +187,10 @@ class Design:
         columns = iter(matrix.T)
         for block in blocks:
             for product in _products([_columns(values[code], cut) for code, cut in block.factors]):
-                out = next(columns)
-                out[:] = block.multiplier
+                first, *others = product or (1.0,)
                 with np.errstate(over="ignore"):  # the fit reports it
-                    for part in product:
+                    out = np.multiply(first, block.multiplier, out=next(columns))
+                    for part in others:
                         out *= part
         return matrix
 

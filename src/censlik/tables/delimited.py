@@ -5,13 +5,13 @@ from __future__ import annotations
 import csv
 import io
 import re
-import warnings
 from collections import Counter
-from itertools import compress, islice
+from itertools import compress, islice, pairwise
 
 import numpy as np
 import pandas as pd
 
+from .._threads import run_tasks, thread_count
 from ..wording import option
 from . import wonder
 from .cells import is_numeric
@@ -21,7 +21,8 @@ from .numbers import KEPT_ZERO, RawTable
 
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also stands in numbers and names
 _NUL_PADDING = re.compile(rb'(?<!\0)\0++([\t;|,"\r\n]|$)')  # as fixed-width exports leave
-_CACHED_BYTES = 1 << 18  # a block that stays in the processor's cache
+_PIECE_BYTES = 1 << 21  # that one thread reads at a time
+_CACHED_BYTES = 1 << 18
 _TAIL_BYTES = 1 << 13  # searched first for the footer
 
 
@@ -44,13 +45,15 @@ def read_delimited(
     first, width = header.rows.stop, len(header.names)
     stop, footer = _find_footer(data, offsets[first], delimiter, width * (filled(header.names) > 1))
     sample = [r for r, end in zip(head[first:], offsets[first + 1 :], strict=True) if end <= stop]
-    body = memoryview(data)[offsets[first] : stop]
+    body = range(offsets[first], stop)
     try:
         if any(any(record[width:]) for record in sample):
             raise pd.errors.ParserError
-        frame, marks = _parse(body, sample, max([width, *map(len, sample)]), delimiter, decimal)
+        frame, marks = _parse(
+            data, body, sample, max([width, *map(len, sample)]), delimiter, decimal
+        )
     except pd.errors.ParserError:
-        raise _fault(bytes(body), delimiter, width, first) from None
+        raise _fault(data[offsets[first] : stop], delimiter, width, first) from None
     notes = skipped(head, header, footer)
     return RawTable(table_of(frame, header, head), notes, wonder_footer, marks, delimiter)
 
@@ -118,7 +121,7 @@ def _find_footer(data: bytes, start: int, delimiter: str, width: int) -> tuple[i
 
 
 def _parse(
-    body: memoryview, sample: list[Record], width: int, delimiter: str, decimal: str | None
+    data: bytes, body: range, sample: list[Record], width: int, delimiter: str, decimal: str | None
 ) -> tuple[pd.DataFrame, set[str]]:
     """Columns of plain numbers as numbers, with the marks that they prove, and others as text."""
     columns = [[row[k] for row in sample if k < len(row)] for k in range(width)]
@@ -127,43 +130,53 @@ def _parse(
     mark = decimal or ("," if proven.count({","}) > proven.count({"."}) else ".")
     mark = "." if mark == delimiter else mark
 
-    # A first row of our own sets the table's width, whatever the length of the next.
-    rows = io.BytesIO(b"".join([delimiter.join("0" * width).encode(), b"\n", body]))
-    _disguise_codes(np.frombuffer(rows.getbuffer(), np.uint8), delimiter)
-    is_padded = delimiter == " " or f'{delimiter} "'.encode() in bytes(body[: 1 << 20])
+    is_padded = delimiter == " " or f'{delimiter} "'.encode() in data[: 1 << 20]
 
     def is_bare(form: Form | None) -> bool:
         return bool(form and form.is_number and not form.padded and form.signs in ("", mark))
 
-    def read(texts: list[int], only: list[int] | None = None) -> pd.DataFrame:
-        rows.seek(0)
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            return pd.read_csv(
-                rows,
-                sep=delimiter,
-                dtype=dict.fromkeys(texts, str),
-                usecols=only,
-                decimal=mark,
-                keep_default_na=False,
-                na_values=[" " * n for n in range(20)],
-                skipinitialspace=is_padded,  # since it slows pandas by half
-                skip_blank_lines=False,
-                header=0,
-                names=range(width),
-            )
+    def read_piece(span: tuple[int, int]) -> pd.DataFrame:
+        # The first row is ours: it sets the table's width, and its letters make columns text.
+        opening = delimiter.join("0x"[k in texts] for k in range(width)) + "\n"
+        rows = io.BytesIO(b"".join([opening.encode(), memoryview(data)[slice(*span)]]))
+        _disguise_codes(np.frombuffer(rows.getbuffer(), np.uint8), delimiter)
+        return pd.read_csv(
+            rows,
+            sep=delimiter,
+            header=None,
+            decimal=mark,
+            keep_default_na=False,
+            na_values=[" " * n for n in range(20)],
+            skipinitialspace=is_padded,  # since it slows pandas by half
+            skip_blank_lines=False,
+            low_memory=False,
+        ).iloc[1:]
 
-    def is_misread(k: int) -> bool:
-        if frame[k].dtype.kind not in "iuf":  # a late word, or integers past int64
+    def read() -> list[pd.DataFrame]:
+        step = max(_PIECE_BYTES, width << 15)  # so that a wide table's pieces have many rows
+        cuts = {data.find(b"\n", k, body.stop) + 1 or body.stop for k in body[step::step]}
+        spans = list(pairwise([body.start, *sorted(cuts | {body.stop})]))
+        try:
+            return run_tasks(lambda k: read_piece(spans[k]), len(spans), thread_count(None))
+        except pd.errors.ParserError:  # perhaps from a cut within a quoted cell
+            return [read_piece((body.start, body.stop))]
+
+    def is_misread(k: int, parts: list[pd.Series]) -> bool:
+        if not all(map(is_numeric, parts)):  # a late word, or integers past int64
             return True
-        values = frame[k].to_numpy()
-        in_doubt = decimal is None and not proven[k] and _may_hide_thousands(values, mark, body)
+        if all(part.dtype.kind in "ib" for part in parts):
+            return False
+        values = np.concatenate(parts)
+        in_doubt = decimal is None and not proven[k] and _may_hide_thousands(values, mark, data)
         return in_doubt or _may_have_lost_digits(values)
 
-    texts = [k for k in range(width) if not all(map(is_bare, forms[k]))]
-    frame = read(texts)
-    if misread := [k for k in range(width) if k not in texts and is_misread(k)]:
-        frame[misread] = read(misread, only=misread)
-    return frame, set().union(*(proven[k] for k in frame if is_numeric(frame[k])))
+    texts = {k for k in range(width) if not all(map(is_bare, forms[k]))}
+    pieces = read()
+    if misread := {k for k in {*range(width)} - texts if is_misread(k, [p[k] for p in pieces])}:
+        texts |= misread
+        pieces = read()
+    frame = pd.concat(pieces, ignore_index=True)
+    return frame, set().union(*(proven[k] for k in frame if k not in texts))
 
 
 def _disguise_codes(chars: np.ndarray, delimiter: str) -> None:
@@ -183,7 +196,7 @@ def _may_have_lost_digits(values: np.ndarray) -> bool:
     return values.dtype.kind in "fu" and bool(np.isfinite(values[values >= 2**53]).any())
 
 
-def _may_hide_thousands(values: np.ndarray, mark: str, text: memoryview) -> bool:
+def _may_hide_thousands(values: np.ndarray, mark: str, text: bytes) -> bool:
     """Whether pandas may have read thousands, such as 1.234, as decimals."""
     if values.dtype.kind != "f":
         return False
@@ -193,7 +206,7 @@ def _may_hide_thousands(values: np.ndarray, mark: str, text: memoryview) -> bool
             return False
         if (np.abs(sizes * 1000 - np.rint(sizes * 1000)) > 1e-6).any():
             return False
-    return bool((sizes > np.floor(sizes)).any()) or f"{mark}000".encode() in bytes(text)
+    return bool((sizes > np.floor(sizes)).any()) or f"{mark}000".encode() in text
 
 
 def _fault(body: bytes, delimiter: str, width: int, lines_above: int) -> ValueError:

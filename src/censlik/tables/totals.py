@@ -271,7 +271,7 @@ def _without_overlap(proposal: Totals, label: pd.Series, column: Amounts) -> Ite
     is_part = (proposal.owner >= 0) & (proposal.owner < len(totals))
     parts = np.zeros((len(totals), len(levels)))
     np.add.at(parts, (proposal.owner[is_part], codes[is_part]), column.values[is_part])
-    with suppress(RuntimeError):  # no convergence
+    with suppress(RuntimeError, np.linalg.LinAlgError):  # no convergence, or singular
         counted = nnls(parts, totals)[0] > 0.5
         owner = np.where(counted[codes], proposal.owner, -1)
         yield proposal._replace(owner=owner, freedom=2 ** len(levels))
