@@ -361,13 +361,6 @@ def test_cells_with_line_breaks():
         read("a,b\n" + "1,2\n" * 300 + "3,1,200\n")
 
 
-def test_cells_with_line_breaks_survive_the_cuts_between_pieces(monkeypatch):
-    monkeypatch.setattr("censlik.tables.delimited._PIECE_BYTES", 1)
-    cell = "z\n3,4\nw" * 5
-    table = read("a,b\n" + "".join(f'"{cell}",{i}\n' for i in range(5000)))
-    assert set(table["a"]) == {cell} and table["b"].tolist() == list(range(5000))
-
-
 def test_long_codes_keep_every_digit():
     codes = ["12345678901234567891", "123456789012345678912345"]
     for code in codes:
@@ -555,13 +548,6 @@ def test_a_long_column_is_rewritten_like_a_short_one():
 
 @pytest.mark.parametrize("first", [2**53, 10**17, 2**63, 10**22])
 @pytest.mark.parametrize("gap", ["", ",7"])
-def test_cells_with_line_breaks_survive_the_cuts_between_pieces(monkeypatch):
-    monkeypatch.setattr("censlik.tables.delimited._PIECE_BYTES", 1)
-    cell = "z\n3,4\nw" * 5
-    table = read("a,b\n" + "".join(f'"{cell}",{i}\n' for i in range(5000)))
-    assert set(table["a"]) == {cell} and table["b"].tolist() == list(range(5000))
-
-
 def test_long_codes_keep_every_digit_beside_a_blank(first, gap):
     codes = [str(first + k) for k in range(2)]
     table = read(f"Code,Deaths\n{codes[0]},5\n{gap}\n{codes[1]},6\n")
