@@ -28,7 +28,7 @@ plugins:
             show_root_heading: true
             show_source: false
 nav:
-  - index.md
+  - Start here: index.md
   - Jobs:
       - tables.md
       - areas.md

@@ -99,7 +99,8 @@ def fit(
         A formula's table. Or the design, used as given, so add your own intercept; it may be
         dense, sparse or a Dask array, and None fits an intercept alone. Or a formula with no left
         side, such as ``"~ condition"``, for a `y` that is not in `data`.
-    family : {"binomial", "poisson", "negative_binomial", "normal", "lognormal"}
+    family : str
+        "binomial", "poisson", "negative_binomial", "normal" or "lognormal".
     data : table, optional
         A formula's table: a pandas, polars or Dask DataFrame, or a dict of columns.
     link : {"logit", "probit", "cloglog"}, optional

@@ -23,7 +23,8 @@ class Likelihood(Evaluator):
 
     Parameters
     ----------
-    family : {"binomial", "poisson", "negative_binomial", "normal", "lognormal"}
+    family : str
+        "binomial", "poisson", "negative_binomial", "normal" or "lognormal".
     y : Censored or array_like
         Intervals, a 1-D array of exact values, or a (Z, N, censored) matrix.
     link : {"logit", "probit", "cloglog"}, optional
