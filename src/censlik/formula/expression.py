@@ -39,6 +39,7 @@ _METHOD_USES = {
     **dict.fromkeys(("map", "replace"), Use.LABEL | Use.RECODED),
     "fillna": Use.NULLS | Use.RECODED,
 }
+_MOST_DEPTH = 200
 _HINTS = {
     "offset": " Give an offset as an option.",
     "factor": " A factor is written C(x).",
@@ -74,13 +75,17 @@ def merged(*several: Uses) -> Uses:
 @lru_cache(maxsize=256)
 def syntax_tree(code: str) -> ast.expr:
     try:
-        ast.unparse(tree := ast.parse(code.strip(), mode="eval").body)
-        return tree
+        tree = ast.parse(code.strip(), mode="eval").body
     except (SyntaxError, ValueError, MemoryError, RecursionError):  # the last two if it is too deep
         raise DataError(
             f"Cannot read {quoted(unmasked(code))}. A column name with spaces or signs goes in "
             "`backticks`."
         ) from None
+    level: list[ast.AST] = [tree]
+    for _ in range(_MOST_DEPTH):
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            return tree
+    raise DataError(f"A term may be {_MOST_DEPTH} operations deep. Compute it as a column first.")
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, islice, product
 from math import comb
 from typing import Literal, NamedTuple
@@ -265,16 +264,15 @@ def _without_overlap(proposal: Totals, label: pd.Series, column: Amounts) -> Ite
     codes, levels = pd.factorize(label, use_na_sentinel=False)
     if not 3 < len(levels) <= _MOST_COLUMNS:
         return
-    from scipy.optimize import nnls
+    from scipy.optimize import lsq_linear
 
     totals = column.values[proposal.rows[:200]]  # so many groups are enough
     is_part = (proposal.owner >= 0) & (proposal.owner < len(totals))
     parts = np.zeros((len(totals), len(levels)))
     np.add.at(parts, (proposal.owner[is_part], codes[is_part]), column.values[is_part])
-    with suppress(RuntimeError, np.linalg.LinAlgError):  # no convergence, or singular
-        counted = nnls(parts, totals)[0] > 0.5
-        owner = np.where(counted[codes], proposal.owner, -1)
-        yield proposal._replace(owner=owner, freedom=2 ** len(levels))
+    counted = lsq_linear(parts, totals, (0, np.inf), method="bvls").x > 0.5
+    owner = np.where(counted[codes], proposal.owner, -1)
+    yield proposal._replace(owner=owner, freedom=2 ** len(levels))
 
 
 def _coincidence(column: Amounts, proposal: Totals) -> float | None:
