@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hosts import host
+from hosts import require
 
 import censlik as cl
 
@@ -25,9 +25,12 @@ def test_examples(name, tmp_path, monkeypatch):
         pytest.skip("the examples show numbers as NumPy 2 prints them")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
-    module = host(name) if ".interop." in name else importlib.import_module(name)
+    if ".interop." in name:
+        adapter = name.rpartition(".")[2]
+        require(*(["xgboost", "lightgbm"] if adapter == "boosting" else [adapter]))
+    module = importlib.import_module(name)
     if ".plot" in Path(module.__file__).read_text(encoding="utf-8"):
-        host("matplotlib")
+        require("matplotlib")
     names = {"np": np, "pd": pd, "cl": cl}
     result = doctest.testmod(module, extraglobs=names, optionflags=doctest.NORMALIZE_WHITESPACE)
     assert result.failed == 0
