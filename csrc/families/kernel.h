@@ -23,7 +23,7 @@
 
 /* Within a stage: vector j, which starts at row i. */
 #define STAGE_LOOP(j, i, first, length)                                                            \
-    for (size_t j = 0, i = first; i < (first) + (length); j++, i += LANES)
+    for (size_t j = 0, i = first; i < (first) + (length); j++, (void)j, i += LANES)
 #define STAGE_VECTORS (STAGE / LANES)
 
 /* Valid intervals, cut to the support. n is a multiple of LANES. */
