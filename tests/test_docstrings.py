@@ -25,8 +25,8 @@ def test_examples(name, tmp_path, monkeypatch):
         pytest.skip("the examples show numbers as NumPy 2 prints them")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
-    if ".interop." in name:
-        adapter = name.rpartition(".")[2]
+    adapter = name.partition(".interop.")[2]
+    if adapter and not adapter.startswith("_"):
         require(*(["xgboost", "lightgbm"] if adapter == "boosting" else [adapter]))
     module = importlib.import_module(name)
     if ".plot" in Path(module.__file__).read_text(encoding="utf-8"):
