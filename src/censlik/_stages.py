@@ -143,9 +143,8 @@ def _solve(
         )
     from .mixed.solve import solve_mixed
 
-    spans = problems.parts[0].spans if len(problems.counts) > 1 else None
     with Progress(None, "passes", progress) as bar:
-        return solve_mixed(problems.model, spans, problems.threads, bar.update)
+        return solve_mixed(problems.model, problems.spans, problems.threads, bar.update)
 
 
 def _solve_batch(batch: Batch, prior: LogPrior | None, robust: bool, bar: Progress) -> Optimum:

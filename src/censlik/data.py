@@ -161,11 +161,6 @@ class ModelData:
         """What each row's log-likelihood is multiplied by."""
         return _product(self.freq_weights, self.sampling_weights)
 
-    @property
-    def score_weights(self) -> Floats | None:
-        """What the square of a row's score is multiplied by: copies add, but weights square."""
-        return _product(self.weights, self.sampling_weights)
-
     @cached_property
     def likelihood(self) -> Likelihood:
         return self._likelihood(None)

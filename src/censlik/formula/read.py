@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .._arrays import Indices
+from .._arrays import Indices, is_lazy
 from ..errors import DataError, RowLabels
 from ..families import Family
-from ..tables.frames import is_dask, select, with_labels
+from ..tables.frames import select, with_labels
 from ..tables.totals import judge_totals
 from ..tables.wonder import check_truncation
 from .build import Arguments, all_arguments, groups_alike, learn, require_dropping, row_arguments
@@ -37,7 +37,7 @@ def read_formula(
     one that each of them would have alone.
     """
     request = Request(formula, table, family, **options)  # type: ignore[arg-type]
-    if is_dask(table):
+    if is_lazy(table):
         from ..distributed.frames import build_partitioned
 
         if lazy := build_partitioned(request, table):  # type: ignore[arg-type]

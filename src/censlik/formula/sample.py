@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._arrays import Flags, Floats, Indices, as_floats
+from .._arrays import Flags, Floats, Indices, as_floats, is_lazy
 from ..errors import ROWS, DataError, RowLabels
 from ..families import Family
 from ..response import Censored
 from ..tables.cells import float_type
-from ..tables.frames import as_column, column_names, is_dask, require_columns
+from ..tables.frames import as_column, column_names, require_columns
 from ..tables.intervals import Conventions, Intervals, read_response
 from ..tables.markers import Markers, checked_markers, marker_columns, marker_key
 from ..wording import marker_option, plural, quoted
@@ -99,7 +99,7 @@ class Request:
                 self.sources[name] = Expression.of_column(value, Use.NUMBER)
                 if name == "offset" and value not in parser.columns and set(value) & set("(*/+"):
                     self.sources[name] = parser.expression(masked(value))
-            elif is_dask(value) or np.ndim(value) > 0:
+            elif is_lazy(value) or np.ndim(value) > 0:
                 self.arrays[name] = value
             else:
                 continue

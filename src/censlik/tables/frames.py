@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from .._arrays import is_lazy
 from ..errors import DataError
 from ..wording import listing, quoted
 
@@ -22,13 +23,9 @@ class MissingColumnError(DataError):
     """The data lack the `column`."""
 
 
-def is_dask(data: object) -> bool:
-    return hasattr(data, "__dask_graph__")
-
-
 def as_column(values: object, name: Hashable = None) -> pd.Series:
     """One column as a Series, with no text turned into numbers nor numbers into text."""
-    if is_dask(values) and hasattr(values, "compute"):
+    if is_lazy(values) and hasattr(values, "compute"):
         values = values.compute()
     if isinstance(values, pd.Series):
         return values if name is None else values.rename(name)
@@ -129,7 +126,7 @@ def select(data: object, names: Iterable[str]) -> pd.DataFrame:
         data = data.lazy().select(names or available[:1]).collect()
     if not hasattr(data, "__getitem__"):
         raise ValueError(f"Columns cannot be taken from a {type(data).__name__}.")
-    if is_dask(data):
+    if is_lazy(data):
         return data[names or available[:1]].compute()[names]
     if isinstance(data, pd.DataFrame):
         return data[names]
