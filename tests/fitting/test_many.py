@@ -1,6 +1,8 @@
 """Each fit of a batch is the fit that its rows give alone."""
 
 import signal
+import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -179,18 +181,21 @@ def test_the_bar_shows_only_when_wanted(capsys, progress):
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.usefixtures("interruptible")
 def test_ctrl_c_stops_the_run(monkeypatch, threads):
-    chunks, solve = [], _stages.solve
+    here, elsewhere, solve = [], [], _stages.solve
 
     def interrupted(*arguments):
-        chunks.append(None)
-        if len(chunks) == 3:
+        if threading.current_thread() is threading.main_thread():
+            here.append(None)
             signal.raise_signal(signal.SIGINT)
+        elsewhere.append(None)
+        time.sleep(0.2)  # or this thread could run every chunk before the main one has a turn
         return solve(*arguments)
 
     monkeypatch.setattr(_stages, "solve", interrupted)
     with pytest.raises(KeyboardInterrupt):
         cl.fit_many(np.ones(10**5), family="poisson", by=np.arange(10**5) // 20, threads=threads)
-    assert len(chunks) < 50
+    assert len(here) == 1
+    assert len(elsewhere) < 100  # of 200
 
 
 @pytest.mark.parametrize("name", ["trials", "offset", "freq_weights", "sampling_weights"])

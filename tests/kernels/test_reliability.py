@@ -107,7 +107,9 @@ def test_ctrl_c_never_leaves_a_task_running():
     def task(_):
         both_began.wait()
         if threading.current_thread() is not threading.main_thread():
-            for _ in range(3):  # by which time the main thread has only this one to wait for
+            while not ended:  # then the main thread has only this one to wait for
+                time.sleep(0.01)
+            for _ in range(3):
                 time.sleep(0.05)
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
             time.sleep(0.05)
