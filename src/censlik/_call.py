@@ -30,7 +30,7 @@ _CHOICES = {
 
 
 class Model(NamedTuple):
-    arguments: Arguments  # for `ModelData.read`
+    arguments: Arguments  # for `read_data`
     formula: Formula | None
 
 

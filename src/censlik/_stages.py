@@ -14,7 +14,8 @@ from ._arrays import Indices, is_lazy
 from ._call import Arguments, Call
 from ._censoring_codes import check_codes
 from ._progress import Progress
-from .data import ALL_MISSING, ModelData
+from ._reading import ALL_MISSING, read_data
+from .data import ModelData
 from .errors import DataError
 from .fitting.batch import Batch, LocalBatch
 from .fitting.objective import LogPrior
@@ -115,7 +116,7 @@ def _distributed(arguments: Arguments) -> bool:
 
 
 def _read(call: Call, arguments: Arguments) -> ModelData:
-    data = ModelData.read(call.family, arguments)
+    data = read_data(call.family, arguments)
     if not len(data):
         raise DataError(ALL_MISSING)
     kept = None if "labels" in arguments else data.labels.positions  # a formula judges its own

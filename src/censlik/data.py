@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeVar, cast
 
@@ -10,18 +10,11 @@ import numpy as np
 
 from . import _kernels
 from ._arguments import (
-    as_column,
-    as_design,
-    as_response,
     check_design,
-    check_finite,
-    column_names,
     response_shape,
 )
 from ._arrays import Design, Flags, Floats, Indices
 from ._cached import cached_property
-from ._labels import axis_labels, check_alignment, label_codes
-from ._rows import check_support, ends_of, size_of
 from ._threads import over_slices
 from .errors import DataError, RowLabels
 from .families import Family
@@ -34,11 +27,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-ALL_MISSING = "Every row has a missing value, so there is nothing to fit."
-_WEIGHTS = ("freq_weights", "sampling_weights")
-_NUMBERS = ("size", "offset", *_WEIGHTS)
+WEIGHTS = ("freq_weights", "sampling_weights")
+NUMBERS = ("size", "offset", *WEIGHTS)
 _CODES = ("cluster", "strata", "by")
-_MOST_COEFFICIENTS = 12_000
 _COPIED_BYTES = 1 << 20
 
 
@@ -82,21 +73,6 @@ class ModelData:
     scale_names: list[str] | None = None
     notes: tuple[str, ...] = ()
 
-    @classmethod
-    def read(cls, family: Family, arguments: Mapping[str, object]) -> ModelData:
-        """Check a call's arguments. Without a response, the rows are new ones."""
-        given = {name: value for name, value in arguments.items() if value is not None}
-        data = _read(family, given)
-        with data.labels.locating():
-            _read_labels(data, given)
-        if given.get("missing") == "drop":
-            data = data._without_gaps()
-        with data.labels.locating():
-            for name in ("offset", *_WEIGHTS):
-                if (values := getattr(data, name)) is not None:
-                    check_finite(values, name, signed=name == "offset")
-        return data
-
     def __len__(self) -> int:
         return self.X.shape[0]
 
@@ -124,14 +100,13 @@ class ModelData:
     @property
     def responses(self) -> int | None:
         """How many fits share the designs, if the response or any option is a batch."""
-        shapes = [response_shape(self.y), *[values.shape for values in self._numbers()]]
+        shapes = [response_shape(self.y), *[values.shape for values in self.numeric_options()]]
         batches = sorted({shape for shape in shapes if len(shape) == 2})
         if len(batches) > 1:
             raise DataError(f"The response and options differ in shape: {batches}.")
         return batches[0][0] if batches else None
 
-    def _numbers(self) -> list[Floats]:
-        """The numeric options that are given."""
+    def numeric_options(self) -> list[Floats]:
         options = self.size, self.offset, self.freq_weights, self.sampling_weights
         return [values for values in (*options, *(self.truncation or ())) if values is not None]
 
@@ -159,7 +134,8 @@ class ModelData:
     @cached_property
     def weights(self) -> Floats | None:
         """What each row's log-likelihood is multiplied by."""
-        return _product(self.freq_weights, self.sampling_weights)
+        a, b = self.freq_weights, self.sampling_weights
+        return b if a is None else a if b is None else a * b
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -211,7 +187,7 @@ class ModelData:
             change(self.truncation[1], -1),
         )
         changed = self.changed(y=y, truncation=window)
-        for name in (*_NUMBERS, *_CODES):
+        for name in (*NUMBERS, *_CODES):
             if (values := getattr(self, name)) is not None:
                 setattr(changed, name, change(values, -1))
         return changed
@@ -240,7 +216,7 @@ class ModelData:
             return _combined(_end_to_end, *(getattr(part, name) for part in each))
 
         whole = parts[0].changed()
-        for name in ("y", "X", "scale", "truncation", *_NUMBERS, *_CODES):
+        for name in ("y", "X", "scale", "truncation", *NUMBERS, *_CODES):
             setattr(whole, name, joined(parts, name))
         places = [part.labels for part in parts]
         whole.labels = whole.labels._replace(positions=joined(places, "positions"))
@@ -249,49 +225,6 @@ class ModelData:
             for terms in zip(*(part.random for part in parts), strict=True)
         )
         return whole
-
-    def _without_gaps(self) -> ModelData:
-        """Leave out rows with a NaN or no label. One in the response may be a hidden value."""
-        gaps = np.zeros(len(self), bool)
-        for design in (self.X, self.scale):
-            if design is not None:
-                gaps |= np.isnan(abs(design) @ np.ones(design.shape[1]))
-        for values in self._numbers():
-            if values.ndim == 1:
-                gaps |= np.isnan(values)
-        for codes in (self.cluster, self.strata, self.by, *(term.codes for term in self.random)):
-            if codes is not None:
-                gaps |= codes < 0
-        data = self
-        if gaps.any():
-            data = self.take(np.flatnonzero(~gaps))
-            data.notes += (dropped_note(int(gaps.sum())),)
-        return data if data.responses is None else data._without_own_gaps()
-
-    def _without_own_gaps(self) -> ModelData:
-        """In a batch, take the weight off each row where a fit's own options have a NaN."""
-        gaps = np.zeros((self.responses or 0, len(self)), bool)
-
-        def filled(values: Floats, harmless: float) -> Floats:
-            gaps[...] |= (gap := np.isnan(values))
-            return np.where(gap, harmless, values) if gap.any() else values
-
-        data = self.changed()
-        for name in _NUMBERS:  # values that any response agrees with
-            if (values := getattr(self, name)) is not None:
-                most = name == "size" and self.family.bounded
-                setattr(data, name, filled(values, 1e15 if most else 1))
-        if self.truncation is not None:
-            data.truncation = (
-                filled(self.truncation[0], -np.inf),
-                filled(self.truncation[1], np.inf),
-            )
-        if gaps.any():
-            data.freq_weights = np.where(
-                gaps, 0, 1.0 if data.freq_weights is None else data.freq_weights
-            )
-            data.notes += (f"Rows dropped from single fits for missing values: {gaps.sum():,}.",)
-        return data
 
     def check_designs(self, names: Sequence[str]) -> None:
         """Raise for the first entry that is too large or no number. It takes a pass of its own."""
@@ -343,7 +276,7 @@ class ModelData:
             "X",
             "scale",
             "offset",
-            *_WEIGHTS,
+            *WEIGHTS,
             *(() if own else ("y", "size", "truncation")),
         ):
             if (value := getattr(self, name)) is None:
@@ -369,90 +302,6 @@ class ModelData:
                 )
 
 
-def dropped_note(count: int) -> str:
-    return f"Rows dropped for missing values: {count:,}."
-
-
-def _read(family: Family, given: dict[str, object]) -> ModelData:
-    ends = ends_of(given["truncation"]) if "truncation" in given else (None, None)
-    y = as_response(given["y"]) if "y" in given else None
-    named = {"truncation's lower end": ends[0], "truncation's upper end": ends[1]}
-    keys = check_alignment(given | named | ({"y": y} if isinstance(y, Censored) else {}))
-    n = None if y is None else response_shape(y)[-1]
-    if n == 0:
-        raise DataError("y has no rows, so there is nothing to fit.")
-    X = as_design(given["X"], "X", n) if "X" in given else np.broadcast_to(1.0, (n or 0, 1))
-    n = X.shape[0]
-    if y is None:
-        y = Censored._unchecked(np.broadcast_to(-np.inf, n), np.broadcast_to(np.inf, n))
-    data = ModelData(
-        family, y, X, keys=keys, notes=tuple(cast(Sequence[str], given.get("notes", ())))
-    )
-    if isinstance(y, Censored):
-        check_support(family, y)
-        data.notes += tuple(note for note in y.notes if note not in data.notes)
-
-    if "scale" in given:
-        if family.scale_name is None:
-            message = f"The {family.name} family has no scale to model: remove scale=."
-            raise DataError(message, option="scale")
-        data.scale = as_design(given["scale"], "scale", n)
-    if (count := sum(data.shape)) > _MOST_COEFFICIENTS:
-        raise DataError(
-            f"The designs have {count:,} columns, past the limit of {_MOST_COEFFICIENTS:,}: the "
-            "covariance is a dense matrix. Merge levels, use random effects, or fit each group "
-            "with fit_many."
-        )
-    if (size := size_of(family, given)) is not None:
-        data.size = as_column(size, str(family.size_keyword), n)
-    for name in ("offset", *_WEIGHTS):
-        if name in given:
-            setattr(data, name, as_column(given[name], name, n))
-    if ends[0] is not None or ends[1] is not None:
-        start, stop = (
-            as_column(open_end if end is None else end, name, n)
-            for (name, end), open_end in zip(named.items(), (-np.inf, np.inf), strict=True)
-        )
-        data.truncation = start, stop
-
-    index = (*axis_labels(given.get("X")), None)[0]
-    data.labels = cast(RowLabels, given.get("labels") or RowLabels(index))
-    data.mean_names = cast(list[str] | None, given.get("mean_names")) or column_names(
-        given.get("X")
-    )
-    data.scale_names = cast(list[str] | None, given.get("scale_names")) or column_names(
-        given.get("scale")
-    )
-    data.random = cast(tuple[RandomTerm, ...], given.get("random", ()))
-    return data
-
-
-def _read_labels(data: ModelData, given: dict[str, object]) -> None:
-    def coded(name: str) -> tuple[pd.Index, Indices]:
-        return label_codes(given[name], name, len(data), gaps=given.get("missing") == "drop")
-
-    if "by" in given:
-        data.keys, data.by = coded("by")
-    if "strata" in given:
-        data.strata = coded("strata")[1]
-    if "cluster" in given:
-        units, data.cluster = coded("cluster")
-        if data.strata is not None:  # surveys number their units within each stratum
-            data.cluster = np.where(data.cluster < 0, -1, data.strata * len(units) + data.cluster)
-    elif data.strata is not None:  # each row was sampled by itself
-        if data.freq_weights is not None:
-            message = (
-                "With strata and freq_weights, say which rows were sampled together: cluster=."
-            )
-            raise DataError(message, option="cluster")
-        positions = data.labels.positions
-        data.cluster = np.arange(len(data)) if positions is None else positions
-    if "groups" in given:
-        levels, codes = coded("groups")
-        name = (column_names(given["groups"]) or ["groups"])[0]
-        data.random += (RandomTerm(name, "groups", codes, levels),)
-
-
 def take_rows(values: Design, rows: slice | Indices, axis: int = 0) -> Design:
     """These rows of an array or a sparse design."""
     if not isinstance(values, np.ndarray):
@@ -460,10 +309,6 @@ def take_rows(values: Design, rows: slice | Indices, axis: int = 0) -> Design:
     if isinstance(rows, slice) or not values.flags.c_contiguous:  # take would copy it whole
         return values[(slice(None),) * (axis % values.ndim) + (rows,)]
     return values.take(rows, axis)
-
-
-def _product(a: Floats | None, b: Floats | None) -> Floats | None:
-    return b if a is None else a if b is None else a * b
 
 
 def _ones(design: Design) -> list[bool]:

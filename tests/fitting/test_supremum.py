@@ -6,7 +6,7 @@ from fit_cases import FAMILIES, design, of_rows, simulate
 from numpy.testing import assert_allclose
 
 import censlik as cl
-from censlik.data import ModelData
+from censlik._reading import read_data
 from censlik.families import find_family
 from censlik.fitting.passes import LocalProblems
 from censlik.fitting.solver import solve
@@ -16,7 +16,7 @@ GROUP = np.arange(48) % 4
 
 
 def limit_of(y, X, family, **options):
-    problems = LocalProblems(ModelData.read(find_family(family), {"y": y, "X": X, **options}))
+    problems = LocalProblems(read_data(find_family(family), {"y": y, "X": X, **options}))
     return supremum(problems, solve(problems))
 
 

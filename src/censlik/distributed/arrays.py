@@ -20,6 +20,7 @@ from .._arguments import as_response, column_names, hidden_rows
 from .._arrays import Flags, is_lazy, is_masked
 from .._censoring_codes import check_ranges, code_ranges
 from .._labels import check_alignment, label_codes
+from .._reading import read_data
 from .._rows import SIZE_KEYWORDS, ends_of
 from ..data import ModelData, RandomTerm
 from ..errors import DataError, RowLabels
@@ -146,7 +147,7 @@ def _read(
         own, codes = label_codes(arrays[name], name, len(arrays[name]), gaps=True)
         codes = np.append(dtype.categories.get_indexer(own), -1)[codes]
         arguments[name] = pd.Categorical.from_codes(codes, dtype=dtype)
-    return ModelData.read(family, arguments)
+    return read_data(family, arguments)
 
 
 def _label_type(name: str, given: object, blocks: list[dict[str, object]]) -> pd.CategoricalDtype:

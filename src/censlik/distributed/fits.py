@@ -13,7 +13,8 @@ from dask.delayed import Delayed
 
 from .._arrays import Indices
 from .._cached import cached_property
-from ..data import ALL_MISSING, ModelData, dropped_note
+from .._reading import ALL_MISSING, dropped_note
+from ..data import ModelData
 from ..errors import DataError
 from ..families import Family
 from ..fitting.batch import LocalBatch

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from .._arguments import column_names
 from .._arrays import Shaped, as_floats
 from .._labels import axis_labels, common_labels
+from .._reading import read_data
 from ..data import ModelData, RandomTerm
 from ..errors import DataError, RowLabels
 from .record import Record
@@ -82,7 +83,7 @@ def rows_asked(
         given["scale"] = _design(given["scale"], "scale", labels, by_name=False)
     elif record.facts.modelled_scale and known.get("scale") is None:
         raise ValueError("The fit has a design for its scale. Give that of the new rows as scale=.")
-    rows = ModelData.read(family, known | given)
+    rows = read_data(family, known | given)
     check_order(rows, given)
     if "groups" in given:
         rows.random = (_matched(rows.random[-1], record.terms[0]),)
