@@ -121,3 +121,26 @@ def test_an_error_carries_the_users_rows():
 def test_a_mistyped_keyword_is_named():
     with pytest.raises(TypeError, match=r"no option 'marker'\. Did you mean markers"):
         cl.fit("y ~ 1", {"y": ["1", "S"]}, family="poisson", marker={"S": (1, 4)})
+
+
+@pytest.mark.parametrize(
+    ("design", "options", "message"),
+    [
+        (X, {"by": np.arange(40)}, "call fit_many"),
+        (X, {"cov": np.eye(2)}, "cov must be"),
+        (X, {"offset": "2020"}, "only if the model is a formula"),
+        (X, {"totals": "drop"}, "totals needs a formula"),
+        ("~ x", {"data": X, "groups": np.arange(40) % 4}, "add the term"),
+        (X.set_axis(["x", "x"], axis=1), {}, "Two coefficients are named 'x'"),
+        (X.set_axis(["log_sigma", "x"], axis=1), {}, "named 'log_sigma'"),
+    ],
+)
+def test_an_argument_that_could_be_misread_is_refused(design, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        cl.fit(Z, design, family="normal", **options)
+
+
+def test_labels_may_have_either_byte_order():
+    by = np.arange(40) % 2
+    big, little = (cl.fit_many(Z, X, family="normal", by=by.astype(f"{end}i4")) for end in "><")
+    assert_array_equal(big.params, little.params)

@@ -106,7 +106,9 @@ def column_names(design: object) -> list[str] | None:
 
 def as_column(values: object, name: str, n: int) -> Floats:
     """An option with a value for each row, or for each row of each fit."""
-    array = as_floats(values, name, "It can name a column only if the model is a formula.")
+    if isinstance(values, str):
+        raise DataError(f"{name} can name a column only if the model is a formula.", option=name)
+    array = as_floats(values, name, "Give a number, or one for each row.")
     if array.ndim > 2 or array.shape[-1:] not in ((), (n,)):
         raise DataError(
             f"{name} has shape {array.shape}. Give one number, or one for each of the {n} rows.",

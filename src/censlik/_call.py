@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Arguments = dict[str, object]
 
 _OF_SAMPLING = ("sampling_weights", "cluster", "strata")
-_FORMULA_ONLY = ("markers", "marker_column", "rounded_to", "totals")
+_FORMULA_ONLY = ("markers", "marker_column", "rounded_to")
 _NOT_OF_ROWS = ("family", "link", "cov", "prior", "threads", "progress", "graph", "unmatched")
 _CHOICES = {
     "missing": ("raise", "drop"),
@@ -46,7 +46,7 @@ class Call(NamedTuple):
     def read(cls, given: Mapping[str, object]) -> Call:
         family = find_family(cast(str, given["family"]), cast(str | None, given["link"]))
         for name, choices in _CHOICES.items():
-            if (value := given[name]) not in choices:
+            if not isinstance(value := given[name], str | None) or value not in choices:
                 raise ValueError(f'{name} must be "{choices[0]}" or "{choices[1]}", not {value!r}.')
         robust = [name for name in _OF_SAMPLING if given[name] is not None]
         if robust and given["cov"] == "observed":
@@ -67,6 +67,8 @@ class Call(NamedTuple):
 def _models(family: Family, given: Mapping[str, object]) -> list[Model]:
     options = {k: v for k, v in given.items() if v is not None and k not in _NOT_OF_ROWS}
     y, X, table = options.pop("y", None), options.pop("X", None), options.pop("data", None)
+    if "groups" in options and (isinstance(y, str) or isinstance(X, str)):
+        raise ValueError("groups is for arrays. In a formula, add the term (1 | column).")
     if isinstance(y, str):
         if X is not None and table is not None:
             raise TypeError("The table is given twice: as the second argument and as data=.")
@@ -79,8 +81,8 @@ def _models(family: Family, given: Mapping[str, object]) -> list[Model]:
         raise TypeError("data needs a formula. Give one, or give a design as the second argument.")
     if isinstance(options.get("scale"), str):
         raise ValueError("scale can be a formula only if the model is one. Give a design.")
-    if options.get("totals") == "raise":
-        del options["totals"]
+    if options.pop("totals") not in ("raise", "keep"):
+        raise TypeError("totals needs a formula and its table: arrays are fitted as they are.")
     for name in _FORMULA_ONLY:
         if name in options:
             raise TypeError(f"{name} needs a formula. For arrays, use Censored.parse.")

@@ -73,9 +73,7 @@ def label_codes(labels: object, name: str, n: int, gaps: bool = False) -> tuple[
         )
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, keys = pd.Categorical(column).codes, column.dtype.categories
-    elif _rising_integers(
-        column
-    ):  # as a long table's often are, and hashing takes five times as long
+    elif _rising_integers(column):  # common, and hashing them takes five times as long
         starts = np.flatnonzero(np.append(True, column[1:] != column[:-1]))
         codes, keys = np.arange(len(starts)).repeat(np.diff(starts, append=n)), column[starts]
     else:
@@ -102,4 +100,6 @@ def _as_column(labels: object) -> np.ndarray | pd.Series:
         return pd.Series(labels)
     # As an array, polars' and Arrow's whole numbers turn into floats if one is null.
     listed = getattr(labels, "to_list", None) or getattr(labels, "to_pylist", None)
-    return pd.Series(listed(), dtype=object) if listed and array.dtype.kind == "f" else array
+    if listed and array.dtype.kind == "f":
+        return pd.Series(listed(), dtype=object)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())

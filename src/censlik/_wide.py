@@ -51,13 +51,18 @@ def split_batched(
         ends = value if name == "truncation" and isinstance(value, (tuple, list)) else (value,)
         if name in (*_BATCHED, "truncation") and any(np.ndim(end) == 2 for end in ends):
             own[name] = rest.pop(name)
-        elif reordered and isinstance(value, np.ndarray) and value.ndim:
+        elif reordered and any(_by_position(end) for end in ends):
             raise DataError(
                 f"The samples are in one order in the response and in another in data, so it is "
                 f"ambiguous which {name} follows. Make it a column of data.",
                 option=name,
             )
     return rest, own
+
+
+def _by_position(value: object) -> bool:
+    """Whether this has a value for each sample, and no labels to say which is whose."""
+    return np.ndim(value) > 0 and not axis_labels(value)
 
 
 def of_samples(own: Mapping[str, object], n: int, kept: Indices | None) -> dict[str, object]:

@@ -28,10 +28,11 @@ Column: TypeAlias = "ArrayLike | Shaped | str"
 Labels: TypeAlias = "Column | Sequence[object]"
 Response: TypeAlias = "str | Censored | ArrayLike | Shaped | Sequence[Censored | Shaped]"
 
-_AMBIGUOUS_WEIGHTS = (
-    "weights is ambiguous. Give freq_weights for repeated rows, sampling_weights for a survey's, "
-    "or replicates for normal means of several values."
-)
+_ADVICE = {
+    "weights": "weights is ambiguous. Give freq_weights for repeated rows, sampling_weights for a "
+    "survey's, or replicates for normal means of several values.",
+    "by": "fit makes one fit of all the rows. For one for each group, call fit_many with by.",
+}
 
 
 def _explaining_keywords(function: Callable[P, R]) -> Callable[P, R]:
@@ -42,9 +43,9 @@ def _explaining_keywords(function: Callable[P, R]) -> Callable[P, R]:
     @functools.wraps(function)
     def checked(*args: P.args, **keywords: P.kwargs) -> R:
         for name in keywords:
-            if name == "weights":
-                raise TypeError(_AMBIGUOUS_WEIGHTS)
             if name not in known:
+                if name in _ADVICE:
+                    raise TypeError(_ADVICE[name])
                 from difflib import get_close_matches
 
                 close = get_close_matches(name, known, 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal, TypeVar, cast
@@ -244,6 +245,9 @@ class ModelData:
         for label in self.scale_names or _default_names(ones[p:]):
             plain = label == "Intercept" or (len(ones) == p + 1 and ones[p])
             names.append(f"{scale}" if plain else f"{scale}:{label}")
+        if len(set(names)) < len(names):
+            twice = Counter(names).most_common(1)[0][0]
+            raise DataError(f"Two coefficients are named {twice!r}. Rename one.", column=twice)
         return names
 
     def kinds_of_rows(self) -> dict[str, Flags]:

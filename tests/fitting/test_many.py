@@ -311,6 +311,8 @@ def test_a_sheet_that_does_not_match_is_refused():
         (sheet.drop("s7"), {}, "lacks the samples 's7'"),
         (pd.concat([sheet, sheet[:1]]), {}, "'s0' is in the data twice"),
         (sheet[::-1], {"offset": np.arange(18.0)}, "ambiguous which offset"),
+        (sheet[::-1], {"offset": list(range(18))}, "ambiguous which offset"),
+        (sheet[::-1], {"truncation": (None, np.full(18, 1e9))}, "ambiguous which truncation"),
         ({"cond": list("ab")}, {}, "18 samples, but data has 2"),
     ]:
         with pytest.raises(cl.DataError, match=message):
