@@ -7,13 +7,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 _limiting = threading.Lock()
 
 
 @cache
-def _blas(with_scipy: bool) -> Any:
+def _blas(with_scipy: bool) -> ThreadpoolController:
     """SciPy has a BLAS of its own, which can be found only once it is loaded."""
     from threadpoolctl import ThreadpoolController
 

@@ -145,9 +145,9 @@ def row_error(rows: Rows, row: int, status: int) -> DataError:
 
 
 def _support(family: Family, size: float) -> str:
-    if family.name == "lognormal":
+    if family.logged:
         return "The lognormal is positive: write a non-detect as the range from 0 to its limit."
     if not family.counts:
         return "A value must be finite: write a censored one as a range with one infinite end."
-    top = f"to the {size:.15g} trials" if family.name == "binomial" else "upward"
+    top = f"to the {size:.15g} trials" if family.bounded else "upward"
     return f"A count is a whole number from 0 {top}: correct it, or give a range that holds one."
