@@ -65,7 +65,8 @@ def coverage(family, share, units, count, clustered):
     )
     fits = [fits[i] for i in np.flatnonzero(fits.ok)]
     typical = next(fit for fit in fits if fit.status == "converged")
-    wanted = tables(cl.Fit(replace(typical._record, params=np.array(truth))), limit)[..., 0]
+    at_truth = replace(typical._record.optimum, params=np.array([truth]))
+    wanted = tables(cl.Fit(replace(typical._record, optimum=at_truth)), limit)[..., 0]
     _, _, lower, upper = np.moveaxis([tables(fit, limit) for fit in fits], -1, 0)
     return ((lower <= wanted) & (wanted <= upper)).sum(axis=0) / (lower <= upper).sum(axis=0)
 

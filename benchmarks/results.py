@@ -20,7 +20,6 @@ from simulated import FAMILIES, KINDS, simulate
 from timing import best_times
 
 import censlik as cl
-from censlik.results.facts import RowFacts
 
 EVERY_KIND = (*KINDS, "many", "factor")
 SLOW = "profile|plot"  # unless they are asked for by name, these calls have few rows
@@ -29,10 +28,8 @@ SLOW = "profile|plot"  # unless they are asked for by name, these calls have few
 def fresh(result):
     """The same result, with nothing cached."""
     if isinstance(result, cl.ManyFits):
-        return cl.ManyFits(result._parts, result._keys)
-    record = result._record
-    facts, inference = RowFacts(record.data, record.params), replace(record.inference)
-    return cl.Fit(replace(record, facts=facts, inference=inference))
+        return cl.ManyFits(result._records, result._positions, result._keys)
+    return cl.Fit(replace(result._record))
 
 
 def drawn(kind):

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping, Sequence
-from itertools import compress
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -22,10 +21,8 @@ from .fitting.objective import LogPrior
 from .fitting.optimum import Optimum
 from .fitting.passes import LocalProblems, Problems
 from .fitting.solver import solve
-from .fitting.status import Status, fit_error
 from .results.fit import Fit
 from .results.many import ManyFits
-from .results.part import Part
 from .results.record import Record
 
 if TYPE_CHECKING:
@@ -41,46 +38,25 @@ def fit_one(call: Call) -> Fit:
     prior = _log_prior(call.prior, data, names, problems.ones)
 
     optimum = _solve(problems, bool(data.random), prior, call.robust, call.progress)
+    record = Record(data, names, formula, prior, optimum, problems)
     if not optimum.ok[0]:
-        at_fault = list(compress([*names, *_component_names(data)], optimum.at_fault[0]))
-        raise fit_error(Status(optimum.status[0]), at_fault, call.family, data.scale is not None)
-
-    record = Record.of(
-        problems,
-        optimum,
-        names=names,
-        labelled=data.mean_names is not None,
-        prior=prior,
-        notes=list(data.notes),
-        formula=formula,
-        mixed=getattr(optimum, "effects", [None])[0],
-    )
+        raise record.error(0)
     return Fit(record)
 
 
 def fit_batch(call: Call) -> ManyFits:
     batches = [_batch(call, arguments) for arguments, _ in call.models]
-    keys, places = _merged_keys(batches)
+    keys, positions = _merged_keys(batches)
     names = [batch.template.coefficient_names(batch.ones) for batch in batches]
     anywhere = {name for own in names for name in own}
     with Progress(len(keys), "fits", call.progress) as bar:
-        parts = []
-        for batch, own, model, positions in zip(batches, names, call.models, places, strict=True):
+        records = []
+        for batch, own, model in zip(batches, names, call.models, strict=True):
             data, given = batch.template, _prior_without(call.prior, anywhere.difference(own))
             prior = _log_prior(given, data, own, batch.ones)
-            part = Part(
-                family=call.family,
-                names=own,
-                labelled=data.mean_names is not None,
-                formula=model.formula,
-                prior=prior,
-                optimum=_solve_batch(batch, prior, call.robust, bar),
-                positions=positions,
-                batch=batch,
-            )
-            parts.append(part)
-    notes = dict.fromkeys(note for batch in batches for note in batch.template.notes)
-    return ManyFits(parts, keys, list(notes))
+            optimum = _solve_batch(batch, prior, call.robust, bar)
+            records.append(Record(data, own, model.formula, prior, optimum, batch))
+    return ManyFits(records, positions, keys)
 
 
 def _problem(call: Call, arguments: Arguments) -> tuple[Problems, ModelData]:
@@ -165,14 +141,6 @@ def _merged_keys(batches: list[Batch]) -> tuple[pd.Index | Indices, list[Indices
     order = known.get_indexer(keys).argsort()
     ends = np.cumsum([len(batch.keys) for batch in batches])
     return keys[order], np.split(order.argsort(), ends[:-1])
-
-
-def _component_names(data: ModelData) -> Sequence[str]:
-    if not data.random:
-        return ()
-    from .mixed.components import component_names
-
-    return component_names(data.random)
 
 
 def _prior_without(prior: object, absent: set[str]) -> object:

@@ -275,7 +275,7 @@ class Posterior(Printable):
 
     def summary(self, level: float = 0.95) -> Report:
         """A table of the coefficients with their priors."""
-        record, family, nobs = self._record, self._record.family, self._record.facts.nobs
+        record, family, nobs = self._record, self._record.family, self._record.nobs
         found = self._of_coefficients if level == 0.95 else self.summarize(None, level)
         title = [f"Posterior of a censored {family.name} regression ({family.link} link)"]
         if self.ess is None:

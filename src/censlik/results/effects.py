@@ -55,7 +55,7 @@ def marginal_effects(
     result = np.array([estimates, spread.se, *spread.interval(estimates, level)])
     if quantity.on_boundary:
         result[1:] = np.nan
-    elif quantity.effect_of_shift != "adds" and record.facts.nobs < LARGE_SAMPLE:
+    elif quantity.effect_of_shift != "adds" and record.nobs < LARGE_SAMPLE:
         reaches, each = spread.reach(level), list(effects.values())
         for i in np.flatnonzero(reaches > 0):
             with np.errstate(all="ignore"):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
@@ -12,48 +12,54 @@ from .._arrays import Floats, dense
 from .._cached import cached_property
 from ..data import ModelData
 from ..errors import DataError
-from ..fitting.partition import Partition
+from ..fitting.batch import Batch
 from ..fitting.passes import LocalProblems, Problems
 from .limits import Limits, common_limits, contradicts, limits_shown
 from .misfit import Misfit, find_misfit
 
 T = TypeVar("T")
 
-_STORED = ("nobs", "sampled", "truncated", "modelled_scale")
-_STORED_LAZILY = ("censoring", "common", "limits", "varying", "misfit")
+_FACTS = ("counts", "common", "limits", "varying", "misfit")
 
 
 class RowFacts:
     """Plain numbers, none of them a response, a covariate or a label.
 
-    Those that take a pass over the rows are found when first asked for.
+    Each takes a pass over the rows of one fit or of a batch, and is found when first asked for.
     """
 
-    def __init__(self, data: Problems, params: Floats | None) -> None:
+    def __init__(self, data: Problems | Batch, params: Floats | None) -> None:
         """Without `params`, as with random effects, no misfit is looked for."""
         self._data, self._params = data, params
-        self.nobs, self.sampled = data.nobs, data.sampled
-        self.truncated, self.modelled_scale = data.truncated, data.modelled_scale
 
     def state(self) -> dict[str, object]:
-        """Every fact, as None, flags, numbers (some infinite), lists, tuples and dicts."""
-        return {name: getattr(self, name) for name in (*_STORED, *_STORED_LAZILY)}
+        return {name: getattr(self, name) for name in _FACTS}
 
     @classmethod
-    def from_state(cls, state: Mapping[str, object]) -> RowFacts:
+    def from_state(cls, **state: object) -> RowFacts:
         facts = cls.__new__(cls)
-        vars(facts).update({name: state[name] for name in (*_STORED, *_STORED_LAZILY)})
-        if facts.limits is not None:
-            facts.limits = Limits(*facts.limits)
-        facts.misfit = Misfit(*facts.misfit)
+        vars(facts).update({name: state[name] for name in _FACTS})
         return facts
 
+    def take(self, fit: int) -> RowFacts:
+        counts = {kind: count[fit : fit + 1] for kind, count in self.counts.items()}
+        return self.from_state(**self.state() | {"counts": counts})
+
     @cached_property
+    def counts(self) -> dict[str, Floats]:
+        """How many of each fit's observations are exact, and how many are censored in each way."""
+        data = self._data
+        if isinstance(data, Problems):
+            if data.weighted:
+                require_unchanged(data, designs=False)
+            return {kind: np.array([count]) for kind, count in data.censoring().items()}
+        chunks = data.map_chunks(lambda problems, _: _counts(problems))
+        return {kind: np.concatenate([chunk[kind] for chunk in chunks]) for kind in chunks[0]}
+
+    @property
     def censoring(self) -> dict[str, float]:
-        """How many observations are exact, and how many are censored in each way."""
-        if self._data.weighted:
-            require_unchanged(self._data, designs=False)
-        return self._data.censoring()
+        """The `counts` of one fit."""
+        return {kind: float(count[0]) for kind, count in self.counts.items()}
 
     @cached_property
     def common(self) -> dict[str, float | list[float] | None]:
@@ -74,7 +80,12 @@ class RowFacts:
     def varying(self) -> list[list[int]]:
         """The coefficients of each column that is not constant. One in both designs has two."""
         data = self._data
-        extremes, p = data.summary[0, :2], data.shape[0]
+        if isinstance(data, Problems):
+            summary, p = data.summary, data.shape[0]
+        else:
+            summary = np.concatenate(data.map_chunks(lambda problems, _: problems.summary))
+            p = data.template.shape[0]
+        extremes = np.array([summary[:, 0].min(axis=0), summary[:, 1].max(axis=0)])
         positions = np.flatnonzero(extremes[0] < extremes[1]).tolist()
         found = {j: [j] for j in positions if j < p}
         for k in (k for k in positions if k >= p):
@@ -86,28 +97,33 @@ class RowFacts:
 
     @cached_property
     def misfit(self) -> Misfit:
-        if self._params is None or not self._data.family.counts:
+        data = self._data
+        if self._params is None or not isinstance(data, Problems) or not data.family.counts:
             return Misfit()
         try:
-            require_unchanged(self._data)
+            require_unchanged(data)
         except DataError:  # the summary stands without it
             return Misfit()
-        return find_misfit(self._data, self._params)
+        return find_misfit(data, self._params)
 
     def _each_partition(self, function: Callable[[ModelData], T]) -> list[T]:
         if isinstance(self._data, LocalProblems):
             return [function(self._data.model)]
-        return self._data.map(_of_partition, function)
+        if isinstance(self._data, Problems):
+            return self._data.map(lambda part: function(part.model))
+        return self._data.map_chunks(lambda problems, _: function(problems.model))
 
 
-def require_unchanged(data: Problems, designs: bool = True) -> None:
-    """Raise if the caller has since written to the arrays that were fitted."""
+def require_unchanged(data: Problems | Batch, designs: bool = True) -> None:
+    """Raise if the caller has since written to one fit's arrays. A batch checks its own."""
     if isinstance(data, LocalProblems):
         data.model.require_unchanged(designs, data.threads)
 
 
-def _of_partition(rows: Partition, function: Callable[[ModelData], T]) -> T:
-    return function(rows.model)
+def _counts(problems: LocalProblems) -> dict[str, Floats]:
+    rows, starts = problems.model, problems.spans[:, 0]
+    copies = 1.0 if rows.freq_weights is None else rows.freq_weights
+    return {kind: np.add.reduceat(copies * x, starts) for kind, x in rows.kinds_of_rows().items()}
 
 
 def _same_column(in_mean: int, in_scale: int, rows: ModelData) -> bool:

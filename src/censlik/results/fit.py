@@ -94,10 +94,10 @@ class Fit(Printable):
         self.names: list[str] = record.names
         self.family: Family = record.family
         self.loglik: float = record.loglik
-        self.nobs: float = record.facts.nobs
+        self.nobs: float = record.nobs
         self.status: str = record.status
-        self.iterations: int = record.iterations
-        self.cov_type: CovType = record.inference.cov_type
+        self.iterations: int = int(record.optimum.iterations[0])
+        self.cov_type: CovType = record.optimum.inference.cov_type
         self.prior: LogPrior | None = record.prior
         self.notes: list[str] = record.notes
 
@@ -154,7 +154,7 @@ class Fit(Printable):
     @property
     def censoring(self) -> dict[str, float]:
         """How many observations are "exact", and "left", "right" or "interval" censored."""
-        return dict(self._record.facts.censoring)
+        return self._record.facts.censoring
 
     @property
     def pvalues(self) -> Floats | pd.Series:

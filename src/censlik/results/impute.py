@@ -160,7 +160,7 @@ def _widened(
     record, law = predictor.record, ranges.law
     assert law.log_scale is not None
     of_eta, of_scale = predictor.variances(rows)
-    n, scales = record.facts.nobs, len(record.names) - record.p
+    n, scales = record.nobs, len(record.names) - record.p
     df = np.maximum(1 / (2 * of_scale) - spent / scales, 1)
     log_scale = law.log_scale + np.log((1 + of_eta / law.sd**2) * n / max(n - spent, 1)) / 2
     allowance = np.log(critical_value(level, df) / critical_value(level))

@@ -35,7 +35,7 @@ def aic(record: Record) -> float:
 
 def bic(record: Record) -> float:
     record.require_likelihood("BIC")
-    return record.parameters * math.log(record.facts.nobs) - 2 * record.loglik
+    return record.parameters * math.log(record.nobs) - 2 * record.loglik
 
 
 def lr_test(first: _Fit, second: _Fit) -> LikelihoodRatio:
@@ -105,7 +105,7 @@ def _components(record: Record) -> set[str]:
 def _why_not_nested(small: Record, large: Record, boundary: bool) -> str:
     if small.family != large.family and not boundary:
         return "their families or links differ. Compare them by aic."
-    if boundary and large.facts.modelled_scale:
+    if boundary and large.modelled_scale:
         return "at alpha = 0 the terms of a scale model have no meaning. Use a constant alpha."
     if small.parameters == large.parameters:
         return "they have the same number of coefficients. Compare them by aic."
@@ -113,7 +113,7 @@ def _why_not_nested(small: Record, large: Record, boundary: bool) -> str:
     if not (_components(small) <= _components(large) and len(small.names) <= len(large.names)):
         return lacking
     other_data = "they are of different rows, responses or weights. Fit both to the same data."
-    if small.facts.nobs != large.facts.nobs:
+    if small.nobs != large.nobs:
         return other_data
     if not all(isinstance(record.data, LocalProblems) for record in (small, large)):
         return "" if small.facts.censoring == large.facts.censoring else other_data

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import replace
+import warnings
+from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -13,16 +13,27 @@ from numpy.typing import ArrayLike, DTypeLike
 from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from ..fitting.inference import check_level
+from ..fitting.passes import LocalProblems, Problems
 from ..fitting.status import Status, succeeded
 from ..saved.state import reduced, refuse_old_pickle
 from ..wording import listing
 from .estimates import check_choice, estimate_frame
 from .fit import Fit
 from .hypotheses import Contrasts, Hypotheses, read_contrasts, read_test, texts_of
-from .inference import check_testable, coefficient_spread, exponentiated, ratio_name, spread_table
-from .part import Part
+from .inference import (
+    check_testable,
+    coefficient_spread,
+    exponentiated,
+    joint_table,
+    ratio_name,
+    spread_table,
+)
+from .predict import predict_each
 from .predictor import Effects
 from .quantity import Kind
+from .record import Record
+from .rows import row_options
+from .separated import Suprema
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,12 +70,14 @@ class ManyFits:
     """
 
     def __init__(
-        self, parts: Sequence[Part], keys: pd.Index | Indices, notes: Sequence[str] = ()
+        self, records: list[Record], positions: list[Indices], keys: pd.Index | Indices
     ) -> None:
-        self._parts, self._keys = list(parts), keys
-        self.family, self.keys, self.notes = parts[0].family, np.asarray(keys), list(notes)
-        means = (name for part in parts for name in part.names[: part.p])
-        scales = (name for part in parts for name in part.names[part.p :])
+        """Fits that have the same coefficients share a record, and have `positions` among keys."""
+        self._records, self._positions, self._keys = records, positions, keys
+        self.family, self.keys = records[0].family, np.asarray(keys)
+        self.notes = list(dict.fromkeys(note for record in records for note in record.notes))
+        means = (name for record in records for name in record.names[: record.p])
+        scales = (name for record in records for name in record.names[record.p :])
         self.names = list(dict.fromkeys([*means, *scales]))
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -112,10 +125,10 @@ class ManyFits:
         place = self._index.get_loc(key)
         if not isinstance(place, int | np.integer):
             raise KeyError(f"Several fits have the key {key!r}. Give each a label of its own.")
-        part, fit = self._locate(int(place))
+        record, fit = self._locate(int(place))
         if not self.ok[place]:
-            raise part.error(fit)
-        return Fit(replace(part.record(fit), notes=self.notes))
+            raise record.error(fit)
+        return Fit(record.take(fit))
 
     def __repr__(self) -> str:
         counts = np.bincount(self._codes, minlength=len(Status))
@@ -124,34 +137,34 @@ class ManyFits:
 
     @cached_property
     def params(self) -> Floats:
-        return self._gathered(lambda part: part.optimum.params, 1)
+        return self._gathered(lambda record: record.optimum.params, 1)
 
     @cached_property
     def se(self) -> Floats:
-        return self._gathered(lambda part: part.optimum.inference.se, 1)
+        return self._gathered(lambda record: record.optimum.inference.se, 1)
 
     @cached_property
     def cov(self) -> Floats:
-        return self._gathered(lambda part: part.optimum.inference.cov, 2)
+        return self._gathered(lambda record: record.optimum.inference.cov, 2)
 
     @cached_property
     def pvalues(self) -> Floats:
         """Two-sided, against 0, and not adjusted for the number of fits."""
         return self._gathered(
-            lambda part: part.optimum.inference.coefficients.p_value(part.optimum.params), 1
+            lambda record: record.optimum.inference.coefficients.p_value(record.optimum.params), 1
         )
 
     @cached_property
     def loglik(self) -> Floats:
-        return self._gathered(lambda part: part.optimum.loglik)
+        return self._gathered(lambda record: record.optimum.loglik)
 
     @cached_property
     def nobs(self) -> Floats:
-        return self._gathered(lambda part: part.optimum.nobs)
+        return self._gathered(lambda record: record.optimum.nobs)
 
     @cached_property
     def iterations(self) -> Indices:
-        return self._gathered(lambda part: part.optimum.iterations, dtype=np.int64)
+        return self._gathered(lambda record: record.optimum.iterations, dtype=np.int64)
 
     @cached_property
     def status(self) -> np.ndarray:
@@ -168,7 +181,7 @@ class ManyFits:
         failed = np.flatnonzero(~self.ok)
         keys = self.keys[failed]
         plain = list(keys) if keys.dtype.kind in "mM" else keys.tolist()  # not as nanoseconds
-        errors = (part.error(fit) for part, fit in map(self._locate, failed.tolist()))
+        errors = (record.error(fit) for record, fit in map(self._locate, failed.tolist()))
         return dict(zip(plain, map(str, errors), strict=True))
 
     def conf_int(self, level: float = 0.95, method: Method = "t") -> Floats:
@@ -181,9 +194,9 @@ class ManyFits:
         """
         check_choice("method", method, ("t", "wald"))
 
-        def ends(part: Part) -> Floats:
-            spread = coefficient_spread(part.optimum.inference, method)
-            return np.stack(spread.interval(part.optimum.params, level), axis=-1)
+        def ends(record: Record) -> Floats:
+            spread = coefficient_spread(record.optimum.inference, method)
+            return np.stack(spread.interval(record.optimum.params, level), axis=-1)
 
         return self._gathered(ends, 1, (2,))
 
@@ -233,10 +246,10 @@ class ManyFits:
         check_level(level)
         wanted = read_contrasts(contrasts, self.names)
         table = np.full((6, len(self), len(wanted.labels)), np.nan)
-        for part in self._parts:
-            own, rows = self._restricted(wanted, part)
+        for record, positions in self._parts():
+            own, rows = self._restricted(wanted, record)
             if len(rows):
-                table[:5, part.positions[:, None], rows] = part.contrasts(own, level)
+                table[:5, positions[:, None], rows] = _contrasts(record, own, level)
         table[5] = np.column_stack([*map(q_values, table[4].T)])
         if len(wanted.labels) == 1:
             return estimate_frame(table[..., 0], self._index)
@@ -264,19 +277,19 @@ class ManyFits:
         """
         import pandas as pd
 
-        if not texts_of(contrasts):  # label the weights, since each part has its own coefficients
+        if not texts_of(contrasts):  # label the weights, since each record has its own coefficients
             weights = pd.DataFrame(read_contrasts(contrasts, self.names).matrix, None, self.names)
             contrasts = weights.loc[:, weights.any()]
         table, unknown = np.full((5, len(self)), np.nan), []
-        for part in self._parts:
+        for record, positions in self._parts():
             try:
-                wanted = read_test(contrasts, part.names, part.formula)
-                check_testable(part.optimum.inference, wanted)
+                wanted = read_test(contrasts, record.names, record.formula)
+                check_testable(record.optimum.inference, wanted)
             except ValueError as error:  # some groups may lack a level, or enough clusters
                 unknown.append(error)
             else:
-                table[:4, part.positions] = part.test(wanted)
-        if len(unknown) == len(self._parts):
+                table[:4, positions] = _tests(record, wanted)
+        if len(unknown) == len(self._records):
             raise unknown[0]
         table[4] = q_values(table[3])
         columns = ["statistic", "df", "df_denominator", "p_value", "q_value"]
@@ -317,16 +330,15 @@ class ManyFits:
         >>> fits.predict([[1]])[0].round(6).tolist()
         [4.0, 12.0]
         """
+        options = row_options(locals())
         import pandas as pd
 
-        options = {"limits": limits, "hidden": hidden, "offset": offset, "truncation": truncation}
-        sizes = {"trials": trials, "exposure": exposure, "replicates": replicates, "scale": scale}
-        given = {name: value for name, value in (options | sizes).items() if value is not None}
-        found = [part.predict(new, kind, effects, given) for part in self._parts]
-        values = np.empty((len(self), found[0][0].shape[1]))
-        for part, (own, _) in zip(self._parts, found, strict=True):
-            values[part.positions] = own
+        found = [predict_each(record, new, kind, effects, options) for record in self._records]
+        values = np.vstack([own for own, _ in found])[np.concatenate(self._positions).argsort()]
         return pd.DataFrame(values, self._index, found[0][1].of_rows(), copy=False)
+
+    def _parts(self) -> Iterator[tuple[Record, Indices]]:
+        return zip(self._records, self._positions, strict=True)
 
     @cached_property
     def _index(self) -> pd.Index:
@@ -337,46 +349,46 @@ class ManyFits:
 
     @cached_property
     def _codes(self) -> Indices:
-        return self._gathered(lambda part: part.optimum.status, dtype=np.int64)
+        return self._gathered(lambda record: record.optimum.status, dtype=np.int64)
 
     @cached_property
     def _places(self) -> Indices:
-        """For each key, its part and its place in that."""
+        """For each key, its record and its place in that."""
         places = np.empty((len(self), 2), np.int64)
-        for i, part in enumerate(self._parts):
-            places[part.positions, 0], places[part.positions, 1] = i, np.arange(len(part))
+        for i, positions in enumerate(self._positions):
+            places[positions, 0], places[positions, 1] = i, np.arange(len(positions))
         return places
 
     @cached_property
     def _column_of(self) -> dict[str, int]:
         return {name: j for j, name in enumerate(self.names)}
 
-    def _locate(self, place: int) -> tuple[Part, int]:
-        part, fit = self._places[place].tolist()
-        return self._parts[part], fit
+    def _locate(self, place: int) -> tuple[Record, int]:
+        record, fit = self._places[place].tolist()
+        return self._records[record], fit
 
-    def _columns(self, part: Part) -> Indices:
-        return np.array([self._column_of[name] for name in part.names])
+    def _columns(self, record: Record) -> Indices:
+        return np.array([self._column_of[name] for name in record.names])
 
     def _gathered(
         self,
-        values_of: Callable[[Part], np.ndarray],
+        values_of: Callable[[Record], np.ndarray],
         named_axes: int = 0,
         last_axes: tuple[int, ...] = (),
         dtype: DTypeLike = float,
     ) -> np.ndarray:
-        """The parts' arrays in the order of the keys, with NaN for coefficients that one lacks."""
-        if len(self._parts) == 1:
-            return values_of(self._parts[0])
+        """The arrays in the order of the keys, with NaN for coefficients that a record lacks."""
+        if len(self._records) == 1:
+            return values_of(self._records[0])
         shape = (len(self), *[len(self.names)] * named_axes, *last_axes)
         whole = np.full(shape, np.nan if dtype is float else 0, dtype)
-        for part in self._parts:
-            whole[np.ix_(part.positions, *[self._columns(part)] * named_axes)] = values_of(part)
+        for record, positions in self._parts():
+            whole[np.ix_(positions, *[self._columns(record)] * named_axes)] = values_of(record)
         return whole
 
-    def _restricted(self, wanted: Hypotheses, part: Part) -> tuple[Hypotheses, Indices]:
-        """Those that need no coefficient which this part lacks, and their positions."""
-        own = wanted.matrix[:, self._columns(part)]
+    def _restricted(self, wanted: Hypotheses, record: Record) -> tuple[Hypotheses, Indices]:
+        """Those that need no coefficient which this record lacks, and their positions."""
+        own = wanted.matrix[:, self._columns(record)]
         rows = np.flatnonzero((own != 0).sum(axis=1) == (wanted.matrix != 0).sum(axis=1))
         return Hypotheses(own[rows], wanted.values[rows], rows.tolist()), rows
 
@@ -385,14 +397,14 @@ class ManyFits:
 
         check_choice("method", method, ("t", "wald"))
         tables, places, terms = [], [], []
-        for part in self._parts:
-            spread = coefficient_spread(part.optimum.inference, method)
-            size = part.p if ratios else len(part.names)
+        for record, positions in self._parts():
+            spread = coefficient_spread(record.optimum.inference, method)
+            size = record.p if ratios else len(record.names)
             tables.append(
-                spread_table(part.optimum.params, spread, level)[..., :size].reshape(5, -1)
+                spread_table(record.optimum.params, spread, level)[..., :size].reshape(5, -1)
             )
-            places.append(part.positions.repeat(size))
-            terms.append(np.tile(np.array(part.names[:size], dtype=object), len(part)))
+            places.append(positions.repeat(size))
+            terms.append(np.tile(np.array(record.names[:size], dtype=object), len(record)))
         order = np.concatenate(places).argsort(kind="stable")
         table, place = np.hstack(tables)[:, order], np.concatenate(places)[order]
         *estimates, p_value = exponentiated(table) if ratios else table
@@ -405,6 +417,54 @@ class ManyFits:
                 "p_value": p_value,
             }
         )
+
+
+def _contrasts(record: Record, wanted: Hypotheses, level: float) -> Floats:
+    """(5, fits, contrasts), as `spread_table`."""
+    spread = record.optimum.inference.spread(wanted.matrix)
+    table = spread_table(wanted.estimates(record.optimum.params), spread, level)
+    return _with_separated(record, table, lambda suprema: suprema.contrasts(wanted, level))
+
+
+def _tests(record: Record, wanted: Hypotheses) -> Floats:
+    """(4, fits), as `joint_table`."""
+    table = joint_table(record.optimum.inference, wanted, record.optimum.params)
+    return _with_separated(record, table, lambda suprema: suprema.test(wanted))
+
+
+def _with_separated(
+    record: Record, table: Floats, at_suprema: Callable[[Suprema], Floats]
+) -> Floats:
+    """Fills in the fits that have no maximum. The table's last row is of p-values."""
+    optimum, prior, batch = record.optimum, record.prior, record.data
+    assert not isinstance(batch, Problems)
+    which = optimum.status == Status.SEPARATION
+    table[:, ~optimum.ok] = np.nan
+    if not which.any():
+        return table
+
+    def of_chunk(problems: LocalProblems, fits: slice) -> Floats:
+        if not which[fits].any():
+            return table[:, fits]
+        with np.errstate(all="ignore"):
+            return at_suprema(Suprema(problems, optimum.take(fits), prior))
+
+    reason = "their tests need the rows. Save with rows=True."
+    if batch is not None:
+        table[:, which] = np.concatenate(batch.map_chunks(of_chunk), axis=1)[:, which]
+        if record.cov_type == "observed":
+            return table
+        reason = (
+            "a wholly censored group has no residuals for a robust error. Fit without cov, "
+            "cluster and sampling_weights to test it by the likelihood ratio."
+        )
+    if untested := np.isnan(table[-1, which]).reshape(which.sum(), -1).any(axis=1).sum():
+        warnings.warn(
+            f"{untested:,} of the fits have no maximum and no p-value, so the q-values leave "
+            f"them out: {reason}",
+            stacklevel=4,
+        )
+    return table
 
 
 def q_values(p_values: Floats) -> Floats:

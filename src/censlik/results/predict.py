@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Floats, as_floats
+from .._arrays import Flags, Floats, as_floats
 from ..data import ModelData
-from ..errors import ROWS, DataError
+from ..errors import ROWS, DataError, RowLabels
 from ..families import Family
 from ..fitting.inference import check_level
 from .blocks import by_row
 from .distribution import Range, kernel_window
 from .estimates import check_choice, estimate_frame
 from .limits import Limits
-from .predictor import Predictor
+from .predictor import Effects, Predictor
 from .quantity import GIVEN_LIMITS, Quantity
 from .record import Record
 from .region import LARGE_SAMPLE, bend, extremes, is_straight_in_precision, outline, row_axes
@@ -25,11 +26,15 @@ from .rows import check_order, labelled, rows_asked
 if TYPE_CHECKING:
     import pandas as pd
 
+_LOG_ALPHA_AT_ZERO = -800.0  # as good as -inf, and a design can multiply it by 0
+
 
 def predict(
     predictor: Predictor, new: object, kind: str, level: float | None, options: Mapping[str, object]
 ) -> Floats | pd.Series | pd.DataFrame:
     rows, quantity = asked(predictor, new, kind, options)
+    if new is not None or "groups" in options:
+        refuse_unseen(rows, predictor.unseen(rows))
     if level is not None:
         check_level(level)
 
@@ -46,6 +51,43 @@ def predict(
     return estimate_frame(columns, rows.labels.of_rows())
 
 
+def predict_each(
+    record: Record, new: object, kind: str, effects: Effects, options: Mapping[str, object]
+) -> tuple[Floats, RowLabels]:
+    """For a batch, (fits, rows). NaN where a fit failed, or has no effect for a row's level."""
+    rows, quantity = asked(predictor := Predictor(record, effects), new, kind, options)
+    optimum, ok = record.optimum, np.flatnonzero(record.optimum.ok)
+    values = np.full((len(record), len(rows)), np.nan)
+    if not record.terms:
+        params = np.nan_to_num(optimum.params[ok], neginf=_LOG_ALPHA_AT_ZERO)
+        with np.errstate(all="ignore"):
+            values[ok] = quantity.at_each(predictor.at(rows, params))
+        return values, rows.labels
+    unseen_by_all = np.full((len(rows.random), len(rows)), len(ok) > 0)
+    for fit in ok.tolist():
+        predictor = Predictor(replace(record, optimum=optimum.take(slice(fit, fit + 1))), effects)
+        with np.errstate(all="ignore"):
+            values[fit] = replace(quantity, family=predictor.family)(predictor.at(rows))
+        values[fit, (unseen := predictor.unseen(rows)).any(axis=0)] = np.nan
+        unseen_by_all &= unseen
+    refuse_unseen(rows, unseen_by_all)
+    return values, rows.labels
+
+
+def refuse_unseen(rows: ModelData, unseen: Flags) -> None:
+    """Refuse rows whose level of some random term has no fitted effect."""
+    for term, of_term in zip(rows.random, unseen, strict=True):
+        with rows.labels.locating():
+            if of_term.any():
+                raise DataError(
+                    f"The fit has no effect for the level of {term.name} in {ROWS}. Give a "
+                    'level that was fitted, or effects="averaged" for the average over groups, '
+                    'or effects="zero" for a typical one.',
+                    np.flatnonzero(of_term),
+                    option="effects",
+                )
+
+
 def asked(
     predictor: Predictor, new: object, kind: str, options: Mapping[str, object]
 ) -> tuple[ModelData, Quantity]:
@@ -59,8 +101,6 @@ def asked(
     rows = rows_asked(
         record, new, options, effects=predictor.effects, sized=sized, windowed=censored
     )
-    if new is not None or "groups" in options:
-        predictor.check_levels(rows)
     if limits is not None or hidden is not None:
         check_order(rows, {"limits": limits, "hidden": hidden})
     rule = _rule(record, kind, limits, hidden, len(rows)) if censored else Limits()
@@ -128,7 +168,7 @@ def with_interval(
     spread, covariance = predictor.error(rows, direction)
     shifts = predictor.changes(rows, predictor.inference.shift[None], width)
     centre = [x + shift[0] for x, shift in zip(at, shifts, strict=False)]
-    count = width if predictor.record.facts.nobs < LARGE_SAMPLE else 1
+    count = width if predictor.record.nobs < LARGE_SAMPLE else 1
     axes = row_axes(covariance, direction, count)
     if is_straight_in_precision(quantity) and predictor.inference.cov_type == "observed":
         # Student's t allows for sigma's error in the mean. For sigma itself, `conf_int` takes three

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 import numpy as np
 
-from .._arrays import Design, Floats, dense
+from .._arrays import Design, Flags, Floats, dense
 from .._cached import cached_property
 from ..data import ModelData
-from ..errors import ROWS, DataError
 from ..families import find_family
 from ..fitting.inference import Inference, Spread
 from ..fitting.sandwich import sparse_row_products
@@ -49,11 +48,13 @@ class Predictor:
     def __init__(self, record: Record, effects: Effects = "fitted") -> None:
         check_choice("effects", effects, get_args(Effects))
         self.record, self.threads, self.p = record, record.threads, record.p
-        at_limit = not np.isfinite(record.params[self.p :]).all()
-        self.family = find_family("poisson") if at_limit else record.family
+        self.family = family = record.family
+        scales = record.optimum.params[:, self.p :]
+        if family.counts and family.scale_name and not np.isfinite(scales).any():
+            self.family = find_family("poisson")
         self.mean = slice(0, self.p)
-        self.scale = slice(self.p, self.p if at_limit else len(record.names))
-        self.effects = "zero" if record.mixed is None else effects
+        self.scale = slice(self.p, len(record.names) if self.family.scale_name else self.p)
+        self.effects = effects if record.terms else "zero"
 
     @property
     def _random(self) -> RandomEffects:
@@ -71,20 +72,11 @@ class Predictor:
         """The number of parameters."""
         return len(self.inference.estimated)
 
-    def check_levels(self, rows: ModelData) -> None:
-        """Refuse rows of a group that has no fitted effect."""
-        if self.effects != "fitted":
-            return
-        for term, unseen in zip(rows.random, self._random.unseen(rows.random), strict=True):
-            with rows.labels.locating():
-                if unseen.any():
-                    raise DataError(
-                        f"The fit has no effect for the level of {term.name} in {ROWS}. Give a "
-                        'level that was fitted, or effects="averaged" for the average over groups, '
-                        'or effects="zero" for a typical one.',
-                        np.flatnonzero(unseen),
-                        option="effects",
-                    )
+    def unseen(self, rows: ModelData) -> Flags:
+        """(terms, rows): where a fitted effect is wanted, and the row's level has none."""
+        if self.effects == "fitted":
+            return self._random.unseen(rows.random)
+        return np.zeros((len(rows.random), 1), bool)
 
     def at(self, rows: ModelData, params: Floats | None = None) -> Linear:
         """At the estimates. For a stack of other `params`, the fields have a leading axis."""

@@ -136,7 +136,7 @@ class _Path:
 def _meaningful(record: Record) -> list[int]:
     """The coefficients that have a profile: those with an error, and a lone alpha of 0."""
     known = ~np.isnan(record.inference.se)
-    if not record.facts.modelled_scale:
+    if not record.modelled_scale:
         known |= ~record.inference.estimated
     return np.flatnonzero(known).tolist()
 

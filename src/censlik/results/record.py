@@ -1,9 +1,10 @@
-"""The plain record of one fit, from which every result is made."""
+"""The plain record of fits, from which every result is made."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,13 +12,14 @@ import numpy as np
 from .._arrays import Floats
 from .._cached import cached_property
 from ..data import ModelData, RandomTerm
+from ..errors import FitError
 from ..families import Family
+from ..fitting.batch import Batch
 from ..fitting.inference import Inference
 from ..fitting.objective import LogPrior
 from ..fitting.optimum import Optimum
 from ..fitting.passes import LocalProblems, Problems
-from ..fitting.solver import solve
-from ..fitting.status import Status
+from ..fitting.status import Status, fit_error
 from ..fitting.surface import Surface
 from .facts import RowFacts, require_unchanged
 
@@ -28,75 +30,121 @@ if TYPE_CHECKING:
     from ..mixed.effects import RandomEffects
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@dataclass(eq=False, repr=False)
 class Record:
-    """What was fitted, and what was found. The rows themselves are optional."""
+    """Fits of one model, with a row of `optimum` for each. A `Fit` has a record of one.
 
-    family: Family
+    `params`, `inference`, `loglik`, `nobs`, `status` and `surface` are those of the first row.
+    """
+
+    template: ModelData  # for the family, options and random terms; it need not hold the rows
     names: list[str]
-    p: int  # how many of the coefficients are the mean's; the scale's follow
-    params: Floats
-    loglik: float
-    iterations: int
-    status: str
-    inference: Inference
-    prior: LogPrior | None
     formula: Formula | None
-    notes: list[str]
-    labelled: bool  # whether the user named the coefficients, and so gets pandas objects
-    facts: RowFacts
-    mixed: RandomEffects | None = None
-    terms: tuple[RandomTerm, ...] = ()  # with their levels, and no rows
-    data: Problems | None = None
-    solution: Optimum | None = None  # if absent, `surface` fits again
+    prior: LogPrior | None
+    optimum: Optimum
+    data: Problems | Batch | None = None  # the rows of one fit, or of a batch, unless they are gone
+    saved_facts: RowFacts | None = None  # in place of the rows
 
-    @classmethod
-    def of(
-        cls,
-        data: Problems,
-        solution: Optimum,
-        *,
-        names: list[str],
-        labelled: bool,
-        prior: LogPrior | None,
-        notes: list[str],
-        formula: Formula | None,
-        mixed: RandomEffects | None = None,
-    ) -> Record:
-        """The record of a problem that the solver has solved."""
-        terms = () if mixed is None else data.model.take(np.arange(0)).random
-        return cls(
-            family=data.family,
-            names=names,
-            p=data.shape[0],
-            params=solution.params[0],
-            loglik=float(solution.loglik[0]),
-            iterations=int(solution.iterations[0]),
-            status=Status(solution.status[0]).label,
-            inference=solution.inference[0],
-            prior=prior,
-            formula=formula,
-            notes=notes,
-            labelled=labelled,
-            facts=RowFacts(data, solution.params[0] if mixed is None else None),
-            mixed=mixed,
-            terms=tuple(replace(term, neighbours=None) for term in terms),
-            data=data,
-            solution=solution,
-        )
+    def __len__(self) -> int:
+        return len(self.optimum)
+
+    def take(self, fit: int) -> Record:
+        """The record of one fit of a batch."""
+        assert not isinstance(self.data, Problems)
+        optimum = self.optimum.take(slice(fit, fit + 1))
+        if self.data is None:
+            return replace(self, optimum=optimum, saved_facts=self.facts.take(fit))
+        rows = self.data.rows_of(fit)
+        return replace(self, template=rows, optimum=optimum, data=LocalProblems(rows))
+
+    def error(self, fit: int) -> FitError:
+        """Why a fit failed."""
+        names = self.names
+        if self.terms:
+            from ..mixed.components import component_names
+
+            names = [*names, *component_names(self.terms)]
+        at_fault = list(compress(names, self.optimum.at_fault[fit]))
+        status = Status(self.optimum.status[fit])
+        return fit_error(status, at_fault, self.family, self.modelled_scale)
 
     @property
-    def cov_type(self) -> str:
-        return self.inference.cov_type
+    def family(self) -> Family:
+        return self.template.family
 
     @property
-    def threads(self) -> int | None:
-        return self.data.threads if isinstance(self.data, LocalProblems) else None
+    def terms(self) -> tuple[RandomTerm, ...]:
+        return self.template.random
+
+    @property
+    def labelled(self) -> bool:
+        """Whether the user named the coefficients, and so gets pandas objects."""
+        return self.template.mean_names is not None
+
+    @property
+    def modelled_scale(self) -> bool:
+        return self.template.scale is not None
+
+    @property
+    def notes(self) -> list[str]:
+        return list(self.template.notes)
+
+    @property
+    def p(self) -> int:
+        """How many of the coefficients are the mean's. The scale's follow."""
+        return self.optimum.blocks.n_mean
 
     @property
     def parameters(self) -> int:
         """How many were estimated, the random effects' variances included."""
-        return len(self.names) + (0 if self.mixed is None else len(self.mixed.names))
+        return self.optimum.blocks.size
+
+    @property
+    def cov_type(self) -> str:
+        return self.optimum.inference.cov_type
+
+    @property
+    def threads(self) -> int | None:
+        return getattr(self.data, "threads", None)
+
+    @cached_property
+    def facts(self) -> RowFacts:
+        if self.data is not None:
+            return RowFacts(self.data, None if self.terms else self.params)
+        assert self.saved_facts is not None
+        return self.saved_facts
+
+    @property
+    def params(self) -> Floats:
+        return self.optimum.params[0]
+
+    @cached_property
+    def inference(self) -> Inference:
+        return self.optimum.inference[0]
+
+    @property
+    def loglik(self) -> float:
+        return float(self.optimum.loglik[0])
+
+    @property
+    def nobs(self) -> float:
+        nobs = float(self.optimum.nobs[0])
+        return int(nobs) if nobs.is_integer() else nobs
+
+    @property
+    def status(self) -> str:
+        return Status(self.optimum.status[0]).label
+
+    @property
+    def mixed(self) -> RandomEffects | None:
+        return getattr(self.optimum, "effects", [None])[0]
+
+    @cached_property
+    def surface(self) -> Surface:
+        """The objective around the estimates. Call `require_rows` before each use."""
+        self.require_fixed("A profile likelihood")
+        assert isinstance(self.data, Problems)
+        return Surface(self.data, self.optimum.coordinates, self.prior, self.optimum.theta[0])
 
     def rows(self, what: str) -> ModelData:
         """The fitted rows, in this process's memory. `what` says what they are needed for."""
@@ -109,32 +157,33 @@ class Record:
                 f"{what} needs the fitted rows, and this fit was saved without them. Fit again, or "
                 "save with rows=True. Estimates, tests and predictions for new data need no rows."
             )
-        require_unchanged(self.data)
-        return self.data
+        if isinstance(self.data, Problems):
+            require_unchanged(self.data)
+            return self.data
+        own = self.template
+        options = [x for x in (own.offset, own.size, *(own.truncation or ())) if x is not None]
+        if own.by is not None or own.matrix is not None or any(x.ndim > 1 for x in options):
+            raise ValueError(
+                "These fits have rows or options of their own. Give new rows for all of them to "
+                "predict, or use fits[key].predict()."
+            )
+        return LocalProblems(self.data.rows_of(0))
 
     def require_likelihood(self, what: str) -> None:
-        if self.facts.sampled:
+        if self.template.sampling_weights is not None:
             raise ValueError(
                 f"{what} needs a true likelihood, which a fit with sampling_weights does not have. "
                 "Use the robust errors: conf_int(), contrast() and test()."
             )
 
     def require_fixed(self, what: str) -> None:
-        if self.mixed is not None:
+        if self.terms:
             raise ValueError(f"{what} is not available for a model with random effects.")
 
     def require_random(self, what: str) -> RandomEffects:
         if self.mixed is None:
             raise ValueError(f"{what} needs random effects, such as (1 | group) in the formula.")
         return self.mixed
-
-    @cached_property
-    def surface(self) -> Surface:
-        """The objective around the estimates. Call `require_rows` before each use."""
-        self.require_fixed("A profile likelihood")
-        assert self.data is not None
-        solution = self.solution or solve(self.data, self.prior, False)
-        return Surface(self.data, solution.coordinates, self.prior, solution.theta[0])
 
     def named(
         self, values: Floats, columns: Sequence[str] | None = None

@@ -81,7 +81,7 @@ def rows_asked(
     if "scale" in given:
         labels = [name.partition(":")[2] or "Intercept" for name in record.names[record.p :]]
         given["scale"] = _design(given["scale"], "scale", labels, by_name=False)
-    elif record.facts.modelled_scale and known.get("scale") is None:
+    elif record.modelled_scale and known.get("scale") is None:
         raise ValueError("The fit has a design for its scale. Give that of the new rows as scale=.")
     rows = read_data(family, known | given)
     check_order(rows, given)
@@ -115,7 +115,7 @@ def check_order(rows: ModelData, options: Mapping[str, object]) -> None:
 
 def _checked_options(record: Record, options: Mapping[str, object]) -> dict[str, object]:
     allowed = ["offset", "truncation", *filter(None, [record.family.size_keyword])]
-    allowed += ["scale"] * record.facts.modelled_scale
+    allowed += ["scale"] * record.modelled_scale
     allowed += ["groups"] * (record.formula is None and bool(record.terms))
     for name in options.keys() - allowed:
         raise TypeError(f"This model takes no {name}= for its rows, only: {', '.join(allowed)}.")
@@ -127,7 +127,7 @@ def _new_rows(record: Record, new: object, needed: list[str], effects: str) -> d
         return {"X": _design(new, "new", record.names[: record.p], by_name=record.labelled)}
     X, scale, columns, index = record.formula.encode(new, columns=needed)
     known = {"X": X, "labels": RowLabels(index), **columns}
-    if record.facts.modelled_scale:
+    if record.modelled_scale:
         known["scale"] = scale
     if record.terms and effects != "zero":
         levels = [term.levels for term in record.terms] if effects == "fitted" else None

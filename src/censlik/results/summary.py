@@ -77,12 +77,12 @@ def _p_value(p: float) -> str:
 
 
 def _title(record: Record) -> list[str]:
-    family, facts = record.family, record.facts
+    family = record.family
     link = "" if family.link == "identity" else f", {family.link} link"
-    counted = facts.censoring.items()
+    counted = record.facts.censoring.items()
     kinds = (f"{_count(n)} {_CENSORING.get(kind, kind)}" for kind, n in counted if n)
     fitness = f"Weighted pseudo-log-likelihood {record.loglik:.4f}"
-    if not facts.sampled:
+    if record.template.sampling_weights is None:
         fitness = (
             f"Log-likelihood {record.loglik:.4f}, AIC {aic(record):.2f}, BIC {bic(record):.2f}"
         )
@@ -90,9 +90,9 @@ def _title(record: Record) -> list[str]:
     return [
         f"Censored {family.name.replace('_', ' ')} regression{link}"
         + (f": {response}" if response else ""),
-        f"{_count(facts.nobs)} observations: {', '.join(kinds)}",
+        f"{_count(record.nobs)} observations: {', '.join(kinds)}",
         *([_random_terms(record)] if record.mixed is not None else []),
-        *([_truncation(record)] if facts.truncated else []),
+        *([_truncation(record)] if record.template.truncation is not None else []),
         fitness,
     ]
 
@@ -136,8 +136,8 @@ def _error_notes(record: Record, method: Method) -> Iterator[str]:
     if np.isfinite(known).any():
         # Satterthwaite's can pass the number of rows, where an error hardly depends on a variance.
         low, high = (
-            f"over {_count(record.facts.nobs)}"
-            if record.mixed is not None and df > record.facts.nobs
+            f"over {_count(record.nobs)}"
+            if record.mixed is not None and df > record.nobs
             else f"{df:,.{int(df < 100)}f}".removesuffix(".0")
             for df in (known.min(), known.max())
         )

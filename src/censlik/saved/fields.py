@@ -9,24 +9,27 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Floats, Indices
 from ..data import ModelData
+from ..errors import RowLabels
 from ..families import Family, find_family
 from ..fitting.batch import LocalBatch
 from ..fitting.coordinates import Coordinates
 from ..fitting.objective import LogPrior
-from ..fitting.passes import LocalProblems
+from ..fitting.optimum import Optimum
+from ..fitting.passes import LocalProblems, Problems
 from ..fitting.surface import Surface
 from ..priors import JointPrior
 from ..response import Axes, Censored
 from ..results.facts import RowFacts
 from ..results.fit import Fit
 from ..results.many import ManyFits
-from ..results.part import Part
 from ..results.record import Record
 from .kinds import Fields, Options
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ..formula.model import Formula
 
 
@@ -36,12 +39,12 @@ def fields_of(kind: str, value: object, options: Options) -> Fields:
     match value:
         case Record():
             return _record_fields(value, options)
-        case Part():
-            return _part_fields(value, options)
+        case RowFacts():
+            return value.state()
         case Fit():
             return {"record": value._record}
         case ManyFits():
-            return {"parts": value._parts, "keys": value._keys, "notes": value.notes}
+            return {"records": value._records, "positions": value._positions, "keys": value._keys}
         case Family():
             return {"name": value.name, "link": value.link}
         case JointPrior():
@@ -82,67 +85,65 @@ def _declared(value: object, *without: str) -> Fields:
     return {name: getattr(value, name) for name in names if name not in without}
 
 
-def _rows_wanted(rows: Callable[[], ModelData], options: Options) -> ModelData | None:
-    """Rows that are gone or changed stop `save`, but a pickle does without them."""
+def _record_fields(record: Record, options: Options) -> Fields:
+    """With `facts` in place of the rows, `rows` is a template that has none."""
+    fields = _declared(record, "template", "data", "saved_facts")
     try:
-        return rows() if options.rows else None
-    except ValueError:
+        if options.rows:
+            threads = record.threads if options.pickling else None
+            return {**fields, "rows": _rows_of(record), "facts": None, "threads": threads}
+    except ValueError:  # rows that are gone or changed stop `save`, but a pickle does without them
         if not options.pickling:
             raise
-        return None
+    # The solver's coordinates are centred on each fit's covariates, and serve only with its rows.
+    nothing = np.zeros((len(record), 0))
+    coordinates = Coordinates(record.p, nothing, nothing, nothing)
+    optimum = dataclasses.replace(record.optimum, coordinates=coordinates, theta=nothing)
+    rows = _emptied(record.template)
+    return {**fields, "optimum": optimum, "rows": rows, "facts": record.facts, "threads": None}
 
 
-def _record_fields(record: Record, options: Options) -> Fields:
-    rows = _rows_wanted(lambda: record.rows("save(rows=True)"), options)
-    return {
-        **_declared(record, "data"),
-        "rows": rows,
-        "facts": record.facts.state() if rows is None else None,
-        "solution": None if rows is None else record.solution,
-        "threads": record.threads if options.pickling else None,
-    }
+def _rows_of(record: Record) -> ModelData:
+    if isinstance(record.data, LocalBatch):
+        record.data.data.require_unchanged()
+        return record.data.data
+    if record.data is None or isinstance(record.data, Problems):
+        return record.rows("save(rows=True)")
+    raise ValueError("The rows of these fits are on Dask. Save them without rows.")
 
 
-def _record(rows: ModelData | None, threads: int | None, facts: Fields, **rest: object) -> Record:
-    record = cast(Callable[..., Record], Record)(**rest, facts=None)
-    size = len(record.names)
-    if record.params.shape != (size,) or record.inference.sampling.shape != (size, size):
-        raise ValueError("the estimates do not match their names")
-    if rows is None:
-        record.facts = RowFacts.from_state(facts)
-    elif sum(rows.shape) != size:
-        raise ValueError("the rows do not match the estimates")
-    else:
+def _emptied(data: ModelData) -> ModelData:
+    """With no response, covariate or row label."""
+    empty = data.take(np.arange(0))
+    random = tuple(dataclasses.replace(term, neighbours=None) for term in empty.random)
+    return dataclasses.replace(empty, labels=RowLabels(), keys=None, random=random)
+
+
+def _record(
+    rows: ModelData,
+    names: list[str],
+    formula: Formula | None,
+    prior: LogPrior | None,
+    optimum: Optimum,
+    facts: RowFacts | None,
+    threads: int | None,
+) -> Record:
+    count, size = len(optimum), len(names)
+    shapes = optimum.params.shape, optimum.inference.sampling.shape, sum(rows.shape)
+    if shapes != ((count, size), (count, size, size), size):
+        raise ValueError("the estimates do not match their names or their rows")
+    record = Record(rows, names, formula, prior, optimum, saved_facts=facts)
+    if facts is None and rows.by is None and rows.responses is None:
         record.data = LocalProblems(rows.prepared(threads), threads=threads)
-        record.facts = RowFacts(record.data, record.params if record.mixed is None else None)
+    elif facts is None:
+        record.data = LocalBatch(rows, threads)
     return record
 
 
-def _part_fields(part: Part, options: Options) -> Fields:
-    batch = part.batch if isinstance(part.batch, LocalBatch) else None
-
-    def batch_rows() -> ModelData:
-        if batch is None:
-            raise ValueError("The rows of these fits are gone, or on Dask. Save them without rows.")
-        batch.data.require_unchanged()
-        return batch.data
-
-    if (rows := _rows_wanted(batch_rows, options)) is not None:
-        threads = batch.threads if batch is not None and options.pickling else None
-        return {**_declared(part, "batch"), "rows": rows, "threads": threads}
-    # The solver's coordinates are centred on each fit's covariates, and serve only with its rows.
-    nothing = np.zeros((len(part), 0))
-    coordinates = Coordinates(part.p, nothing, nothing, nothing)
-    optimum = dataclasses.replace(part.optimum, coordinates=coordinates, theta=nothing)
-    return {**_declared(part.without_rows(), "batch"), "optimum": optimum}
-
-
-def _part(rows: ModelData | None = None, threads: int | None = None, **rest: object) -> Part:
-    batch = None if rows is None else LocalBatch(rows, threads)
-    part = cast(Callable[..., Part], Part)(**rest, batch=batch)
-    if part.optimum.params.shape != (len(part.positions), len(part.names)):
-        raise ValueError("the estimates do not match their names")
-    return part
+def _many(records: list[Record], positions: list[Indices], keys: pd.Index | Indices) -> ManyFits:
+    if [*map(len, records)] != [*map(len, positions)]:
+        raise ValueError("the estimates do not match their keys")
+    return ManyFits(records, positions, keys)
 
 
 def _check_rows(rows: ModelData) -> None:
@@ -190,7 +191,8 @@ def _surface(
 _BY_ATTRIBUTES = ("posterior", "weighted sample", "quadrature", "quadrature frame")
 _MAKERS: dict[str, Callable[..., object]] = {
     "record": _record,
-    "part": _part,
+    "row facts": RowFacts.from_state,
+    "fits": _many,
     "family": find_family,
     "censored": _censored,
     "surface": _surface,

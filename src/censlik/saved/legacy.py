@@ -17,9 +17,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from .._arrays import Flags, Floats, Indices
 from ..data import ModelData
 from ..errors import FitError, RowLabels
-from ..families import Family, find_family
+from ..families import find_family
 from ..fitting.coordinates import Coordinates
 from ..fitting.covariance import assess
 from ..fitting.inference import Inference
@@ -46,7 +47,6 @@ from ..results.likelihood_ratio import LikelihoodRatio
 from ..results.many import ManyFits
 from ..results.misfit import Misfit
 from ..results.naive import Comparison
-from ..results.part import BatchFacts, Part
 from ..results.record import Record
 from .kinds import Refusal
 
@@ -123,95 +123,96 @@ def _coordinates(old: Old, problems: LocalProblems) -> Coordinates:
 def _fit(old: Old) -> Fit:
     """The estimates are the stored ones. What today's intervals need is found at them."""
     solution, p = old._solution, old._data.shape[0]
-    record = Record(
-        family=old.family,
-        names=old.names,
-        p=p,
-        params=solution.params[0],
-        loglik=old.loglik,
-        iterations=old.iterations,
-        status=old.status,
-        inference=Inference.asymptotic(solution.cov, old.cov_type)[0],
-        prior=old.prior,
-        formula=old.encoder and _formula(old.encoder),
-        notes=[_ROW_LABELS.sub(r"\1", n) if "missing values:" in n else n for n in old.notes],
-        labelled=old._labelled,
-        facts=RowFacts.from_state(
-            _unknown_facts(old.family, old._data.modelled_scale)
-            | {
-                "nobs": old.nobs,
-                "sampled": old._data.sampled,
-                "censoring": _censoring(old._data),
-                "misfit": Misfit(),
-            }
-        ),
+    optimum = _optimum(
+        p,
+        solution.params,
+        Inference.asymptotic(solution.cov, old.cov_type),
+        *np.atleast_1d(old.loglik, Status[old.status.upper()].value, old.iterations, old.nobs),
+        np.zeros(solution.params.shape, bool),
     )
+    formula = old.encoder and _formula(old.encoder)
+    notes = (_ROW_LABELS.sub(r"\1", n) if "missing values:" in n else n for n in old.notes)
+    described = {"notes": tuple(notes), "mean_names": old.names[:p] if old._labelled else None}
     if (problems := _problems(old._data)) is None:
-        return Fit(record)
-    table = record.formula.data if record.formula else None
-    index, rows = old._index if table is None else table.index, replace(problems.model)
+        record = _without_rows(old, optimum, old._data.modelled_scale, _censoring(old._data))
+        weights = np.zeros(0) if old._data.sampled else None
+        template = replace(record.template, sampling_weights=weights, **described)
+        return Fit(replace(record, template=template, formula=formula, prior=old.prior))
+    table = formula.data if formula else None
+    index, rows = old._index if table is None else table.index, replace(problems.model, **described)
     rows.labels = RowLabels(index) if isinstance(index, pd.Index) else RowLabels(None, index)
-    rows.mean_names = old.names[:p] if old._labelled else None
     if old._unlogged is not None:  # the values as given, in place of the exponentials of logs
         assert isinstance(rows.y, Censored)
         ends = zip(old._unlogged, (rows.y.lower, rows.y.upper), strict=True)
         rows.y = Censored(*(np.where(np.isclose(a, b, 1e-12, 0), a, b) for a, b in ends))
-    record.data = problems = LocalProblems(rows.prepared(), threads=problems.threads)
-    record.facts = RowFacts(problems, record.params)
+    problems = LocalProblems(rows.prepared(), threads=problems.threads)
 
     coordinates, theta = _coordinates(solution.coordinates, problems), solution.theta
-    record.surface = Surface(problems, coordinates, old.prior, theta[0])
     known = ~np.isnan(theta[0])  # the scale is not, at the Poisson limit
     cov = np.full(solution.cov.shape, np.nan)
     with np.errstate(all="ignore"):
-        cov[0][np.ix_(known, known)] = record.surface.cov
+        cov[0][np.ix_(known, known)] = Surface(problems, coordinates, old.prior, theta[0]).cov
         objective = Regression(problems, coordinates, old.prior)
-        inference = assess(objective, theta, cov, old.cov_type != "observed")[0]
+        inference = assess(objective, theta, cov, old.cov_type != "observed")
     if inference.basis is None:  # keep the stored covariance to its last digit
-        inference = replace(inference, sampling=record.inference.sampling)
-    record.inference = inference
-    return Fit(record)
+        inference = replace(inference, sampling=optimum.inference.sampling)
+    optimum = replace(optimum, coordinates=coordinates, theta=theta, inference=inference)
+    return Fit(Record(problems.model, old.names, formula, old.prior, optimum, problems))
 
 
-def _censoring(old: Old) -> dict[str, float]:
-    return dict(pd.DataFrame([part["censoring"] for part in getattr(old, "facts", ())]).sum())
+def _censoring(old: Old) -> dict[str, Floats]:
+    counts = pd.DataFrame([part["censoring"] for part in getattr(old, "facts", ())]).sum()
+    return {kind: np.array([count], float) for kind, count in counts.items()}
 
 
-def _unknown_facts(family: Family, modelled_scale: bool) -> dict[str, object]:
+def _optimum(
+    p: int,
+    params: Floats,
+    inference: Inference,
+    loglik: Floats,
+    status: Indices,
+    iterations: Indices,
+    nobs: Floats,
+    at_fault: Flags,
+) -> Optimum:
+    count, size = params.shape
+    nothing = np.zeros((count, 0))
+    return Optimum(
+        blocks=Blocks(p, size - p),
+        coordinates=Coordinates(p, nothing, nothing, nothing),
+        params=params,
+        theta=nothing,
+        inference=inference,
+        loglik=loglik,
+        status=status,
+        iterations=iterations,
+        nobs=nobs,
+        at_boundary=(status == Status.POISSON_LIMIT)[:, None] & (np.arange(size) >= p),
+        at_fault=at_fault,
+    )
+
+
+def _without_rows(
+    old: Old, optimum: Optimum, modelled_scale: bool, counts: dict[str, Floats]
+) -> Record:
     """Without the rows, new ones must bring their own exposure, trials and limits."""
+    family, (p, q, _) = old.family, optimum.blocks
+    scale = np.zeros((0, q)) if modelled_scale else None
+    template = ModelData(family, np.zeros(0), np.zeros((0, p)), scale, notes=tuple(old.notes))
     common = dict.fromkeys([family.size_keyword] if family.counts else [])
-    facts = {"sampled": False, "truncated": False, "common": common, "limits": None, "varying": []}
-    return {**facts, "modelled_scale": modelled_scale}
+    facts = RowFacts.from_state(
+        counts=counts, common=common, limits=None, varying=[], misfit=Misfit()
+    )
+    return Record(template, old.names, None, None, optimum, saved_facts=facts)
 
 
 def _many(old: Old) -> ManyFits:
     """It kept no rows, nor any facts about them, so its intervals stay Wald's."""
-    (count, size), p = old.params.shape, old._p
-    nothing = np.zeros((count, 0))
-    optimum = Optimum(
-        blocks=Blocks(p, size - p),
-        coordinates=Coordinates(p, nothing, nothing, nothing),
-        params=old.params,
-        theta=nothing,
-        inference=Inference.asymptotic(old.cov, "observed"),
-        loglik=old.loglik,
-        status=old._codes,
-        iterations=old.iterations,
-        nobs=old.nobs,
-        at_boundary=(old._codes == Status.POISSON_LIMIT)[:, None] & (np.arange(size) >= p),
-        at_fault=old._at_fault,
-    )
-    part = Part(
-        family=old.family,
-        names=old.names,
-        labelled=False,
-        formula=None,
-        prior=None,
-        optimum=optimum,
-        positions=np.arange(count),
-        known_facts=BatchFacts(_unknown_facts(old.family, size > p + 1), {}, ()),
-    )
-    return ManyFits([part], pd.Index(old.keys, tupleize_cols=False), old.notes)
+    inference = Inference.asymptotic(old.cov, "observed")
+    found = old.loglik, old._codes, old.iterations, old.nobs, old._at_fault
+    optimum = _optimum(old._p, old.params, inference, *found)
+    record = _without_rows(old, optimum, optimum.blocks.n_scale > 1, {})
+    return ManyFits([record], [np.arange(len(record))], pd.Index(old.keys, tupleize_cols=False))
 
 
 def _posterior(old: Old) -> Old:

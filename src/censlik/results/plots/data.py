@@ -152,7 +152,7 @@ def _draw_lines(
         ax.fill_between(axis.grid, lower, upper, color=BLUE, alpha=0.15, linewidth=0)
     label = "censored fit, 95% interval"
     ax.plot(axis.grid, line, "o" if dots else "-", c=BLUE, lw=2, ms=size, zorder=5, label=label)
-    if axis.random or record.facts.censoring["exact"] == record.facts.nobs:
+    if axis.random or record.facts.censoring["exact"] == record.nobs:
         return
     naive = compare_naive(record, 0.95, only=tuple(_NAIVE_STYLES))
     for method, params in zip(naive.methods[1:], naive.table[0, 1:, :p], strict=True):
