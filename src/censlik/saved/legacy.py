@@ -123,23 +123,19 @@ def _coordinates(old: Old, problems: LocalProblems) -> Coordinates:
 def _fit(old: Old) -> Fit:
     """The estimates are the stored ones. What today's intervals need is found at them."""
     solution, p = old._solution, old._data.shape[0]
-    optimum = _optimum(
-        p,
-        solution.params,
-        Inference.asymptotic(solution.cov, old.cov_type),
-        *np.atleast_1d(old.loglik, Status[old.status.upper()].value, old.iterations, old.nobs),
-        np.zeros(solution.params.shape, bool),
-    )
+    inference = Inference.asymptotic(solution.cov, old.cov_type)
+    found = np.atleast_1d(old.loglik, Status[old.status.upper()].value, old.iterations, old.nobs)
+    optimum = _optimum(p, solution.params, inference, np.zeros(solution.params.shape, bool), *found)
     formula = old.encoder and _formula(old.encoder)
     notes = (_ROW_LABELS.sub(r"\1", n) if "missing values:" in n else n for n in old.notes)
     described = {"notes": tuple(notes), "mean_names": old.names[:p] if old._labelled else None}
     if (problems := _problems(old._data)) is None:
         record = _without_rows(old, optimum, old._data.modelled_scale, _censoring(old._data))
         weights = np.zeros(0) if old._data.sampled else None
-        template = replace(record.template, sampling_weights=weights, **described)
+        template = record.template.changed(sampling_weights=weights, **described)
         return Fit(replace(record, template=template, formula=formula, prior=old.prior))
     table = formula.data if formula else None
-    index, rows = old._index if table is None else table.index, replace(problems.model, **described)
+    index, rows = old._index if table is None else table.index, problems.model.changed(**described)
     rows.labels = RowLabels(index) if isinstance(index, pd.Index) else RowLabels(None, index)
     if old._unlogged is not None:  # the values as given, in place of the exponentials of logs
         assert isinstance(rows.y, Censored)
@@ -169,11 +165,11 @@ def _optimum(
     p: int,
     params: Floats,
     inference: Inference,
+    at_fault: Flags,
     loglik: Floats,
     status: Indices,
     iterations: Indices,
     nobs: Floats,
-    at_fault: Flags,
 ) -> Optimum:
     count, size = params.shape
     nothing = np.zeros((count, 0))
@@ -209,8 +205,8 @@ def _without_rows(
 def _many(old: Old) -> ManyFits:
     """It kept no rows, nor any facts about them, so its intervals stay Wald's."""
     inference = Inference.asymptotic(old.cov, "observed")
-    found = old.loglik, old._codes, old.iterations, old.nobs, old._at_fault
-    optimum = _optimum(old._p, old.params, inference, *found)
+    found = old.loglik, old._codes, old.iterations, old.nobs
+    optimum = _optimum(old._p, old.params, inference, old._at_fault, *found)
     record = _without_rows(old, optimum, optimum.blocks.n_scale > 1, {})
     return ManyFits([record], [np.arange(len(record))], pd.Index(old.keys, tupleize_cols=False))
 
