@@ -56,6 +56,45 @@ def test_prior_predictive(way):
     case.check_draws(found["shift"], np.asarray(found["y"]))
 
 
+def test_a_mask_of_the_models_own_leaves_the_predictive_draws():
+    case, kept = CASES["poisson"], np.arange(6) < 4
+    model = handlers.mask(model_of(case), mask=kept)
+    case.check_draws(SHIFTS, np.asarray(infer.Predictive(model, {"shift": SHIFTS})(KEY)["y"]))
+    found = infer.log_likelihood(model, {"shift": SHIFTS})["y"]
+    assert_allclose(found, case.loglik(SHIFTS) * kept, rtol=1e-5)
+
+
+def test_each_step_of_a_scan_observes_its_own_rows():
+    from numpyro.contrib.control_flow import scan
+
+    case = CASES["negative_binomial"]
+    halves = (case.likelihood.take(rows) for rows in np.arange(6).reshape(2, 3))
+    steps = jax.tree.map(lambda *a: jax.numpy.stack(a), *halves), case.base.reshape(2, 3)
+
+    def step(shift, given):
+        return shift, observe("y", given[0], given[1] + shift, *case.scales)
+
+    def model():
+        scan(step, numpyro.sample("shift", numpyro.distributions.Normal()), steps)
+
+    found = infer.log_likelihood(model, {"shift": SHIFTS[:3]})["y"]
+    assert_allclose(found.reshape(3, 6), case.loglik(SHIFTS[:3]), rtol=1e-5)
+    draws = infer.Predictive(model, {"shift": SHIFTS})(KEY)["y"]
+    case.check_draws(SHIFTS, np.asarray(draws).reshape(-1, 6))
+
+
+def test_a_subsample_is_scaled_up_and_stays_in_compiled_code():
+    case, rows = CASES["normal"], np.array([4, 1, 2])
+
+    def model():
+        with numpyro.plate("rows", 6, subsample_size=3) as at:
+            observe("y", case.likelihood, jax.numpy.asarray(case.base)[at], *case.scales, rows=at)
+
+    density = jax.jit(lambda at: infer.util.log_density(model, (), {}, {"rows": at})[0])
+    assert_allclose(density(rows), 2 * case.loglik(0.0)[rows].sum(), rtol=1e-5)
+    assert "callback" not in density.lower(rows).as_text()
+
+
 def test_double_precision_reaches_the_draws():
     def model():
         observe("y", cl.Likelihood("normal", [1e12]), 1e12 + 7, -9.0)

@@ -122,6 +122,37 @@ def test_loo_is_that_of_quadrature_and_the_posterior_predicts():
     case.check_draws(found.posterior["shift"][0], new.values[0])
 
 
+def test_the_density_follows_observed_values_that_change():
+    case = LAWS["normal"]
+    values = pytensor.shared(np.array(case.recorded, float))
+    model = pm.observe(model_of(case), {"y": values})
+    logp = model.compile_logp(model["y"], sum=False, mode="FAST_COMPILE")
+    slope = model.compile_dlogp(mode="FAST_COMPILE")
+    assert_allclose(logp({"shift": 0.2})[0], case.loglik(0.2))
+    values.set_value(OTHER + 0.0)
+    assert_allclose(logp({"shift": 0.2})[0], case.loglik(0.2, OTHER))
+    rise = case.loglik(1e-5, OTHER) - case.loglik(-1e-5, OTHER)
+    assert_allclose(slope({"shift": 0.0}), rise.sum() / 2e-5, rtol=1e-6)
+
+
+@pytest.mark.parametrize("backend", ["NUMBA", "JAX"])
+def test_an_observed_variable_compiles_whole(backend, recwarn):
+    require(backend.lower())
+    case = LAWS["lognormal"]
+    model = model_of(case)
+    found = model.compile_logp(model["y"], mode=backend)({"shift": 0.2})
+    assert_allclose(found, case.loglik(0.2).sum())
+    assert not [warning for warning in recwarn if "object mode" in str(warning.message)]
+
+
+def test_data_of_another_length_are_refused_with_advice():
+    with pm.Model():
+        y = observe("y", LAWS["poisson"].likelihood, pm.Data("x", np.zeros(6)))
+        pm.set_data({"x": np.zeros(4)})
+    with pytest.raises(ValueError, match=r"4 values.*6 rows\. To predict"):
+        pm.draw(y, mode="FAST_COMPILE")
+
+
 def test_single_precision_still_knows_the_censored_rows():
     case = LAWS["lognormal"]
     with pytensor.config.change_flags(floatX="float32", mode="FAST_COMPILE"):

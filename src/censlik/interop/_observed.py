@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .._arrays import Floats
-from ..likelihood import Likelihood
+from ..likelihood import Likelihood, likelihood_of
 from ..response import Censored
 from ..results.distribution import draw
 
@@ -25,23 +25,16 @@ def recorded(likelihood: Likelihood) -> np.ndarray:
     return values.astype(np.int64) if family.counts else family.from_kernel_scale(values)
 
 
-def likelihood_of(values: ArrayLike, likelihood: Likelihood) -> Likelihood:
+def with_values(values: ArrayLike, likelihood: Likelihood) -> Likelihood:
     """A row keeps its range where the value is its record. Any other value is exact."""
     # A host may have rounded the record to float32.
     same = np.isclose(values, recorded(likelihood), rtol=1e-7, atol=0)
     if same.all():
         return likelihood
-    family, size = likelihood.family, likelihood.size
+    family = likelihood.family
     bounds = map(family.from_kernel_scale, (likelihood.lower, likelihood.upper))
-    return Likelihood(
-        family.name,
-        Censored(*(np.where(same, bound, values) for bound in bounds)),
-        link=family.link,
-        trials=size if family.size_keyword == "trials" else None,
-        exposure=size if family.size_keyword == "exposure" else None,
-        replicates=size if family.size_keyword == "replicates" else None,
-        truncation=_window(likelihood),
-    )
+    y = Censored(*(np.where(same, bound, values) for bound in bounds))
+    return likelihood_of(family, y, likelihood.size, _window(likelihood), likelihood.threads)
 
 
 def replicated(
@@ -53,6 +46,11 @@ def replicated(
     log_scale: ArrayLike | None = None,
 ) -> np.ndarray:
     """New values of Y, within the truncation window and before any censoring."""
+    if wrong := {*np.shape(eta)[-1:], *np.shape(log_scale)[-1:]} - {1, likelihood.n}:
+        raise ValueError(
+            f"eta or log_scale has {wrong.pop()} values, but the likelihood has {likelihood.n} "
+            "rows. To predict others, observe a Likelihood of those, with ranges from -inf to inf."
+        )
     means = np.broadcast_to(np.asarray(eta, np.float64), shape)
     scales = None if log_scale is None else np.asarray(log_scale, np.float64)
     values = draw(likelihood.family, means, scales, likelihood.size, _window(likelihood), rng)

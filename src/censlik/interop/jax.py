@@ -67,19 +67,32 @@ def loglik(
     >>> print(slope(0.0, likelihood))
     -0.5
     """
+    likelihood, parameters = _arguments(likelihood, eta, log_scale, rows)
+    (words,), (header, _, _) = _flatten(likelihood)
+    return _derivatives(header, 0, words, *parameters)[0]
+
+
+def _arguments(
+    likelihood: Likelihood,
+    eta: ArrayLike,
+    log_scale: ArrayLike | None,
+    rows: ArrayLike | slice | None,
+) -> tuple[Likelihood, list[jax.Array]]:
+    """The likelihood of those rows, and its parameters, checked."""
     parameters = [_as_jax(p) for p in parameters_of(likelihood, eta, log_scale)]
     (words,), (header, count, n) = _flatten(likelihood)
     if words.shape != (count, 2 * n) or words.dtype != np.uint32:
         raise ValueError("A Likelihood's array must stay as it is. For a minibatch, pass rows=.")
     if rows is not None:
         rows = jnp.asarray(rows).ravel() if _is_traced(rows) else _checked_positions(rows, n)
-        words = words.reshape(len(words), n, 2)[:, rows].reshape(len(words), -1)
-    result_shape(words.shape[1] // 2, *(p.shape for p in parameters))
-    (values,) = _derivatives(header, 0, words, *parameters)
+        words = words.reshape(count, n, 2)[:, rows].reshape(count, -1)
+        likelihood = _unflatten((header, count, words.shape[1] // 2), (words,))
+    result_shape(likelihood.n, *(p.shape for p in parameters))
     if isinstance(rows, jax.Array):  # JAX clamps positions. A product spoils the gradient too.
-        inside = jnp.ones(n, values.dtype).at[rows].get(mode="fill", fill_value=np.nan)
-        values *= jnp.broadcast_to(inside, values.shape)
-    return values
+        ones = jnp.ones(n, jnp.result_type(float, *parameters))
+        inside = ones.at[rows].get(mode="fill", fill_value=np.nan)
+        parameters[0] = jnp.multiply(*jnp.broadcast_arrays(parameters[0], inside))
+    return likelihood, parameters
 
 
 def _is_traced(values: object) -> bool:
@@ -87,7 +100,7 @@ def _is_traced(values: object) -> bool:
 
 
 def _checked_positions(rows: ArrayLike | slice, n: int) -> np.ndarray | slice:
-    picks = rows if isinstance(rows, slice) else np.ravel(rows)
+    picks = rows if isinstance(rows, slice) else np.ravel(rows) if np.size(rows) else slice(0)
     np.broadcast_to(0, n)[picks]  # raises IndexError
     return picks
 

@@ -8,22 +8,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..likelihood import Likelihood
-from ._observed import likelihood_of, recorded, replicated
-from ._shared import needs_extra, pack, parameters_of, result_shape
+from ._observed import recorded, replicated, with_values
+from ._shared import needs_extra, pack, result_shape
 
 with needs_extra("numpyro"):
     import jax
     import jax.numpy as jnp
     import numpyro
     from numpyro.distributions import Distribution, constraints
+    from numpyro.primitives import _PYRO_STACK
 
-from .jax import _as_jax, _Traced, loglik
+from .jax import _arguments, _Traced, loglik
 
 __all__ = ["observe"]
 
 
 def observe(
-    name: str, likelihood: Likelihood, eta: ArrayLike, log_scale: ArrayLike | None = None
+    name: str,
+    likelihood: Likelihood,
+    eta: ArrayLike,
+    log_scale: ArrayLike | None = None,
+    *,
+    rows: ArrayLike | slice | None = None,
 ) -> jax.Array | np.ndarray:
     """Add the rows to a model as an observed site, with one log-likelihood a row.
 
@@ -35,6 +41,8 @@ def observe(
         The rows.
     eta, log_scale : array_like
         Scalars, or with last axis n.
+    rows : array_like of int, optional
+        A minibatch, such as the positions of a plate with a `subsample_size`.
 
     Returns
     -------
@@ -51,13 +59,19 @@ def observe(
     >>> numpyro.infer.Predictive(model, num_samples=50)(jax.random.key(0))["deaths"].shape
     (50, 2)
     """
-    distribution = CensoredRows(
-        likelihood, *map(_as_jax, parameters_of(likelihood, eta, log_scale))
-    )
-    # Predictive masks a model, and would otherwise repeat the data of a site that is observed.
-    key = numpyro.prng_key() if numpyro.get_mask() is False else None
+    likelihood, parameters = _arguments(likelihood, eta, log_scale, rows)
+    distribution = CensoredRows(likelihood, *map(jnp.atleast_1d, parameters))
+    key = numpyro.prng_key() if _predicting() else None
     values = distribution.record if key is None else distribution.sample(key)
     return numpyro.sample(name, distribution, obs=values)
+
+
+def _predicting() -> bool:
+    """Whether the whole model is masked, as by Predictive, which would repeat observed data.
+
+    `numpyro.get_mask` cannot tell that inside a scan, or under a mask of the model's own.
+    """
+    return any(isinstance(h, numpyro.handlers.mask) and h.mask is False for h in _PYRO_STACK)
 
 
 class CensoredRows(Distribution):
@@ -85,19 +99,21 @@ class CensoredRows(Distribution):
     def log_prob(self, value: ArrayLike) -> jax.Array:
         if value is self.record:
             return loglik(self.likelihood, *self.parameters)
+        # A scan stacks its steps' rows, so these too may have leading axes.
+        (words,), layout = jax.tree.flatten(self.likelihood)
+
+        def prepare(rows: Likelihood, values: np.ndarray) -> np.ndarray:
+            return pack(with_values(values, rows))[4].view(np.uint32)
+
+        def of_one(words: jax.Array, values: jax.Array, *parameters: jax.Array) -> jax.Array:
+            rows = jax.tree.unflatten(layout, [words])
+            words = _on_host(prepare, words.shape, words.dtype, rows, values)
+            return loglik(jax.tree.unflatten(layout, [words]), *parameters)
+
         given = jnp.asarray(value), *self.parameters
         shape = jnp.broadcast_shapes(self.batch_shape, given[0].shape)
-        signature = ",".join(["(n)"] * len(given)) + "->(n)"
-        each = jnp.vectorize(self._log_prob_of_others, signature=signature)
-        return each(*(jnp.broadcast_to(part, shape) for part in given))
-
-    def _log_prob_of_others(self, values: jax.Array, *parameters: jax.Array) -> jax.Array:
-        def prepare(rows: Likelihood, values: np.ndarray) -> np.ndarray:
-            return pack(likelihood_of(values, rows))[4].view(np.uint32)
-
-        (like,), layout = jax.tree.flatten(self.likelihood)
-        words = _on_host(prepare, like.shape, like.dtype, self.likelihood, values)
-        return loglik(jax.tree.unflatten(layout, [words]), *parameters)
+        each = jnp.vectorize(of_one, signature=f"(c,w){',(n)' * len(given)}->(n)")
+        return each(words, *(jnp.broadcast_to(part, shape) for part in given))
 
     def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         shape, dtype = self.shape(sample_shape), self._dtype

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..likelihood import Likelihood
-from ._observed import likelihood_of, recorded, replicated
+from ._observed import recorded, replicated
 from ._shared import as_array, needs_extra, pack, parameters_of, result_shape
 
 with needs_extra("pymc"):
@@ -18,7 +18,7 @@ with needs_extra("pymc"):
     from pytensor.tensor import TensorVariable
     from pytensor.tensor.blockwise import Blockwise
 
-    from ._pytensor.op import CensoredDerivatives
+    from ._pytensor.op import CensoredDerivatives, PreparedColumns
 
 __all__ = ["loglik", "observe"]
 
@@ -65,7 +65,9 @@ def observe(
         raise ValueError("To observe rows, eta and log_scale must be scalars or vectors.")
 
     def logp(value: TensorVariable, *given: TensorVariable) -> TensorVariable:
-        return loglik(likelihood_of(value.eval(mode="FAST_COMPILE"), likelihood), *given)
+        return _loglik(
+            likelihood, PreparedColumns(likelihood)(value), _as_tensors(likelihood, *given)
+        )
 
     def random(*given: np.ndarray, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return replicated(likelihood, rng, size, record.dtype, *given)
@@ -93,19 +95,24 @@ def loglik(
     >>> loglik(cl.Likelihood("poisson", cl.Censored([0], [1])), 0.0).eval().round(4)
     array([-0.3069])
     """
-    parameters, packed = _as_tensors(likelihood, eta, log_scale), pack(likelihood)
-    op = CensoredDerivatives(packed[:4], 0, tuple(min(p.ndim, 1) for p in parameters))
+    parameters = _as_tensors(likelihood, eta, log_scale)
+    return _loglik(likelihood, pt.constant(pack(likelihood)[4], name="rows"), parameters)
+
+
+def _loglik(
+    likelihood: Likelihood, columns: object, parameters: list[TensorVariable]
+) -> TensorVariable:
+    op = CensoredDerivatives(pack(likelihood)[:4], 0, tuple(min(p.ndim, 1) for p in parameters))
     parameters = [
         pt.broadcast_to(p, (*p.shape[:-1], likelihood.n)) if p.type.shape[-1:] == (1,) else p
         for p in parameters
     ]
     batched = any(p.ndim > 1 for p in parameters)
-    rows = pt.constant(packed[4], name="rows")
-    return cast(TensorVariable, (Blockwise(op) if batched else op)(rows, *parameters))
+    return cast(TensorVariable, (Blockwise(op) if batched else op)(columns, *parameters))
 
 
 def _as_tensors(
-    likelihood: Likelihood, eta: Parameter, log_scale: Parameter | None
+    likelihood: Likelihood, eta: Parameter, log_scale: Parameter | None = None
 ) -> list[TensorVariable]:
     parameters = [
         pt.as_tensor_variable(p if _is_symbolic(p) else as_array(p)).astype("float64")

@@ -18,6 +18,7 @@ from ..families import FamilyName, Link, find_family
 from ..likelihood import Likelihood, loglik
 from ..priors import Normal, Prior
 from ..response import Censored
+from ..results.distribution import Distribution
 from ..wording import listing
 from ._shared import needs_extra, weighted_mean
 
@@ -160,11 +161,7 @@ class CensoredRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Features) -> Floats:
         """The mean of Y before censoring or truncation, for each trial or unit of exposure."""
         eta, family = self._eta(X), find_family(self.family, self.link)
-        if family.bounded:
-            return np.exp(loglik(self.family, np.ones(len(eta)), eta, trials=1, link=self.link))
-        if family.logged and self.log_scale_ is not None:
-            eta += np.exp(2 * self.log_scale_) / 2
-        return np.exp(eta) if family.counts or family.logged else eta
+        return Distribution(family, eta, self.log_scale_).unit_mean
 
     def score(self, X: Features, y: Target, sample_weight: ArrayLike | None = None) -> float:
         """The mean log-likelihood of the rows. R squared has no meaning for an interval."""

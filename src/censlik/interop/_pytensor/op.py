@@ -11,6 +11,7 @@ from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, grad_not_implemented
 from pytensor.graph.basic import Apply, Variable
 from pytensor.graph.fg import FunctionGraph
+from pytensor.graph.op import Op
 from pytensor.graph.rewriting.basic import in2out, node_rewriter
 from pytensor.link.c.op import COp
 from pytensor.tensor import TensorVariable
@@ -18,7 +19,9 @@ from wrapt import register_post_import_hook
 
 from ..._kernels import ABI_VERSION
 from ..._paths import get_include
-from .._shared import NO_THIRD_DERIVATIVE, SLOPES, Header, as_array, evaluate, outputs_of
+from ...likelihood import Likelihood
+from .._observed import with_values
+from .._shared import NO_THIRD_DERIVATIVE, SLOPES, Header, as_array, evaluate, outputs_of, pack
 
 _Tensors = Sequence[TensorVariable]
 
@@ -146,6 +149,20 @@ class CensoredDerivatives(COp):
             wrong_length=_WRONG_LENGTH,
             fail=sub["fail"],
         )
+
+
+class PreparedColumns(Op):
+    """Observed values -> the prepared columns. It is folded away if the values are constant."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        self.likelihood = likelihood
+
+    def make_node(self, *inputs: Variable) -> Apply:
+        columns = pt.tensor(dtype="float64", shape=pack(self.likelihood)[4].shape)
+        return Apply(self, [pt.as_tensor_variable(inputs[0])], [columns])
+
+    def perform(self, node: Apply, inputs: Sequence[np.ndarray], storage: list[list]) -> None:
+        storage[0][0] = pack(with_values(inputs[0], self.likelihood))[4].copy()
 
 
 @node_rewriter([CensoredDerivatives])
