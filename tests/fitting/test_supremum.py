@@ -9,15 +9,16 @@ import censlik as cl
 from censlik._reading import read_data
 from censlik.families import find_family
 from censlik.fitting.passes import LocalProblems
-from censlik.fitting.solver import solve
-from censlik.fitting.supremum import supremum
+from censlik.fitting.solver import regression
+from censlik.fitting.supremum import Supremum
 
-GROUP = np.arange(48) % 4
+GROUP, ONLY = np.arange(48) % 4, np.array([0])
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # callers silence NumPy
 
 
 def limit_of(y, X, family, **options):
     problems = LocalProblems(read_data(find_family(family), {"y": y, "X": X, **options}))
-    return supremum(problems, solve(problems))
+    return Supremum.of(regression(problems), np.array([True]))
 
 
 def hiding(groups, family, seed):
@@ -27,6 +28,10 @@ def hiding(groups, family, seed):
     y, options = simulate(rng, family, X)
     hidden = np.isin(GROUP, groups)
     return cl.Censored(np.where(hidden, -np.inf, y.lower), np.where(hidden, 4, y.upper)), X, options
+
+
+def bounds(limit, *weights):
+    return limit.bounds(contrast(limit, *weights), np.array([1.92]), ONLY)[0][0]
 
 
 def contrast(limit, *weights):
@@ -44,7 +49,8 @@ def test_the_finite_part_is_the_fit_of_the_other_groups(family, seed):
     assert limit.determines(contrasts).all()
     assert not limit.determines(np.eye(len(contrasts.T))[[0, 2, 3]]).any()
     assert_allclose(contrasts @ limit.params[0], fit.params[1:3], atol=1e-6)
-    assert_allclose(contrasts @ limit.cov[0] @ contrasts.T, fit.cov[1:3, 1:3], rtol=1e-4, atol=1e-8)
+    cov = limit.objective.coordinates.covariance(ONLY, limit.cov)[0]
+    assert_allclose(contrasts @ cov @ contrasts.T, fit.cov[1:3, 1:3], rtol=1e-4, atol=1e-8)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -53,21 +59,23 @@ def test_a_restricted_supremum_is_that_of_the_smaller_model(family, groups):
     y, X, options = hiding(groups, family, 0)
     limit = limit_of(y, X, **options)
     terms = np.eye(limit.theta.shape[1])
-    assert_allclose(limit.restricted(terms[2:5]).value, cl.fit(y, X[:, :2], **options).loglik)
+    assert_allclose(
+        limit.restricted(terms[2:5], 0, ONLY).value, cl.fit(y, X[:, :2], **options).loglik
+    )
     smaller = limit_of(y, X[:, [0, 2, 3, 4]], offset=0.5 * X[:, 1], **options)
-    assert_allclose(limit.restricted(terms[1:2], 0.5).value, smaller.value, atol=1e-6)
+    assert_allclose(limit.restricted(terms[1:2], 0.5, ONLY).value, smaller.value, atol=1e-6)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_infinite_contrast_has_one_bound(family):
     y, X, options = hiding([1, 2], family, 1)
     limit = limit_of(y, X, **options)
-    ((lower, upper),) = limit.bounds(contrast(limit, 0, 0, 1), 1.92)
+    lower, upper = bounds(limit, 0, 0, 1)
     assert lower == -np.inf
     held = limit_of(y, X[:, [0, 1, 3, 4]], offset=upper * X[:, 2], **options)
     assert_allclose(limit.value - held.value, 1.92, atol=1e-4)
-    assert limit.bounds(contrast(limit, 0, 0, 1, -1), 1.92).tolist() == [[-np.inf, np.inf]]
-    for end in limit.bounds(contrast(limit, 0, 1), 1.92)[0]:
+    assert bounds(limit, 0, 0, 1, -1).tolist() == [-np.inf, np.inf]
+    for end in bounds(limit, 0, 1):
         held = limit_of(y, X[:, [0, 2, 3, 4]], offset=end * X[:, 1], **options)
         assert_allclose(limit.value - held.value, 1.92, atol=1e-4)
 

@@ -43,6 +43,16 @@ def critical_value(level: float, df: Floats | float = np.inf) -> Floats | float:
     return np.exp(curve(1 / df))
 
 
+def f_table(statistic: Floats, count: int, df: Floats) -> Floats:
+    """F, its two degrees of freedom and its p-value, as four rows."""
+    from scipy.special import chdtrc, fdtrc
+
+    infinite = np.isinf(df)
+    p_value = np.asarray(fdtrc(count, np.where(infinite, 1, df), statistic))
+    p_value[infinite] = chdtrc(count, count * statistic[infinite])
+    return np.stack(np.broadcast_arrays(statistic, count, df, p_value))
+
+
 class Spread(NamedTuple):
     """The sampling error of some functions of the coefficients. NaN where there is none."""
 
@@ -67,6 +77,12 @@ class Spread(NamedTuple):
         from scipy.special import stdtr
 
         return np.asarray(2 * stdtr(self.df, -np.abs(self.statistic(estimate))))
+
+    def table(self, estimate: Floats, level: float) -> Floats:
+        """Estimates, errors, lower ends, upper ends and p-values, as five rows."""
+        return np.stack(
+            [estimate, self.se, *self.interval(estimate, level), self.p_value(estimate)]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,8 +205,8 @@ class Inference:
             df = _censored_df(df, self.measured[..., None], through_sigma)
         return Spread(np.sqrt(variance), np.sqrt(adjusted), df)
 
-    def joint_test(self, gradients: Floats, estimates: Floats) -> tuple[Floats, Floats]:
-        """F, and its denominator's degrees of freedom, that k independent functions are all 0.
+    def joint_test(self, gradients: Floats, estimates: Floats) -> Floats:
+        """The `f_table` of the hypothesis that k independent functions are all 0.
 
         NaN if they cannot be tested together, as when there are no more than k clusters.
         """
@@ -205,7 +221,7 @@ class Inference:
                 df = self.df - k + 1
                 statistic = statistic * np.where(df < np.inf, df / self.df, 1)
         usable = (spread.t_se > 0).all(axis=-1) & (df > 0) & ~np.isnan(statistic)
-        return np.where(usable, statistic, np.nan), np.where(usable, df, np.nan)
+        return f_table(np.where(usable, statistic, np.nan), k, np.where(usable, df, np.nan))
 
     def _own(self, gradients: Floats) -> Floats:
         return gradients if self.basis is None else gradients @ self.basis.swapaxes(-1, -2)

@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 from .._arrays import Flags, Floats, Indices, dense
 from ..fitting.inference import Inference
 from ..fitting.passes import LocalProblems
+from ..fitting.profiles import crossings
 from ..fitting.status import Status
 from ..fitting.supremum import Supremum
 from ..response import Censored
 from .solve import solve_mixed
 
-_SECANT_STEPS = 12
-_CLOSE = 1e-2  # the relative error in the deviance's root, before a last step
+_TOLERANCE = 2e-2  # of `crossings`
 
 
 class MixedSupremum:
@@ -107,28 +107,25 @@ class MixedSupremum:
             self.problems, self.pooled.restricted(contrasts, values, which), contrasts
         )
 
-    def bounds(self, contrast: Floats, drop: Floats, which: Indices) -> Floats:
+    def bounds(self, contrast: Floats, drop: Floats, which: Indices) -> tuple[Floats, Floats]:
         """The pooled fit's infinite ends stand. Its finite ones start the secant method."""
-        ends, further = (self.pooled.bounds(contrast, k * drop, which) for k in (1, 2))
-        fits, sides = np.nonzero(np.isfinite(ends))
+        ends, slopes = self.pooled.bounds(contrast, drop, which)
+        finite = fits, _ = np.nonzero(np.isfinite(ends))
+        origin, drop, which = self.pooled.params[which[fits]] @ contrast, drop[fits], which[fits]
+        sides, first = np.sign(ends[finite] - origin), np.abs(ends[finite] - origin)
+        unit = 2 * drop / slopes[finite]  # the way back to the pooled peak, were the root straight
+        last_t, last_root = first - unit, np.zeros(len(first))
 
-        def excess(values: Floats, fits: Indices) -> Floats:
-            held = self.restricted(contrast[None], values[:, None], which[fits])
-            return np.sqrt(np.maximum(self.value[which[fits]] - held.value, 0) / drop[fits]) - 1
+        def loss(some: Indices, t: Floats) -> tuple[Floats, Floats]:
+            held = self.restricted(
+                contrast[None], (origin[some] + sides[some] * t)[:, None], which[some]
+            )
+            lost = np.maximum(self.value[which[some]] - held.value, 0)
+            root = np.sqrt(lost)
+            rise = (root - last_root[some]) / (t - last_t[some])
+            last_t[some], last_root[some] = t, root
+            return lost, 2 * root * rise
 
-        # Steps are in units of the way from the pooled end to the `further` one.
-        origin, outward = ends[fits, sides], (further - ends)[fits, sides]
-        t, slope = np.zeros(len(fits)), np.full(len(fits), np.sqrt(2) - 1)
-        inside, outside, now = t - np.inf, t + np.inf, excess(origin, fits)
-        going = np.arange(len(fits))
-        for _ in range(_SECANT_STEPS):
-            inside, outside = np.where(now < 0, t, inside), np.where(now < 0, outside, t)
-            ahead = t - np.where(slope > 0, np.clip(now / slope, -4, 4), np.sign(now))
-            ahead = np.where((inside <= ahead) & (ahead <= outside), ahead, (inside + outside) / 2)
-            ends[fits[going], sides[going]] = (origin + outward * ahead)[going]
-            if not len(going := going[np.abs(now[going]) > _CLOSE]):
-                break
-            before, now = now, now.copy()
-            now[going] = excess((origin + outward * ahead)[going], fits[going])
-            t, slope = ahead, (now - before) / (ahead - t)
-        return ends
+        t, slopes[finite] = crossings(loss, drop, first, unit, first + 30 * unit, _TOLERANCE)
+        ends[finite] = origin + sides * t
+        return ends, slopes

@@ -102,22 +102,18 @@ def exponentiated(table: Floats) -> Floats:
     return natural
 
 
-def spread_table(estimates: Floats, spread: Spread, level: float) -> Floats:
-    """As `coefficient_table`, for any estimates."""
-    ends = spread.interval(estimates, level)
-    return np.stack([estimates, spread.se, *ends, spread.p_value(estimates)])
-
-
 def contrast(record: Record, contrasts: Contrasts, level: float) -> pd.DataFrame:
     found = read_contrasts(contrasts, record.names)
     spread = record.inference.spread(found.matrix)
-    return estimate_frame(spread_table(found.estimates(record.params), spread, level), found.labels)
+    return estimate_frame(spread.table(found.estimates(record.params), level), found.labels)
 
 
 def joint_test(record: Record, tested: Contrasts) -> JointTest:
     found, inference = read_test(tested, record.names, record.formula), record.inference
     check_testable(inference, found)
-    statistic, count, df, p_value = joint_table(inference, found, record.params).tolist()
+    statistic, count, df, p_value = inference.joint_test(
+        found.matrix, found.estimates(record.params)
+    ).tolist()
     if np.isnan(statistic):
         reason = "the data give no error for some of them"
         if inference.clusters is not None:
@@ -134,18 +130,3 @@ def check_testable(inference: Inference, wanted: Hypotheses) -> None:
             f"These contrasts ({count}) cannot be tested: the clusters give only {df:.0f} degrees "
             "of freedom."
         )
-
-
-def joint_table(inference: Inference, wanted: Hypotheses, params: Floats) -> Floats:
-    """F, its two degrees of freedom and its p-value, as four rows."""
-    count = len(wanted.matrix)
-    statistic, df = inference.joint_test(wanted.matrix, wanted.estimates(params))
-    return np.stack(np.broadcast_arrays(statistic, count, df, f_tail(statistic, count, df)))
-
-
-def f_tail(statistic: Floats, count: int | Floats, df: Floats) -> Floats:
-    from scipy.special import chdtrc, fdtrc
-
-    infinite = np.isinf(df)
-    finite = fdtrc(count, np.where(infinite, 1, df), statistic)
-    return np.where(infinite, chdtrc(count, count * statistic), finite)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Literal
 
@@ -13,7 +12,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from ..fitting.inference import check_level
-from ..fitting.passes import LocalProblems, Problems
 from ..fitting.status import Status, succeeded
 from ..saved.state import reduced, refuse_old_pickle
 from ..wording import listing
@@ -24,16 +22,14 @@ from .inference import (
     check_testable,
     coefficient_spread,
     exponentiated,
-    joint_table,
     ratio_name,
-    spread_table,
 )
 from .predict import predict_each
 from .predictor import Effects
 from .quantity import Kind
 from .record import Record
 from .rows import row_options
-from .separated import Suprema
+from .separated import contrast_table, test_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -249,7 +245,7 @@ class ManyFits:
         for record, positions in self._parts():
             own, rows = self._restricted(wanted, record)
             if len(rows):
-                table[:5, positions[:, None], rows] = _contrasts(record, own, level)
+                table[:5, positions[:, None], rows] = contrast_table(record, own, level)
         table[5] = np.column_stack([*map(q_values, table[4].T)])
         if len(wanted.labels) == 1:
             return estimate_frame(table[..., 0], self._index)
@@ -288,7 +284,7 @@ class ManyFits:
             except ValueError as error:  # some groups may lack a level, or enough clusters
                 unknown.append(error)
             else:
-                table[:4, positions] = _tests(record, wanted)
+                table[:4, positions] = test_table(record, wanted)
         if len(unknown) == len(self._records):
             raise unknown[0]
         table[4] = q_values(table[3])
@@ -400,9 +396,7 @@ class ManyFits:
         for record, positions in self._parts():
             spread = coefficient_spread(record.optimum.inference, method)
             size = record.p if ratios else len(record.names)
-            tables.append(
-                spread_table(record.optimum.params, spread, level)[..., :size].reshape(5, -1)
-            )
+            tables.append(spread.table(record.optimum.params, level)[..., :size].reshape(5, -1))
             places.append(positions.repeat(size))
             terms.append(np.tile(np.array(record.names[:size], dtype=object), len(record)))
         order = np.concatenate(places).argsort(kind="stable")
@@ -417,54 +411,6 @@ class ManyFits:
                 "p_value": p_value,
             }
         )
-
-
-def _contrasts(record: Record, wanted: Hypotheses, level: float) -> Floats:
-    """(5, fits, contrasts), as `spread_table`."""
-    spread = record.optimum.inference.spread(wanted.matrix)
-    table = spread_table(wanted.estimates(record.optimum.params), spread, level)
-    return _with_separated(record, table, lambda suprema: suprema.contrasts(wanted, level))
-
-
-def _tests(record: Record, wanted: Hypotheses) -> Floats:
-    """(4, fits), as `joint_table`."""
-    table = joint_table(record.optimum.inference, wanted, record.optimum.params)
-    return _with_separated(record, table, lambda suprema: suprema.test(wanted))
-
-
-def _with_separated(
-    record: Record, table: Floats, at_suprema: Callable[[Suprema], Floats]
-) -> Floats:
-    """Fills in the fits that have no maximum. The table's last row is of p-values."""
-    optimum, prior, batch = record.optimum, record.prior, record.data
-    assert not isinstance(batch, Problems)
-    which = optimum.status == Status.SEPARATION
-    table[:, ~optimum.ok] = np.nan
-    if not which.any():
-        return table
-
-    def of_chunk(problems: LocalProblems, fits: slice) -> Floats:
-        if not which[fits].any():
-            return table[:, fits]
-        with np.errstate(all="ignore"):
-            return at_suprema(Suprema(problems, optimum.take(fits), prior))
-
-    reason = "their tests need the rows. Save with rows=True."
-    if batch is not None:
-        table[:, which] = np.concatenate(batch.map_chunks(of_chunk), axis=1)[:, which]
-        if record.cov_type == "observed":
-            return table
-        reason = (
-            "a wholly censored group has no residuals for a robust error. Fit without cov, "
-            "cluster and sampling_weights to test it by the likelihood ratio."
-        )
-    if untested := np.isnan(table[-1, which]).reshape(which.sum(), -1).any(axis=1).sum():
-        warnings.warn(
-            f"{untested:,} of the fits have no maximum and no p-value, so the q-values leave "
-            f"them out: {reason}",
-            stacklevel=4,
-        )
-    return table
 
 
 def q_values(p_values: Floats) -> Floats:

@@ -15,7 +15,6 @@ from ..fitting.passes import LocalProblems
 from ..fitting.solver import solve
 from ..fitting.status import Status
 from .estimates import check_choice, estimate_frame, position_of
-from .inference import spread_table
 from .plots.intervals import plot_intervals
 from .record import Record
 from .text import Printable, Report, number
@@ -117,12 +116,12 @@ def compare_naive(
     check_level(level)
     rows = record.rows("compare_naive()")
     status = {"censored": record.status}
-    tables = [spread_table(record.params, record.inference.coefficients, level)]
+    tables = [record.inference.coefficients.table(record.params, level)]
     for method, (values, used) in _fills(rows).items():
         if method in only:
             optimum = _refit(record, _filled(rows, values, used))
             status[method] = Status(optimum.status[0]).label
-            tables.append(spread_table(optimum.params[0], optimum.inference[0].coefficients, level))
+            tables.append(optimum.inference[0].coefficients.table(optimum.params[0], level))
     return Comparison(record.names, list(status), level, status, np.stack(tables, axis=1))
 
 

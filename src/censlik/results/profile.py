@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Floats, Indices
 from ..fitting.inference import critical_value
+from ..fitting.objective import Regression
+from ..fitting.profiles import LOG_ALPHA_AT_ZERO, Paths, crossings
 from .record import Record
 from .text import Printable, Report, number, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FARTHEST = 1e6  # standard errors
-_BEYOND = 1e3  # stands for the root where the likelihood is 0 or cannot be evaluated
-_NEARLY_POISSON = -60.0  # log alpha
+_FAR = 30  # standard errors
+_TOLERANCE = 1e-4  # of `crossings`
+_BATCH_NUMBERS = 1 << 21
+_LOG_ALPHA_UNIT = 2.0  # stands for its standard error at the Poisson limit
 
 
 @dataclass(repr=False, eq=False)
@@ -63,96 +65,65 @@ class Profile(Printable):
         return plot_profile(self, ax)
 
 
-class _Path:
-    """The best fits with one coefficient held at ``origin + t * unit``."""
+class _Profiles:
+    """Those of some coefficients of a fit. Each has a path down from its `origin`, then one up."""
 
-    def __init__(self, record: Record, index: int, peak: float, level: float) -> None:
-        self.surface, self.index, self.peak = record.surface, index, peak
-        mode, size = self.surface.mode, len(record.names)
-        self.rival_scale: Floats | None = None
-        self.reach = float(critical_value(level))
-        if index >= len(mode):  # log alpha, from the Poisson limit
-            self.origin, self.unit = _NEARLY_POISSON, -_NEARLY_POISSON / 2
-            mode, self.heading = np.append(mode, self.origin), np.eye(size)[index] * self.unit
-        else:
-            normal = self.surface.to_user(np.eye(len(mode)))[:, index]
-            heading = self.surface.cov @ normal
-            self.origin, self.unit = record.params[index], math.sqrt(normal @ heading)
-            self.heading = heading / self.unit
-            if len(mode) < size:
-                start = np.nan_to_num(record.params, neginf=-2, posinf=2)
-                self.rival_scale = self.surface.from_user(start[None])[0, len(mode) :]
+    def __init__(self, record: Record, indices: Indices, level: float) -> None:
+        record.require_likelihood("A profile likelihood")
+        problems, surface = record.require_rows("A profile likelihood"), record.surface
+        coordinates, only = record.optimum.coordinates, np.zeros(2 * len(indices), np.int64)
+        self._objective = Regression(problems, coordinates, record.prior)
+        size, estimated = len(record.names), len(surface.mode)
+        # At the Poisson limit, paths start from an alpha that is as good as 0.
+        self._mode = LOG_ALPHA_AT_ZERO * coordinates.scale_level(only[:1])
+        self._mode[0, :estimated] = surface.mode
+        self._peak = surface.value(surface.mode[None])[only]
+        self._indices, self.sides = indices.repeat(2), np.tile([-1.0, 1.0], len(indices))
+        self.origin = surface.to_user(self._mode)[0, self._indices]
+        self._normals = coordinates.pull_back(only, self._indices[:, None] == np.arange(size))
+        ways = _LOG_ALPHA_UNIT**2 * self._normals
+        ways[:, :estimated] = self._normals[:, :estimated] @ surface.cov
+        variance = (ways * self._normals).sum(axis=1)
+        self._headings, self.se = ways / variance[:, None], np.sqrt(variance)
+        self._from_limit = self._indices >= estimated
         # Clusters inflate the deviance as they do the coefficient's variance.
-        self.design_effect = 1.0
-        if record.inference.clusters is not None and index < len(self.surface.mode):
-            reach = record.inference.coefficients.reach(level)[index]
-            self.design_effect = (reach / self.reach / self.unit) ** 2
-        self.solved = {0.0: mode}
-        self.roots = {0.0: 0.0}
+        self.reach = critical_value(level) * self.se
+        if record.inference.clusters is not None:
+            clustered = record.inference.coefficients.reach(level)[self._indices]
+            self.reach = np.where(self._from_limit, self.reach, clustered)
 
-    def root(self, t: float) -> float:
-        """The square root of the deviance."""
-        if t not in self.roots:
-            points, values, strict = self.surface.maximise_holding(self.index, self._start(t)[None])
-            value = values[0]
-            if strict[0]:
-                self.solved[t] = points[0]
-            if self.rival_scale is not None:  # away from the estimate, some alpha may do better
-                start = np.append(points[0], self.rival_scale)[None]
-                value = np.fmax(value, self.surface.maximise_holding(self.index, start)[1][0])
-            lost = 2 * (self.peak - value) / self.design_effect
-            self.roots[t] = math.sqrt(max(lost, 0)) if lost < _BEYOND**2 else _BEYOND
-        return self.roots[t]
+    def paths(self) -> Paths:
+        only, sides = np.zeros(len(self.sides), np.int64), self.sides[:, None]
+        normals, headings = sides * self._normals, sides * self._headings
+        return Paths(self._objective, only, self._mode[only], self._peak, normals, headings)
 
-    def curve(self, grid: list[float]) -> Floats:
-        """The deviances, found from the estimate outwards."""
-        roots = {t: self.root(t) for t in sorted(grid, key=abs)}
-        return np.array([roots[t] for t in grid]) ** 2
-
-    def _start(self, t: float) -> Floats:
-        """On the line through the nearest solution and the estimate."""
-        near = min(self.solved, key=lambda known: abs(known - t))
-        heading = (self.solved[near] - self.solved[0]) / near if abs(near) > 0.1 else self.heading
-        return self.solved[near] + (t - near) * heading
-
-    def crossing(self, side: int) -> float:
-        """The t at which the root reaches `reach`; infinite if it levels off below that."""
-        from scipy.optimize import brentq
-
-        reach, inside, t = self.reach, 0.0, side * self.reach
-        while (root := self.root(t)) < reach:
-            level = abs(root - self.roots[inside]) < 1e-9 and abs(t) > 30
-            if level or abs(t) > _FARTHEST:
-                return side * math.inf
-            inside, t = t, t * min(3, 1.01 * (reach / max(root, 1e-9)) ** 1.5)
-        return brentq(lambda t: self.root(t) - reach, inside, t, xtol=1e-9 / max(self.unit, 1))
+    @property
+    def drop(self) -> Floats:
+        """The log-likelihood that is lost at the intervals' ends."""
+        return (self.reach / self.se) ** 2 / 2
 
     def ends(self) -> Floats:
-        """The interval, in units of t. From the Poisson limit it has no lower end."""
-        lower = -math.inf if self.origin == _NEARLY_POISSON else self.crossing(-1)
-        return np.array([lower, self.crossing(1)])
+        first = self.reach - np.where(self._from_limit, LOG_ALPHA_AT_ZERO + 2 * self.se, 0)
+        with np.errstate(all="ignore"):
+            t, _ = crossings(
+                self.paths().loss, self.drop, first, self.reach, _FAR * self.se, _TOLERANCE
+            )
+        return self.origin + self.sides * t
 
 
-def _meaningful(record: Record) -> list[int]:
+def _meaningful(record: Record) -> Indices:
     """The coefficients that have a profile: those with an error, and a lone alpha of 0."""
     known = ~np.isnan(record.inference.se)
-    if not record.modelled_scale:
-        known |= ~record.inference.estimated
-    return np.flatnonzero(known).tolist()
+    return np.flatnonzero(known if record.modelled_scale else known | ~record.inference.estimated)
 
 
 def profile_intervals(record: Record, level: float) -> Floats:
-    peak, intervals = _peak(record), np.full((len(record.names), 2), np.nan)
-    for index in _meaningful(record):
-        path = _Path(record, index, peak, level)
-        intervals[index] = path.origin + path.unit * path.ends()
+    size, wanted = len(record.names), _meaningful(record)
+    intervals, step = np.full((size, 2), np.nan), max(_BATCH_NUMBERS // size**2, 1)
+    for start in range(0, len(wanted), step):
+        some = wanted[start : start + step]
+        intervals[some] = _Profiles(record, some, level).ends().reshape(-1, 2)
     return intervals
-
-
-def _peak(record: Record) -> float:
-    record.require_likelihood("A profile likelihood")
-    record.require_rows("A profile likelihood")
-    return float(record.surface.value(record.surface.mode[None])[0])
 
 
 def profile(record: Record, index: int, level: float, points: int) -> Profile:
@@ -161,16 +132,17 @@ def profile(record: Record, index: int, level: float, points: int) -> Profile:
     if index not in _meaningful(record):
         cause = "The clusters give no error" if record.inference.estimated[index] else "Alpha is 0"
         raise ValueError(f"{cause}, so {record.names[index]} has no profile.")
-    path = _Path(record, index, _peak(record), level)
-    ends = path.ends()
-    estimate, se = record.params[index], float(record.inference.se[index])
-    if math.isinf(estimate):
-        top = min(ends[1], 3.0)
-        grid = top + np.linspace(-5, 0.5, points) / path.unit
+    both = _Profiles(record, np.array([index]), level)
+    estimate, origin, ends = float(record.params[index]), both.origin[0], both.ends()
+    if np.isinf(estimate):
+        values = min(ends[1], 30) + np.linspace(-5, 0.5, points)
     else:
-        first, last = np.where(np.isfinite(ends), 1.35 * ends, [-2 * path.reach, 2 * path.reach])
-        grid = np.linspace(first, last, points)
-    deviance = path.curve(grid.tolist())
-    lower, upper = (path.origin + path.unit * ends).tolist()
-    values = path.origin + path.unit * grid
-    return Profile(record.names[index], values, deviance, float(estimate), se, lower, upper, level)
+        shown = np.where(np.isfinite(ends), 1.35 * (ends - origin), 2 * both.sides * both.reach)
+        values = origin + np.linspace(shown[0], shown[1], points)
+    paths, lost, t = both.paths(), np.empty(points), np.abs(values - origin)
+    with np.errstate(all="ignore"):
+        for at in np.argsort(t)[:, None]:  # outwards, so that each climb starts close
+            lost[at] = paths.loss((values[at] > origin).astype(np.int64), t[at])[0]
+    deviance = np.maximum(lost, 0) * critical_value(level) ** 2 / both.drop[0]
+    se = float(record.inference.se[index])
+    return Profile(record.names[index], values, deviance, estimate, se, *ends.tolist(), level)

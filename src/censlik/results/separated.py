@@ -1,4 +1,4 @@
-"""Contrasts and tests for fits of a batch that have no maximum, as with a wholly censored group.
+"""A batch's contrasts and tests, with fits that have no maximum, as for a wholly censored group.
 
 The rows of that group are fitted perfectly as its mean runs off, and the others have an ordinary
 maximum. What those determine is reported as usual. The rest is tested by the likelihood ratio,
@@ -8,21 +8,21 @@ the sign of an infinite contrast.
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Floats, Indices
+from .._arrays import Flags, Floats, Indices
 from ..fitting.covariance import assess
-from ..fitting.inference import Inference, critical_value
-from ..fitting.objective import LogPrior
-from ..fitting.optimum import Optimum
-from ..fitting.passes import LocalProblems
-from ..fitting.supremum import Supremum, supremum
+from ..fitting.inference import Inference, critical_value, f_table
+from ..fitting.objective import Regression
+from ..fitting.passes import LocalProblems, Problems
+from ..fitting.status import Status
+from ..fitting.supremum import Supremum
 from .hypotheses import Hypotheses
-from .inference import f_tail, joint_table, spread_table
+from .record import Record
 
 if TYPE_CHECKING:
     from ..mixed.supremum import MixedSupremum
@@ -30,20 +30,66 @@ if TYPE_CHECKING:
 _AS_IF_INFINITE = 1e9  # degrees of freedom
 
 
-class Suprema:
-    """The suprema of a chunk's separated fits. Every other fit has NaNs."""
+def contrast_table(record: Record, wanted: Hypotheses, level: float) -> Floats:
+    """(5, fits, contrasts), as `Spread.table`."""
+    optimum = record.optimum
+    table = optimum.inference.spread(wanted.matrix).table(wanted.estimates(optimum.params), level)
+    return _with_separated(record, table, lambda suprema: suprema.contrasts(wanted, level))
 
-    def __init__(self, problems: LocalProblems, optimum: Optimum, prior: LogPrior | None) -> None:
-        others = replace(
-            optimum,
-            theta=np.full(optimum.theta.shape, np.nan),
-            at_boundary=np.zeros_like(optimum.at_boundary),
+
+def test_table(record: Record, wanted: Hypotheses) -> Floats:
+    """(4, fits), as `f_table`."""
+    optimum = record.optimum
+    table = optimum.inference.joint_test(wanted.matrix, wanted.estimates(optimum.params))
+    return _with_separated(record, table, lambda suprema: suprema.test(wanted))
+
+
+def _with_separated(
+    record: Record, table: Floats, at_suprema: Callable[[_Suprema], Floats]
+) -> Floats:
+    """Fills in the fits that have no maximum. The table's last row is of p-values."""
+    optimum, batch, robust = record.optimum, record.data, record.cov_type != "observed"
+    assert not isinstance(batch, Problems)
+    which = optimum.status == Status.SEPARATION
+    table[:, ~optimum.ok] = np.nan
+    if not which.any():
+        return table
+
+    def of_chunk(problems: LocalProblems, fits: slice) -> Floats:
+        if not which[fits].any():
+            return table[:, fits]
+        objective = Regression(problems, optimum.coordinates[fits], record.prior)
+        with np.errstate(all="ignore"):
+            return at_suprema(_Suprema(problems, objective, which[fits], robust))
+
+    reason = "their tests need the rows. Save with rows=True."
+    if batch is not None:
+        table[:, which] = np.concatenate(batch.map_chunks(of_chunk), axis=1)[:, which]
+        if not robust:
+            return table
+        reason = (
+            "a wholly censored group has no residuals for a robust error. Fit without cov, "
+            "cluster and sampling_weights to test it by the likelihood ratio."
         )
-        pooled = supremum(problems, others, prior)
+    if untested := np.isnan(table[-1, which]).reshape(which.sum(), -1).any(axis=1).sum():
+        warnings.warn(
+            f"{untested:,} of the fits have no maximum and no p-value, so the q-values leave "
+            f"them out: {reason}",
+            stacklevel=4,
+        )
+    return table
+
+
+class _Suprema:
+    """Those of a chunk's `separated` fits. The tables say nothing of its other fits."""
+
+    def __init__(
+        self, problems: LocalProblems, objective: Regression, separated: Flags, robust: bool
+    ) -> None:
+        pooled, self.robust = Supremum.of(objective, separated), robust
         self.limit: Supremum | MixedSupremum = pooled
-        self.robust = optimum.inference.cov_type != "observed"
         # Where the rows that remain cannot show the random effects, the pooled errors stand.
-        self.inferences = [_inference(pooled, self.robust)]
+        self.inferences = [assess(objective, pooled.theta, pooled.cov, robust, pooled.free)]
         if problems.model.random:
             from ..mixed import supremum as mixed
 
@@ -58,64 +104,52 @@ class Suprema:
         table, *others = map(table_of, self.inferences)
         for other, inference in zip(others, self.inferences[1:], strict=True):
             table[:, inference.estimated[:, 0]] = other[:, inference.estimated[:, 0]]
+        table[:, ~self.limit.found] = np.nan
         return table
 
     def contrasts(self, wanted: Hypotheses, level: float) -> Floats:
-        """As `spread_table`. An infinite contrast has one finite end; an unknown one has none."""
-        limit, df = self.limit, self.df
-        estimates = wanted.estimates(limit.params)
-        table = self._each(lambda own: spread_table(estimates, own.spread(wanted.matrix), level))
+        """An infinite contrast has one finite end; an unknown one has none."""
+        limit, estimates = self.limit, wanted.estimates(self.limit.params)
+        table = self._each(lambda own: own.spread(wanted.matrix).table(estimates, level))
         loose = limit.found[:, None] & ~limit.determines(wanted.matrix)
-        table[:, loose | ~limit.found[:, None]] = np.nan
+        table[:, loose] = np.nan
         for j in np.flatnonzero(loose.any(axis=0)):
             which, one = np.flatnonzero(loose[:, j]), slice(j, j + 1)
-            deviance = self.rows[which] * np.log1p(
-                critical_value(level, df[which]) ** 2 / df[which]
-            )
-            ends = limit.bounds(wanted.matrix[j], deviance / 2, which) - wanted.values[j]
+            df = self.df[which]
+            drop = self.rows[which] * np.log1p(critical_value(level, df) ** 2 / df) / 2
+            ends = limit.bounds(wanted.matrix[j], drop, which)[0] - wanted.values[j]
             one_sided = np.isinf(ends).sum(axis=1) == 1
             table[0, which[one_sided], j] = np.nansum(ends[one_sided], axis=1)
-            if self.robust:
-                continue
-            table[2:4, which, j], which = ends.T, which[one_sided]
-            statistic = self._ratio_test(wanted.matrix[one], wanted.values[one], which)
-            table[4, which, j] = f_tail(statistic, 1, df[which])
+            if not self.robust:
+                table[2:4, which, j], which = ends.T, which[one_sided]
+                table[4, which, j] = self._ratio_test(
+                    wanted.matrix[one], wanted.values[one], which
+                )[3]
         return table
 
     def test(self, wanted: Hypotheses) -> Floats:
-        """As `joint_table`."""
-        limit = self.limit
-        table = self._each(lambda own: joint_table(own, wanted, limit.params))
-        table[:, ~limit.found] = np.nan
+        limit, estimates = self.limit, wanted.estimates(self.limit.params)
+        table = self._each(lambda own: own.joint_test(wanted.matrix, estimates))
         which = np.flatnonzero(limit.found & ~limit.determines(wanted.matrix).all(axis=1))
-        count, df = len(wanted.matrix), self.df[which]
-        statistic = self._ratio_test(wanted.matrix, wanted.values, which)
-        shown = np.where(df < _AS_IF_INFINITE, df, np.inf)
-        table[:, which] = np.broadcast_arrays(statistic, count, shown, f_tail(statistic, count, df))
+        table[:, which] = self._ratio_test(wanted.matrix, wanted.values, which)
         return table
 
     def _ratio_test(self, matrix: Floats, values: Floats, which: Indices) -> Floats:
-        """The F that the likelihood ratio would stand for if every row were exact."""
-        if self.robust or not len(which):
-            return np.full(len(which), np.nan)
-        held = self.limit.restricted(matrix, values, which)
-        deviance = np.maximum(2 * (self.limit.value[which] - held.value), 0)
-        with np.errstate(over="ignore"):
-            return self.df[which] * np.expm1(deviance / self.rows[which]) / len(matrix)
-
-
-def _inference(limit: Supremum, robust: bool) -> Inference:
-    coordinates, cov = limit.objective.coordinates, limit.cov
-    for _ in range(2):
-        cov = coordinates.from_user(limit.which, cov.swapaxes(1, 2))
-    cov = np.ascontiguousarray(np.where(limit.found[:, None, None], cov, np.nan))
-    return assess(limit.objective, limit.theta, cov, robust, limit.free)
+        """The table of the F that the likelihood ratio would stand for if every row were exact."""
+        df, deviance = self.df[which], np.full(len(which), np.nan)
+        if len(which) and not self.robust:
+            held = self.limit.restricted(matrix, values, which)
+            deviance = np.maximum(2 * (self.limit.value[which] - held.value), 0)
+        statistic = df * np.expm1(deviance / self.rows[which]) / len(matrix)
+        return f_table(statistic, len(matrix), np.where(df < _AS_IF_INFINITE, df, np.inf))
 
 
 def _corrections(inference: Inference, p: int) -> Floats:
     """Degrees of freedom and inflation. What runs off takes the most cautious of the mean's."""
-    spread, df = inference.coefficients, inference.df
-    if inference.slopes is not None:
-        df = np.fmin.reduce(spread.df[:, :p], axis=1)
+    if inference.slopes is None and inference.adjusted is None:
+        return np.array([inference.df, inference.inflation])
+    spread = inference.coefficients
     inflations = (spread.t_se / spread.se)[:, :p] ** 2
-    return np.array([df, np.fmax.reduce(inflations, axis=1, initial=1)])
+    return np.array(
+        [np.fmin.reduce(spread.df[:, :p], axis=1), np.fmax.reduce(inflations, axis=1, initial=1)]
+    )
