@@ -75,11 +75,15 @@ class Paths:
     ) -> None:
         self._objective, self._which, self._peak = copy(objective), which, peak
         self._objective.short_step = _SHORT_STEP
-        self._theta, self._normals, self._headings = theta.copy(), normals, headings.copy()
-        self._t = np.zeros(len(which))
+        self._normals, self._at_peak = normals, (theta, headings)
+        self._t, self._theta, self._headings = np.zeros(len(which)), theta.copy(), headings.copy()
 
     def loss(self, paths: Indices, t: Floats) -> tuple[Floats, Floats]:
         """The log-likelihood that these paths lose by t, and its derivative."""
+        # A point far past t may lie on another ridge, so that path starts again.
+        again = paths[t < 0.7 * self._t[paths]]
+        self._t[again] = 0
+        self._theta[again], self._headings[again] = (x[again] for x in self._at_peak)
         run, last, headings = t - self._t[paths], self._theta[paths], self._headings[paths]
         start = last + run[:, None] * headings
         top = climb(self._objective, self._which[paths], start, self._normals[paths, None])
@@ -103,8 +107,8 @@ def crossings(
 
     Newton's method runs on the root of the loss, which is nearly straight, from `first`. It keeps
     within a bracket, and within a `stride` that doubles. Once the root is right to the relative
-    `tolerance`, a last step squares that error. A profile that is level past `far` gives infinity,
-    and a loss that cannot be evaluated counts as too great.
+    `tolerance`, a last step squares that error. A profile that levels off, or has not begun to
+    fall by `far`, gives infinity. A loss that cannot be evaluated counts as too great.
     """
     t, slopes, going = first.copy(), np.zeros(len(first)), np.arange(len(first))
     inside, outside = np.zeros(len(t)), np.full(len(t), np.inf)
@@ -124,7 +128,9 @@ def crossings(
             np.where((low < newton) & (newton < high), newton, otherwise),
             slope,
         )
-        level = ~close & np.isinf(high) & (here > far[going]) & (slope * here < LEVEL)
+        plateau = (lost > LEVEL) & (np.abs(slope) * here < LEVEL * lost)
+        level = plateau | ((here > far[going]) & (slope * here < LEVEL))
+        level &= np.isinf(high) & ~close
         t[going[level]] = np.inf
         going = going[~(close | level | (high - low < tolerance**2 * here))]
     return t, slopes

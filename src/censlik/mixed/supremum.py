@@ -20,7 +20,7 @@ from ..fitting.supremum import Supremum
 from ..response import Censored
 from .solve import solve_mixed
 
-_TOLERANCE = 2e-2  # of `crossings`
+_TOLERANCE = 1e-2  # of `crossings`
 
 
 class MixedSupremum:

@@ -69,7 +69,6 @@ class _Profiles:
     """Those of some coefficients of a fit. Each has a path down from its `origin`, then one up."""
 
     def __init__(self, record: Record, indices: Indices, level: float) -> None:
-        record.require_likelihood("A profile likelihood")
         problems, surface = record.require_rows("A profile likelihood"), record.surface
         coordinates, only = record.optimum.coordinates, np.zeros(2 * len(indices), np.int64)
         self._objective = Regression(problems, coordinates, record.prior)
@@ -77,7 +76,7 @@ class _Profiles:
         # At the Poisson limit, paths start from an alpha that is as good as 0.
         self._mode = LOG_ALPHA_AT_ZERO * coordinates.scale_level(only[:1])
         self._mode[0, :estimated] = surface.mode
-        self._peak = surface.value(surface.mode[None])[only]
+        self._peak = surface.value(surface.mode[None])
         self._indices, self.sides = indices.repeat(2), np.tile([-1.0, 1.0], len(indices))
         self.origin = surface.to_user(self._mode)[0, self._indices]
         self._normals = coordinates.pull_back(only, self._indices[:, None] == np.arange(size))
@@ -92,10 +91,10 @@ class _Profiles:
             clustered = record.inference.coefficients.reach(level)[self._indices]
             self.reach = np.where(self._from_limit, self.reach, clustered)
 
-    def paths(self) -> Paths:
-        only, sides = np.zeros(len(self.sides), np.int64), self.sides[:, None]
-        normals, headings = sides * self._normals, sides * self._headings
-        return Paths(self._objective, only, self._mode[only], self._peak, normals, headings)
+    def paths(self, which: Indices) -> Paths:
+        only, sides = np.zeros(len(which), np.int64), self.sides[which, None]
+        normals, headings = sides * self._normals[which], sides * self._headings[which]
+        return Paths(self._objective, only, self._mode[only], self._peak[only], normals, headings)
 
     @property
     def drop(self) -> Floats:
@@ -104,24 +103,28 @@ class _Profiles:
 
     def ends(self) -> Floats:
         first = self.reach - np.where(self._from_limit, LOG_ALPHA_AT_ZERO + 2 * self.se, 0)
+        loss = self.paths(np.arange(len(first))).loss
         with np.errstate(all="ignore"):
-            t, _ = crossings(
-                self.paths().loss, self.drop, first, self.reach, _FAR * self.se, _TOLERANCE
-            )
+            t, _ = crossings(loss, self.drop, first, self.reach, _FAR * self.se, _TOLERANCE)
         return self.origin + self.sides * t
+
+
+def _batches(wanted: Indices, record: Record) -> list[Indices]:
+    """Each climb holds a matrix of the coefficients, so not all can run at once."""
+    step = max(_BATCH_NUMBERS // len(record.names) ** 2, 1)
+    return [wanted[start : start + step] for start in range(0, len(wanted), step)]
 
 
 def _meaningful(record: Record) -> Indices:
     """The coefficients that have a profile: those with an error, and a lone alpha of 0."""
+    record.require_likelihood("A profile likelihood")
     known = ~np.isnan(record.inference.se)
     return np.flatnonzero(known if record.modelled_scale else known | ~record.inference.estimated)
 
 
 def profile_intervals(record: Record, level: float) -> Floats:
-    size, wanted = len(record.names), _meaningful(record)
-    intervals, step = np.full((size, 2), np.nan), max(_BATCH_NUMBERS // size**2, 1)
-    for start in range(0, len(wanted), step):
-        some = wanted[start : start + step]
+    intervals = np.full((len(record.names), 2), np.nan)
+    for some in _batches(_meaningful(record), record):
         intervals[some] = _Profiles(record, some, level).ends().reshape(-1, 2)
     return intervals
 
@@ -139,10 +142,11 @@ def profile(record: Record, index: int, level: float, points: int) -> Profile:
     else:
         shown = np.where(np.isfinite(ends), 1.35 * (ends - origin), 2 * both.sides * both.reach)
         values = origin + np.linspace(shown[0], shown[1], points)
-    paths, lost, t = both.paths(), np.empty(points), np.abs(values - origin)
-    with np.errstate(all="ignore"):
-        for at in np.argsort(t)[:, None]:  # outwards, so that each climb starts close
-            lost[at] = paths.loss((values[at] > origin).astype(np.int64), t[at])[0]
+    lost = np.empty(points)
+    for some in _batches(np.arange(points), record):
+        paths, t = both.paths((values[some] > origin).astype(int)), np.abs(values[some] - origin)
+        with np.errstate(all="ignore"):
+            lost[some] = paths.loss(np.arange(len(some)), t)[0]
     deviance = np.maximum(lost, 0) * critical_value(level) ** 2 / both.drop[0]
     se = float(record.inference.se[index])
     return Profile(record.names[index], values, deviance, estimate, se, *ends.tolist(), level)
