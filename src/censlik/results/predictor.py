@@ -76,7 +76,7 @@ class Predictor:
         """(terms, rows): where a fitted effect is wanted, and the row's level has none."""
         if self.effects == "fitted":
             return self._random.unseen(rows.random)
-        return np.zeros((len(rows.random), 1), bool)
+        return np.zeros((len(rows.random), len(rows)), bool)
 
     def at(self, rows: ModelData, params: Floats | None = None) -> Linear:
         """At the estimates. For a stack of other `params`, the fields have a leading axis."""
