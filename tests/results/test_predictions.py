@@ -312,7 +312,7 @@ def test_many_levels_in_interactions_need_no_design_each(terms, monkeypatch):
             patch.setattr("censlik.results.effects._FEW_LEVELS", 7)
             wanted = fit.marginal_effects(new, variables="g")
         with monkeypatch.context() as patch:
-            patch.delattr("censlik.results.variables.Variable.at_levels")
+            patch.delattr("censlik.results.effects._Average.mean")
             assert_allclose(fit.marginal_effects(new, variables="g"), wanted, rtol=1e-9)
 
 

@@ -2,30 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._arrays import Design, Floats, Indices
+from .._arrays import Floats, Indices
 from .._blas import one_blas_thread
 from ..data import ModelData
 from .blocks import by_row, over_blocks
-from .distribution import PerRow, pick
+from .distribution import PerRow
 from .estimates import check_choice, estimate_frame
 from .interpolation import chebyshev_series, weighted_polynomials
 from .predict import asked
 from .predictor import Predictor
 from .quantity import Quantity
 from .region import LARGE_SAMPLE, bend, extremes, outline
-from .variables import Change, Designs, Variable, array_variables, variable_names
+from .variables import Change, Variable, array_variables, variable_names
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _FEW_LEVELS = 5  # up to this, a pass for each level is the quicker
+
+
+class _Difference(NamedTuple):
+    """An effect that is the change between two sets of rows, which are built only if needed."""
+
+    below: Callable[[], ModelData]
+    above: Callable[[], ModelData]
+    run: PerRow  # how far apart they are
+    at_estimates: Floats
 
 
 def marginal_effects(
@@ -45,61 +54,28 @@ def marginal_effects(
     rows, quantity = asked(predictor, new, kind, options)
     if not len(rows):
         raise ValueError("The new data have no rows to average over.")
-    average = _Average(predictor, rows, quantity)
-    effects: dict[str, _Effect] = {}
-    for name in _chosen(variables, variable_names(record)):
-        effects |= _effects_of(average, name, new)
-    table = average.table(list(effects.values()))
+    average, names = _Average(predictor, rows, quantity), _chosen(variables, variable_names(record))
+    effects: dict[str, Change | _Difference] = {}
+    if record.formula is None:
+        columns = array_variables(record)
+        effects |= {name: Change.of_columns(columns[name]) for name in names}
+    for name in names if record.formula else ():
+        effects |= _effects_of(average, Variable(record, rows, name, new, quantity.width == 3))
+    each = list(effects.values())
+    slopes = iter(average.slopes([effect for effect in each if isinstance(effect, Change)]))
+    table = np.array([next(slopes) if isinstance(e, Change) else e.at_estimates for e in each])
     estimates, gradients = table[:, 0], table[:, 1:]
     spread = predictor.inference.spread(gradients)
     result = np.array([estimates, spread.se, *spread.interval(estimates, level)])
     if quantity.on_boundary:
         result[1:] = np.nan
     elif quantity.effect_of_shift != "adds" and record.nobs < LARGE_SAMPLE:
-        reaches, each = spread.reach(level), list(effects.values())
+        reaches = spread.reach(level)
         for i in np.flatnonzero(reaches > 0):
             with np.errstate(all="ignore"):
                 values = average.on_ellipse(each[i], gradients[i], reaches[i])
             result[2:, i] = extremes(values, estimates[i])
     return estimate_frame(result, list(effects))
-
-
-class _Difference(NamedTuple):
-    """An effect that is the change between two designs, over a `run` in each row."""
-
-    below: Callable[[], Designs]
-    above: Callable[[], Designs]
-    run: PerRow
-    at_estimates: Floats
-
-
-_Effect: TypeAlias = Change | _Difference
-
-
-def _effects_of(average: _Average, name: str, new: object) -> dict[str, _Effect]:
-    """One variable's effects, by label."""
-    record = average.predictor.record
-    if record.formula is None:
-        positions = np.array(array_variables(record)[name])
-        return {name: Change(positions, np.ones(len(positions)))}
-    variable = Variable(record, name, new, average.width == 3)
-    if variable.levels:
-        means, base = average.of_factor(variable), variable.reference()
-        reference = cache(partial(variable.designs_with, variable.levels[base]))
-        return {
-            f"{name}[{level}]": _Difference(
-                reference, partial(variable.designs_with, level), 1.0, means[i] - means[base]
-            )
-            for i, level in enumerate(variable.levels)
-            if i != base
-        }
-    change = variable.slopes()  # which refuses a term that has none
-    if not variable.has_random_slope:
-        return {name: change}
-    start, stop = variable.around()
-    below, above = (partial(variable.designs_with, values) for values in (start, stop))
-    at_estimates = average.difference(below(), above(), stop - start)
-    return {name: _Difference(below, above, stop - start, at_estimates)}
 
 
 def _chosen(variables: str | Iterable[str] | None, known: list[str]) -> list[str]:
@@ -115,96 +91,53 @@ def _chosen(variables: str | Iterable[str] | None, known: list[str]) -> list[str
     return names
 
 
+def _effects_of(average: _Average, variable: Variable) -> Mapping[str, Change | _Difference]:
+    """Those of one variable of a formula, by label."""
+    name, rows_at = variable.name, variable.rows_at
+    if variable.levels:
+        with one_blas_thread():
+            means, base = average.at_levels(variable), variable.reference()
+        reference = cache(partial(rows_at, variable.levels[base]))
+        return {
+            f"{name}[{level}]": _Difference(reference, partial(rows_at, level), 1.0, change)
+            for i, (level, change) in enumerate(
+                zip(variable.levels, means - means[base], strict=True)
+            )
+            if i != base
+        }
+    change = variable.slopes()  # which refuses a term that has none
+    if not variable.has_random_slope:
+        return {name: change}
+    start, stop = variable.around()
+    below, above, run = partial(rows_at, start), partial(rows_at, stop), stop - start
+    slope = average.mean(above(), run) - average.mean(below(), run)
+    return {name: _Difference(below, above, run, slope)}
+
+
 class _Average:
-    """Weighted means over rows, each returned as its value followed by its gradient."""
+    """Weighted means of a quantity over rows. Each is a vector: its value, then its gradient."""
 
     def __init__(self, predictor: Predictor, rows: ModelData, quantity: Quantity) -> None:
         self.predictor, self.rows, self.quantity = predictor, rows, quantity
-        self.n, self.width, self.threads = len(rows), quantity.width, predictor.threads
+        self.n, self.width, self.params = len(rows), quantity.width, predictor.record.params
         weights = rows.weights
         self.weights = np.full(self.n, 1 / self.n) if weights is None else weights / weights.sum()
         # Which field of the predictor each coefficient is part of, (width, coefficients).
-        params = predictor.record.params
-        self.members = np.zeros((self.width, len(params)), bool)
+        self.members = np.zeros((self.width, len(self.params)), bool)
         for members, block in zip(self.members, (predictor.mean, predictor.scale), strict=False):
             members[block] = True
-        self.gains = np.where(self.members, params, 0)  # for a unit of each one's column
+        self.gains = np.where(self.members, self.params, 0)  # for a unit of each one's column
 
-    def table(self, effects: list[_Effect]) -> Floats:
-        """Each effect at the estimates."""
-        changes = [effect for effect in effects if isinstance(effect, Change)]
-        slopes = iter(self.slopes(changes) if changes else ())
-        return np.array(
-            [next(slopes) if isinstance(e, Change) else e.at_estimates for e in effects]
-        )
+    def _total(self, block: Callable[[slice], Floats], copies: int = 1) -> Floats:
+        return np.sum(over_blocks(self.n, block, self.predictor.threads, copies), axis=0)
 
-    def on_ellipse(self, effect: _Effect, gradient: Floats, reach: float) -> Floats:
-        """An effect's values on the ellipse that takes its linear part `reach` each way."""
-        if isinstance(effect, Change):
-            return self._at_steps(self.rows, self._steps(self.rows, gradient, reach), effect)
-        below, above = self._rows_with(effect.below()), self._rows_with(effect.above())
-        steps = self._steps(above, gradient, reach)
-        return self._at_steps(above, steps, effect) - self._at_steps(below, steps, effect)
+    def _own_field(self, positions: Indices, by_field: Floats) -> Floats:
+        """From (width, positions), each coefficient's entry in its own field."""
+        return (by_field * self.members[:, positions]).sum(axis=0)
 
-    def _steps(self, rows: ModelData, gradient: Floats, reach: float) -> Floats:
-        """From the estimates to the ellipse, along the gradient and the mean of each field."""
-        predictor, root = self.predictor, self.predictor.inference.root
-        of_fields = predictor.gradient(rows, np.eye(self.width)[..., None] * self.weights)
-        directions = np.vstack([gradient, of_fields[of_fields.any(axis=1)][::-1]])
-        axes, lengths = np.linalg.qr(root @ directions.T)
-        steps = outline(axes.shape[1]) @ axes.T @ root * (reach / abs(lengths[0, 0]))
-        of_mean, of_scale = bend(self.quantity, steps @ of_fields[1:2].T)
-        steps[:, predictor.mean] *= of_mean
-        steps[:, predictor.scale] *= of_scale
-        return steps + predictor.inference.shift
-
-    def _at_steps(self, rows: ModelData, steps: Floats, effect: _Effect) -> Floats:
-        """After each step: the mean slope, or one side of a difference."""
-        predictor, params = self.predictor, self.predictor.record.params
-
-        def block(part: slice) -> Floats:
-            some, weights = rows.take(part), self.weights[part]
-            stacks = [*map(np.add, predictor.at(some), predictor.changes(some, steps, self.width))]
-            if isinstance(effect, _Difference):
-                return self.quantity.take(part).at_each(stacks) @ (weights / pick(effect.run, part))
-            quantity, at = self.quantity.take(part).tiled(stacks)
-            slopes = quantity.slopes(at)[1].reshape(self.width, len(steps), -1) * weights
-            positions, values = effect
-            if values.ndim == 1:
-                totals = slopes.sum(axis=2, keepdims=True) * values
-            else:
-                totals = np.array([field @ values[part] for field in slopes])
-            moved = params[positions] + steps[:, positions]
-            return (self._by_coefficient(positions, totals) * moved).sum(axis=1)
-
-        return np.sum(over_blocks(self.n, block, self.threads, len(steps)), axis=0)
-
-    def _by_coefficient(self, positions: Indices, by_field: Floats) -> Floats:
-        """From (width, ..., positions), each coefficient's entry in its own field."""
-        return (np.moveaxis(by_field, 0, -2) * self.members[:, positions]).sum(axis=-2)
-
-    def of_factor(self, variable: Variable) -> Floats:
-        """The mean at each level, by the quickest way that the factor's terms allow."""
-        with one_blas_thread():
-            if variable.alone:
-                return self._at_levels(variable.positions, variable.level_rows)
-            if len(variable.levels or ()) > _FEW_LEVELS and (blend := variable.blend()):
-                return self._at_blends(variable.positions, *blend)
-            return np.array([self._with(designs) for designs in variable.at_levels()])
-
-    def difference(self, below: Designs, above: Designs, run: PerRow) -> Floats:
-        """The mean slope between two designs that lie `run` apart in each row."""
-        return self._with(above, 1 / run) - self._with(below, 1 / run)
-
-    def _rows_with(self, designs: Designs) -> ModelData:
-        scale = None if self.rows.scale is None else designs.scale
-        return replace(
-            self.rows, X=designs.X, scale=scale, random=designs.random or self.rows.random
-        )
-
-    def _with(self, designs: Designs, multiples: PerRow = 1.0) -> Floats:
-        """The mean with other designs."""
-        rows, weights = self._rows_with(designs), self.weights * multiples
+    def mean(self, rows: ModelData, run: PerRow = 1.0) -> Floats:
+        """With the designs of other `rows`, and each row's value divided by its `run`."""
+        weights = self.weights / run
 
         def block(part: slice) -> Floats:
             some = rows.take(part)
@@ -212,115 +145,7 @@ class _Average:
             gradient = self.predictor.gradient(some, slopes * weights[part])
             return np.append(value @ weights[part], gradient)
 
-        return np.sum(over_blocks(self.n, block, self.threads), axis=0)
-
-    def _without(self, positions: Indices) -> Floats:
-        """Each row's predictor less those columns, (width, rows)."""
-        params = self.predictor.record.params.copy()
-        params[positions] = 0
-
-        def block(part: slice) -> Sequence[Floats]:
-            return np.broadcast_arrays(
-                *self.predictor.at(self.rows.take(part), params)[: self.width]
-            )
-
-        return by_row(self.n, self.width, block, self.threads)
-
-    def _at_blends(self, positions: Indices, shares: Floats, columns: Design) -> Floats:
-        """For a factor in interactions, from `Variable.blend`."""
-        m = shares.shape[1]
-        shifts = (columns @ self.gains[:, positions].T).reshape(-1, m, self.width)
-        means, totals = self._shifted(self._without(positions), shares, shifts)
-        for i, mean in enumerate(means):
-            by_field = totals[i] @ columns[i * m : (i + 1) * m]
-            mean[1 + positions] = self._by_coefficient(positions, by_field)
-        return means
-
-    def _shifted(self, bases: Floats, shares: Floats, shifts: Floats) -> tuple[Floats, Floats]:
-        """The means with `shares` of each level's `shifts` added, and their slopes in those."""
-
-        def block(part: slice) -> tuple[Floats, Floats]:
-            some, quantity = self.rows.take(part), self.quantity.take(part)
-            weights, means, totals = self.weights[part], [], []
-            for shift in shifts:
-                value, slopes = quantity.slopes(bases[:, part] + np.dot(shift.T, shares[part].T))
-                slopes = slopes * weights
-                means.append(np.append(value @ weights, self.predictor.gradient(some, slopes)))
-                totals.append(slopes @ shares[part])
-            return np.array(means), np.array(totals)
-
-        means, totals = zip(*over_blocks(self.n, block, self.threads), strict=True)
-        return np.sum(means, axis=0), np.sum(totals, axis=0)
-
-    def _at_levels(self, positions: Indices, values: Floats) -> Floats:
-        """For a factor in no interaction, whose columns hold one row of `values` at each level."""
-        bases, shifts = self._without(positions), values @ self.gains[:, positions].T
-        # If a level only adds to the quantity, or multiplies it, one pass serves for all levels.
-        effect = None if shifts[:, 1:].any() else self.quantity.effect_of_shift
-        evaluated, means = shifts[:1] if effect else shifts, None
-        if len(evaluated) > _FEW_LEVELS:
-            means = self._interpolated(positions, shifts, bases)
-        if means is None:
-            means, totals = self._shifted(bases, np.ones((self.n, 1)), evaluated[:, None])
-            means[:, 1 + positions] = self._by_coefficient(positions, totals.swapaxes(0, 1))
-        gaps = shifts[:, 0] - shifts[0, 0]
-        if effect == "multiplies":
-            means = means * np.exp(gaps)[:, None]
-        elif effect == "adds":
-            means = means.repeat(len(gaps), axis=0)
-            means[:, 0] += gaps
-        means[:, 1 + positions] *= values
-        return means
-
-    def _interpolated(self, positions: Indices, shifts: Floats, bases: Floats) -> Floats | None:
-        """All levels in one pass, if the rows differ in eta alone.
-
-        Each level's quantity is then a series in eta, whose terms' means all levels share.
-        """
-        quantity, weights, eta, size = self.quantity, self.weights, bases[0], self.quantity.size
-        if size is not None and quantity.family.link == "log":
-            with np.errstate(divide="ignore"):
-                eta, size = eta + np.log(size), None
-        elif size is not None and quantity.kind in ("latent_mean", "probability"):
-            weights, size = weights * size if quantity.kind == "latent_mean" else weights, None
-        alike = all(
-            np.all(x == np.ravel(x)[0]) for x in (*quantity.ends, 0.0 if size is None else size)
-        )
-        if not (alike and (np.ptp(bases[1:], axis=1) < 1e-13).all() and np.isfinite(eta).all()):
-            return None
-        middle, reach = (eta.max() + eta.min()) / 2, np.ptp(eta) / 2
-
-        def at_nodes(nodes: Floats) -> Floats:
-            points = np.repeat(shifts + np.r_[middle, bases[1:, 0]], len(nodes), axis=0).T.copy()
-            points[0] += np.tile(reach * nodes, len(shifts))
-            first_row = replace(quantity, size=size).take(np.zeros(points.shape[1], int))
-            return np.vstack(first_row.slopes(points)).reshape(-1, len(shifts), len(nodes))
-
-        with np.errstate(all="ignore"):
-            series = chebyshev_series(at_nodes, self.n / 4)
-        if series is None:
-            return None
-
-        def block(part: slice) -> Floats:
-            """Each polynomial's weighted sum, and its products with each field's Jacobian."""
-            terms = weighted_polynomials(
-                (eta[part] - middle) / (reach or 1), weights[part], series.shape[-1]
-            )
-            some, slopes = self.rows.take(part), np.zeros((self.width, *terms.shape))
-            sums = [terms.sum(axis=1, keepdims=True)]
-            for field in range(self.width):
-                slopes[field - 1], slopes[field] = 0, terms
-                sums.append(self.predictor.gradient(some, slopes))
-            return np.hstack(sums)
-
-        sums = np.sum(over_blocks(self.n, block, self.threads), axis=0)
-        totals, gradients = (
-            sums[:, 0],
-            sums[:, 1:].reshape(len(sums), self.width, -1).swapaxes(0, 1),
-        )
-        means = np.column_stack([series[0] @ totals, (series[1:] @ gradients).sum(axis=0)])
-        means[:, 1 + positions] = self._by_coefficient(positions, (series[1:] @ totals)[..., None])
-        return means
+        return self._total(block)
 
     def slopes(self, changes: list[Change]) -> Floats:
         """The mean slope in each of several numbers, from one pass."""
@@ -339,7 +164,145 @@ class _Average:
                     rates, direct = self.gains[:, positions] @ values[part].T, first @ values[part]
                     result[0] = (rates * first).sum()
                     result[1:] = self.predictor.gradient(some, (second * rates).sum(axis=1))
-                result[1 + positions] += self._by_coefficient(positions, direct)
+                result[1 + positions] += self._own_field(positions, direct)
             return out
 
-        return np.sum(over_blocks(self.n, block, self.threads), axis=0)
+        return self._total(block) if changes else np.zeros(0)
+
+    def on_ellipse(self, effect: Change | _Difference, gradient: Floats, reach: float) -> Floats:
+        """An effect's values on the ellipse that takes its linear part `reach` each way."""
+        predictor, width = self.predictor, self.width
+        rows = self.rows if isinstance(effect, Change) else effect.above()
+        of_fields = predictor.gradient(rows, np.eye(width)[..., None] * self.weights)
+        steps = ellipse_steps(predictor, self.quantity, gradient, of_fields, reach)
+
+        def moved(rows: ModelData, part: slice) -> list[Floats]:
+            some = rows.take(part)
+            return [*map(np.add, predictor.at(some), predictor.changes(some, steps, width))]
+
+        def slope(change: Change, part: slice) -> Floats:
+            quantity, at = self.quantity.take(part).tiled(moved(rows, part))
+            slopes = quantity.slopes(at)[1].reshape(width * len(steps), -1) * self.weights[part]
+            positions, values = change
+            direct = slopes.sum(1)[:, None] * values if values.ndim == 1 else slopes @ values[part]
+            gains = (
+                self.gains[:, None, positions]
+                + self.members[:, None, positions] * steps[:, positions]
+            )
+            return (direct.reshape(gains.shape) * gains).sum(axis=(0, 2))
+
+        def difference(below: ModelData, weights: Floats, part: slice) -> Floats:
+            at_each = self.quantity.take(part).at_each
+            return (at_each(moved(rows, part)) - at_each(moved(below, part))) @ weights[part]
+
+        if isinstance(effect, Change):
+            return self._total(partial(slope, effect), len(steps))
+        return self._total(
+            partial(difference, effect.below(), self.weights / effect.run), len(steps)
+        )
+
+    def at_levels(self, variable: Variable) -> Floats:
+        """The mean at each level of a factor, with no design for each if its terms allow."""
+        blend = variable.blend() if variable.alone or len(variable.levels) > _FEW_LEVELS else None
+        if blend is None:
+            return np.array([self.mean(variable.rows_at(level)) for level in variable.levels])
+        positions, (shares, columns), m = variable.positions, blend, blend[0].shape[1]
+        shifts = (columns @ self.gains[:, positions].T).reshape(-1, m, self.width)
+        others = self.params.copy()
+        others[positions] = 0
+
+        def base(part: slice) -> tuple[Floats, ...]:
+            at = self.predictor.at(self.rows.take(part), others)
+            return tuple(np.broadcast_arrays(*at[: self.width]))
+
+        bases = by_row(self.n, self.width, base, self.predictor.threads)
+        found = self._in_one_pass(bases, shares, shifts) if variable.alone else None
+        means, by_shift = found or self._shifted(bases, shares, shifts)
+        for i, mean in enumerate(means):
+            mean[1 + positions] = self._own_field(
+                positions, by_shift[i] @ columns[i * m : (i + 1) * m]
+            )
+        return means
+
+    def _shifted(self, bases: Floats, shares: Floats, shifts: Floats) -> tuple[Floats, Floats]:
+        """The means with `shares` of each level's `shifts` added, and their slopes in those."""
+
+        def block(part: slice) -> Floats:
+            some, quantity = self.rows.take(part), self.quantity.take(part)
+            weights, sums = self.weights[part], []
+            for shift in shifts:
+                value, slopes = quantity.slopes(bases[:, part] + np.dot(shift.T, shares[part].T))
+                slopes = slopes * weights
+                gradient, by_shift = self.predictor.gradient(some, slopes), slopes @ shares[part]
+                sums.append(np.concatenate([[value @ weights], gradient, by_shift.ravel()]))
+            return np.array(sums)
+
+        means, by_shift = np.hsplit(self._total(block), [1 + self.predictor.size])
+        return means, by_shift.reshape(len(shifts), self.width, -1)
+
+    def _in_one_pass(
+        self, bases: Floats, shares: Floats, shifts: Floats
+    ) -> tuple[Floats, Floats] | None:
+        """As `_shifted`, for a factor in no interaction. None if each level needs its own pass."""
+        effect = None if shifts[..., 1:].any() else self.quantity.effect_of_shift
+        if effect is None:
+            return self._interpolated(bases, shifts[:, 0]) if len(shifts) > _FEW_LEVELS else None
+        means, by_shift = self._shifted(bases, shares, shifts[:1])
+        gaps = shifts[:, :, 0] - shifts[0, 0, 0]
+        ratios = np.exp(gaps) if effect == "multiplies" else np.ones_like(gaps)
+        means = means * ratios
+        means[:, :1] += gaps * (effect == "adds")
+        return means, by_shift * ratios[..., None]
+
+    def _interpolated(self, bases: Floats, shifts: Floats) -> tuple[Floats, Floats] | None:
+        """If the rows differ in eta alone, each level's quantity is a Chebyshev series in eta.
+
+        One pass then finds the means of the polynomials, which all levels share.
+        """
+        quantity, weights, eta, size = self.quantity, self.weights, bases[0], self.quantity.size
+        if size is not None and quantity.family.link == "log":
+            with np.errstate(divide="ignore"):
+                eta, size = eta + np.log(size), None
+        elif size is not None and quantity.kind in ("latent_mean", "probability"):
+            weights, size = weights * size if quantity.kind == "latent_mean" else weights, None
+        alike = all(np.all(x == np.ravel(x)[0]) for x in (*quantity.ends, size) if x is not None)
+        if not (alike and (np.ptp(bases[1:], axis=1) < 1e-13).all() and np.isfinite(eta).all()):
+            return None
+        middle, reach = (eta.max() + eta.min()) / 2, np.ptp(eta) / 2
+
+        def at_nodes(nodes: Floats) -> Floats:
+            points = np.repeat(shifts + np.r_[middle, bases[1:, 0]], len(nodes), axis=0).T.copy()
+            points[0] += np.tile(reach * nodes, len(shifts))
+            first_row = replace(quantity, size=size).take(np.zeros(points.shape[1], int))
+            return np.vstack(first_row.slopes(points)).reshape(-1, len(shifts), len(nodes))
+
+        with np.errstate(all="ignore"):
+            series = chebyshev_series(at_nodes, self.n / 4)
+        if series is None:
+            return None
+
+        def block(part: slice) -> Floats:
+            """By field, each polynomial's weighted sum, and its product with the Jacobian."""
+            x = (eta[part] - middle) / (reach or 1)
+            terms = weighted_polynomials(x, weights[part], series.shape[-1])
+            by_field = np.eye(self.width)[..., None, None] * terms
+            gradients = self.predictor.gradient(self.rows.take(part), by_field)
+            return np.insert(gradients, 0, terms.sum(axis=1), axis=2)
+
+        sums = self._total(block, self.width**2)
+        totals, gradients = series @ sums[0, :, 0], (series[1:] @ sums[..., 1:]).sum(axis=0)
+        return np.column_stack([totals[0], gradients]), totals[1:].T[..., None]
+
+
+def ellipse_steps(
+    predictor: Predictor, quantity: Quantity, gradient: Floats, of_fields: Floats, reach: float
+) -> Floats:
+    """From the estimates to the ellipse, along the gradient and the mean of each field."""
+    root = predictor.inference.root
+    directions = np.vstack([gradient, of_fields[of_fields.any(axis=1)][::-1]])
+    axes, lengths = np.linalg.qr(root @ directions.T)
+    steps = outline(axes.shape[1]) @ axes.T @ root * (reach / abs(lengths[0, 0]))
+    of_mean, of_scale = bend(quantity, steps @ of_fields[1:2].T)
+    steps[:, predictor.mean] *= of_mean
+    steps[:, predictor.scale] *= of_scale
+    return steps + predictor.inference.shift

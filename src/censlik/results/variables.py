@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Container
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from .._arrays import Design, Floats, Indices, dense
 from .._cached import cached_property
-from ..data import RandomTerm
+from ..data import ModelData
 from .record import Record
 
 _MOST_PARTNERS = 40
@@ -23,11 +24,10 @@ class Change(NamedTuple):
     positions: Indices
     values: Design
 
-
-class Designs(NamedTuple):
-    X: Design
-    scale: Design | None
-    random: tuple[RandomTerm, ...] = ()
+    @classmethod
+    def of_columns(cls, positions: Indices | list[int]) -> Change:
+        """For a variable that is itself each of those columns."""
+        return cls(np.asarray(positions), np.ones(len(positions)))
 
 
 def variable_names(record: Record) -> list[str]:
@@ -39,20 +39,6 @@ def variable_names(record: Record) -> list[str]:
 
 def array_variables(record: Record) -> dict[str, list[int]]:
     return {record.names[positions[0]]: positions for positions in record.facts.varying}
-
-
-def columns_at(X: Design, scale: Design | None, positions: Indices) -> Design:
-    """Sparse if X is."""
-    p = X.shape[1]
-    columns = X[:, positions[positions < p]]
-    if scale is None or (positions < p).all():
-        return columns
-    others = scale[:, positions[positions >= p] - p]
-    if isinstance(X, np.ndarray):
-        return np.hstack([columns, dense(others)])
-    from scipy import sparse
-
-    return sparse.hstack([columns, sparse.csr_array(others)], format="csr")
 
 
 def _largest(columns: Design) -> Floats:
@@ -70,17 +56,17 @@ def _spanning_rows(matrix: Floats) -> Indices | None:
 
 
 class Variable:
-    """One variable of a formula, on the fitted table or a new one. A number has no `levels`."""
+    """One variable of a formula, in the fitted `rows` or `new` ones. A number has no `levels`."""
 
     def __init__(
-        self, record: Record, name: str, new: object = None, averaged: bool = False
+        self, record: Record, rows: ModelData, name: str, new: object = None, averaged: bool = False
     ) -> None:
         from ..tables.frames import select
 
         assert record.formula is not None
-        self.record, self.name, self.formula = record, name, record.formula
+        self.record, self.rows, self.name, self.formula = record, rows, name, record.formula
         formula, terms = self.formula, self.formula.dependence(name)
-        self.positions, self.levels, self._terms = terms.positions, terms.levels, terms
+        self.positions, self.levels, self._terms = terms.positions, terms.levels or (), terms
         # Then the spread of the effects that are `averaged` over depends on the variable too.
         self.has_random_slope = averaged and terms.in_random
         self.alone = terms.main.all() and not self.has_random_slope
@@ -95,19 +81,28 @@ class Variable:
         if self.table[name].dtype.kind == "b":
             self.levels = (False, True)
 
-    def designs_with(self, values: object, rows: slice | Indices = slice(None)) -> Designs:
+    def rows_at(self, values: object, rows: slice | Indices = slice(None)) -> ModelData:
+        """With the designs that these values of the variable give, for all rows or for some."""
         table = self.table.iloc[rows].copy(deep=False)
         table[self.name] = values
-        encoded = self.formula.encode(table, columns=())
-        random = self.formula.encode_random(table, None) if self.has_random_slope else ()
-        return Designs(encoded.X, encoded.scale, random)
+        X, scale, *_ = self.formula.encode(table, columns=())
+        changed = replace(self.rows, X=X, scale=None if self.rows.scale is None else scale)
+        if self.has_random_slope:
+            changed.random = self.formula.encode_random(table, None)
+        return changed
 
     def _columns_with(self, values: object, rows: slice | Indices = slice(None)) -> Design:
-        return columns_at(*self.designs_with(values, rows)[:2], self.positions)
+        """The variable's own columns of both designs. They are sparse if the mean's design is."""
+        changed, p = self.rows_at(values, rows), self.record.p
+        columns, in_scale = changed.X[:, self.positions[self.positions < p]], self.positions >= p
+        if changed.scale is None or not in_scale.any():
+            return columns
+        others = changed.scale[:, self.positions[in_scale] - p]
+        if isinstance(columns, np.ndarray):
+            return np.hstack([columns, dense(others)])
+        from scipy import sparse
 
-    def at_levels(self) -> Iterator[Designs]:
-        """The designs of the mean and the scale, with every row at each level in turn."""
-        return map(self.designs_with, self.levels or ())
+        return sparse.hstack([columns, sparse.csr_array(others)], format="csr")
 
     def blend(self) -> tuple[Floats, Design] | None:
         """Shares (rows, m), and the columns of m chosen rows at each level, (levels * m, k).
@@ -115,7 +110,9 @@ class Variable:
         At any level, a row's columns are those shares of the chosen rows'. That holds because an
         interaction is the factor's coding times its partners, which two levels are enough to show.
         """
-        levels = list(self.levels or ())
+        levels = self.levels
+        if self.alone:
+            return np.ones((len(self.rows), 1)), self.level_rows
         if not self._terms.coded or self.has_random_slope:
             return None
         shown = [self._columns_with(level) for level in levels[:2]]
@@ -138,8 +135,7 @@ class Variable:
     @cached_property
     def level_rows(self) -> Floats:
         """The columns at each level, as all rows have them in terms of this variable alone."""
-        levels = list(self.levels or ())
-        return dense(self._columns_with(levels, np.zeros(len(levels), int)))
+        return dense(self._columns_with(list(self.levels), np.zeros(len(self.levels), int)))
 
     def _jumps(self) -> ValueError:
         return ValueError(
@@ -165,7 +161,7 @@ class Variable:
 
     def slopes(self) -> Change:
         if self.alone and self._terms.linear:
-            return Change(self.positions, np.ones(len(self.positions)))
+            return Change.of_columns(self.positions)
         if self._terms.stepped:
             raise self._jumps()
         below, above = self.around()
@@ -183,7 +179,7 @@ class Variable:
             if ((rises == 0) & (reach > 0)).any():
                 raise self._jumps()
         elif self.formula.data is not None and not rises.all():
-            Variable(self.record, self.name).slopes()
+            Variable(self.record, self.rows, self.name).slopes()
         if len(zero := np.flatnonzero(below == 0)[:1]):
             nearer = above[zero] / 100
             closer = _largest(self._columns_with(nearer, zero) - before[zero]) / nearer

@@ -19,7 +19,7 @@ from ..predictor import Predictor
 from ..quantity import Quantity
 from ..record import Record
 from ..text import in_reading_order
-from ..variables import Variable, array_variables, variable_names
+from ..variables import array_variables, variable_names
 from .canvas import BLUE, GREEN, GREY, ORANGE, RED, axes, legend_below, plain, whole_ticks
 
 if TYPE_CHECKING:
@@ -258,8 +258,8 @@ def _formula_axis(record: Record, term: str | int | None, typical: Floats) -> Ax
     held = {v: table[v].mean() if v in numeric else table[v].mode().iloc[0] for v in names}
     new = {v: [value] * len(grid) for v, value in held.items()} | {name: levels or grid}
     X = np.array(dense(formula.encode(new, columns=()).X))
-    if (variable := Variable(record, name)).alone:
-        others = np.setdiff1d(np.arange(record.p), variable.positions)
+    if (terms := formula.dependence(name)).main.all():
+        others = np.setdiff1d(np.arange(record.p), terms.positions)
         X[:, others] = typical[:, others]
     return Axis(name, x, grid, X, levels)
 
