@@ -460,7 +460,8 @@ class Fit(Printable):
         variables : str or list of str, optional
             By default, all.
         effects : {"averaged", "zero"}, default "averaged"
-            With random effects: in the population of groups, or in a typical one.
+            With random effects: in the population of groups, or in a typical one. There is no
+            "fitted", as in `predict`: those effects are shrunk, and so stand for no population.
 
         Examples
         --------
