@@ -23,13 +23,15 @@ class TooLargeError(MemoryError, ValueError):
 class Factor:
     """Of matrices with entries at (rows, columns), each given for one side; repeats add up.
 
-    The last `constraints` rows are multipliers, with negative pivots. If `leading` marks diagonal
+    The last `constraints` rows are multipliers, with negative pivots. If `leading` spans diagonal
     blocks whose elimination fills the rest in, as a crossed factor's does, that rest is LAPACK's.
     Otherwise qdldl orders and factors the whole.
     """
 
-    def __init__(self, rows: Indices, columns: Indices, constraints: int, leading: Flags) -> None:
-        self.size, self.constraints = len(leading), constraints
+    def __init__(
+        self, rows: Indices, columns: Indices, constraints: int, leading: tuple[int, int]
+    ) -> None:
+        self.size, self.constraints = int(max(rows.max(), columns.max())) + 1, constraints
         keys = np.maximum(rows, columns) * self.size + np.minimum(rows, columns)
         order, first = runs_of(keys)
         self._distinct = np.empty(len(keys), np.int64)
@@ -37,8 +39,10 @@ class Factor:
         self.columns, self.rows = np.divmod(keys[order[first[:-1]]], self.size)
         self._solver: qdldl.Solver | None = None
         self._dense = 0
-        if leading.any() and fills_in(self.rows, self.columns, leading):
-            self._lead_with(leading | (np.arange(self.size) >= self.size - constraints))
+        if leading[1] and fills_in(self.rows, self.columns, leading):
+            self._lead_with(
+                _within(leading, self.size) | (np.arange(self.size)[::-1] < constraints)
+            )
 
     def _lead_with(self, leading: Flags) -> None:
         self._dense, sparse = int((~leading).sum()), int(leading.sum())
@@ -63,21 +67,23 @@ class Factor:
         self._pivots = self._matrix[len(rows) : len(rows) + sparse]
         self._block = self._matrix[len(rows) + sparse :].reshape(self._dense, self._dense).T
 
-    def update(self, values: Floats) -> float:
-        """Factor new values. Returns log |determinant|, or NaN if the matrix is no precision."""
+    def update(self, values: Floats) -> bool:
+        """Factor new values. False if they are no precision."""
         self.values = totals(self._distinct, values)
         if not np.isfinite(self.values).all():
-            return np.nan
+            return False
         if self._dense:
             self._matrix[:] = 0
             self._matrix[self._places] = self.values
             self._pattern.eliminate(self._matrix)
             if lapack.dpotrf(self._block, lower=True, clean=False, overwrite_a=True)[1]:
-                return np.nan
+                return False
         else:
             self._factor_sparse()
-        if np.count_nonzero(self._pivots > 0) != len(self._pivots) - self.constraints:
-            return np.nan
+        return bool(np.count_nonzero(self._pivots > 0) == len(self._pivots) - self.constraints)
+
+    @property
+    def log_determinant(self) -> float:
         return float(np.log(np.abs(self._pivots)).sum() + 2 * np.log(self._block.diagonal()).sum())
 
     def _factor_sparse(self) -> None:
@@ -126,12 +132,17 @@ class Factor:
         return matrix[self._given_places]
 
 
-def fills_in(rows: Indices, columns: Indices, leading: Flags) -> bool:
-    """Whether what the leading rows leave is best taken as dense. Refuses one too large.
+def _within(span: tuple[int, int], size: int) -> Flags:
+    return (np.arange(size) >= span[0]) & (np.arange(size) < span[1])
+
+
+def fills_in(rows: Indices, columns: Indices, span: tuple[int, int]) -> bool:
+    """Whether what a span of leading rows leaves is best taken as dense. Refuses one too large.
 
     The envelope of a banded order bounds the factor, and takes no longer than reading the matrix.
     """
-    size, rest = len(leading), int((~leading).sum())
+    size = int(max(rows.max(), columns.max())) + 1
+    leading, rest = _within(span, size), size - (span[1] - span[0])
     if rest <= _SMALL_BLOCK:
         return rest > 0
     every = np.arange(size)

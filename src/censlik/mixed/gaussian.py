@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from .._arrays import Floats, Indices
 from .effects import Structure
 from .factor import Factor, fills_in
-from .latent import Entries, Latent, leading_flags, places_among, to_rows
+from .latent import Entries, Latent, places_among, to_rows
 from .rows import StandardRows, runs_of, totals
 
 
@@ -68,13 +68,15 @@ class Gaussian:
         self._pairs = a, b = np.tril_indices(len(z))
         self.least_variance = 0.0  # of a cavity; it is set for each point
         if latent.leading != latent.largest:  # only to refuse a crossing that is too large
-            largest = leading_flags(latent.largest, latent.effects)
-            fills_in(self.index[a].ravel(), self.index[b].ravel(), largest)
+            every = np.arange(latent.effects)
+            fills_in(
+                np.append(self.index[a], every), np.append(self.index[b], every), latent.largest
+            )
         self.factor = Factor(
             np.concatenate([self.index[a].ravel(), latent.prior.rows]),
             np.concatenate([self.index[b].ravel(), latent.prior.columns]),
             latent.size - latent.effects,
-            leading_flags(latent.leading, latent.size),
+            latent.leading,
         )
 
     def prior(self, loaded: Floats) -> Normal:
@@ -84,8 +86,7 @@ class Gaussian:
         """None if the stand-ins give no distribution."""
         (precision, pull), (a, b), latent = stand_ins, self._pairs, self.latent
         products = precision * loaded[a] * loaded[b]
-        log_determinant = self.factor.update(np.append(products, latent.prior.values))
-        if np.isnan(log_determinant):
+        if not self.factor.update(np.append(products, latent.prior.values)):
             return None
         pulls = totals(self.index.ravel(), (pull * loaded).ravel(), latent.size)
         effects = self.factor.solve(pulls[:, None])[:, 0]
@@ -109,7 +110,7 @@ class Gaussian:
             with_f=with_f,
             marginal=marginal,
             cavity=cavity,
-            value=(latent.log_determinant - log_determinant) / 2 - divisors.sum(),
+            value=(latent.log_determinant - self.factor.log_determinant) / 2 - divisors.sum(),
             gradient=self.z @ (force * own - precision * with_f).T,
         )
 

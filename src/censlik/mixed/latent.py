@@ -9,7 +9,7 @@ import numpy as np
 from scipy.sparse import csr_array, tril
 from scipy.sparse.csgraph import connected_components
 
-from .._arrays import Flags, Floats, Indices
+from .._arrays import Floats, Indices
 from ..data import RandomTerm
 from .components import Layout
 from .factor import Factor
@@ -30,10 +30,18 @@ class Entries(NamedTuple):
     def joined(parts: Sequence[Entries]) -> Entries:
         return Entries(*map(np.concatenate, zip(*parts, strict=True)))
 
+    @property
+    def size(self) -> int:
+        return int(max(self.rows.max(), self.columns.max())) + 1
+
+    def factor(self, constraints: int, leading: tuple[int, int] = (0, 0)) -> Factor:
+        factor = Factor(self.rows, self.columns, constraints, leading)
+        factor.update(self.values)
+        return factor
+
     def matrix(self) -> csr_array:
-        size = max(self.rows.max(), self.columns.max()) + 1
         halved = np.where(self.rows == self.columns, self.values / 2, self.values)
-        side = csr_array((halved, (self.rows, self.columns)), (size, size))
+        side = csr_array((halved, (self.rows, self.columns)), (self.size, self.size))
         return side + side.T
 
 
@@ -76,14 +84,14 @@ class Latent:
             self.of_slot.append(own)
             if term.kind == "walk":
                 prior, self.gain[slot] = _walk(np.asarray(term.levels, np.float64)[levels])
-                log_determinant = _factored(prior, len(own))[1]
+                log_determinant = prior.factor(1).log_determinant
             elif term.kind == "spatial" and slot and layout.term[slot - 1] == t:
                 assert term.neighbours is not None
                 prior, log_determinant = _scaled_graph(term.neighbours)
             else:
                 prior = Entries(np.arange(len(own)), np.arange(len(own)), np.ones(len(own)))
                 log_determinant = 0.0
-            multipliers = int(prior.rows.max()) + 1 - len(own)
+            multipliers = prior.size - len(own)
             self.log_determinant += log_determinant
             own = np.concatenate([own, self.size + np.arange(multipliers)])
             parts.append(Entries(own[prior.rows], own[prior.columns], prior.values))
@@ -102,10 +110,6 @@ def to_rows(index: Indices, loaded: Floats, size: int) -> csr_array:
     """The matrix that takes u to the random part of eta, from its (K, n) places and weights."""
     starts = np.arange(0, index.size + 1, len(index))
     return csr_array((loaded.T.ravel(), index.T.ravel(), starts), (index.shape[1], size))
-
-
-def leading_flags(leading: tuple[int, int], size: int) -> Flags:
-    return (np.arange(size) >= leading[0]) & (np.arange(size) < leading[1])
 
 
 def _intrinsic(edges: Entries, component: Indices) -> Entries:
@@ -140,12 +144,6 @@ def _walk(times: Floats) -> tuple[Entries, float]:
     return _intrinsic(edges, np.zeros(n, np.int64)), variance**-0.5
 
 
-def _factored(prior: Entries, nodes: int) -> tuple[Factor, float]:
-    size = int(prior.rows.max()) + 1
-    factor = Factor(prior.rows, prior.columns, size - nodes, np.zeros(size, bool))
-    return factor, factor.update(prior.values)
-
-
 def _scaled_graph(neighbours: csr_array) -> tuple[Entries, float]:
     """The intrinsic CAR and its log determinant.
 
@@ -155,8 +153,8 @@ def _scaled_graph(neighbours: csr_array) -> tuple[Entries, float]:
     lower = tril(neighbours, -1, "coo")
     rows, columns = lower.row.astype(np.int64), lower.col.astype(np.int64)
     plain = _intrinsic(Entries(rows, columns, np.ones(len(rows))), component)
-    factor, log_determinant = _factored(plain, len(component))
+    factor = plain.factor(plain.size - len(component))
     variances, sizes = factor.inverse()[len(rows) :][: len(component)], np.bincount(component)
     log_typical = np.bincount(component, np.log(variances)) / sizes
     scaled = _intrinsic(Entries(rows, columns, np.exp(log_typical)[component[rows]]), component)
-    return scaled, log_determinant + float(log_typical @ (sizes - 1))
+    return scaled, factor.log_determinant + float(log_typical @ (sizes - 1))

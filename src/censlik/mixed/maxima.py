@@ -24,7 +24,7 @@ class Maxima:
     def __init__(self, rows: StandardRows) -> None:
         self.rows, (p, q), count = rows, rows.shape, len(rows.unit)
         size = p + q + len(rows.layout.names)
-        self.coordinates = rows.pooled.coordinates
+        self.coordinates = rows.coordinates
         self.theta = np.full((count, p + q), np.nan)
         self.at_boundary = np.zeros((count, p + q), bool)
         self.loglik, self.effects = np.full(count, np.nan), np.full(count, None)

@@ -10,6 +10,7 @@ import numpy as np
 from .._arrays import Design, Flags, Floats, Indices
 from .._cached import cached_property
 from ..data import ModelData, RandomTerm
+from ..fitting.coordinates import Coordinates
 from ..fitting.optimum import Optimum
 from ..likelihood import Likelihood
 from .components import Layout, slot_design
@@ -31,18 +32,20 @@ class StandardRows:
     offset: Floats | None
     weights: Floats | None
     codes: list[Indices]  # for each term
-    source: Indices  # each row's position among the model's responses
     problem: Indices  # of each row
     terms: Sequence[RandomTerm]  # for what does not depend on the rows
     layout: Layout
-    pooled: Optimum
+    shape: tuple[int, int]  # as `ModelData.shape`
+    coordinates: Coordinates
     one_scale: bool
     unit: Floats  # by problem
     basis: Floats  # by problem, (K, K): z here is the user's z times this
     redundant: Flags  # by problem, (K,): slots that earlier ones of their term determine
 
     @classmethod
-    def of(cls, model: ModelData, spans: Indices, pooled: Optimum) -> StandardRows:
+    def of(cls, model: ModelData, spans: Indices | None, pooled: Optimum) -> StandardRows:
+        """`pooled` gives the coordinates and sigma. It may be any fit of these rows."""
+        spans = np.array([[0, 0, len(model)]]) if spans is None else spans
         first, first_design, counts = spans.T
         problem, starts = np.repeat(np.arange(len(spans)), counts), counts.cumsum() - counts
         rows = np.arange(len(problem)) + by_row(first - starts, counts)
@@ -77,20 +80,16 @@ class StandardRows:
             offset=None if model.offset is None else model.offset[rows],
             weights=None if model.weights is None else model.weights[rows],
             codes=[picked(term.codes, design_rows) for term in model.random],
-            source=rows,
             problem=problem,
             terms=model.random,
             layout=layout,
-            pooled=pooled,
+            shape=(p, q),
+            coordinates=coordinates,
             one_scale=model.scale is None,
             unit=unit,
             basis=basis * unit[:, None, None],
             redundant=redundant,
         )
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.pooled.blocks.n_mean, self.pooled.blocks.n_scale
 
     @property
     def z(self) -> Floats:

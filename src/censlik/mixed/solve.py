@@ -42,8 +42,10 @@ def solve_mixed(
     tick: Callable[[], None] = lambda: None,
 ) -> MixedOptimum:
     """Maximise each problem's marginal likelihood. `tick` is called after each pass of the rows."""
-    rows = standard_rows(model, spans, threads)
-    pooled, maxima, variances = rows.pooled, Maxima(rows), len(rows.layout.names)
+    pooled = _pooled_fit(model, spans, threads)
+    with np.errstate(all="ignore"):
+        rows = StandardRows.of(model, spans, pooled)
+    maxima, variances = Maxima(rows), len(rows.layout.names)
     status, at_fault = pooled.status.copy(), np.pad(pooled.at_fault, ((0, 0), (0, variances)))
     iterations, which = np.zeros_like(status), np.flatnonzero(pooled.ok)
     method = OneFactor if rows.one_factor else Propagation
@@ -53,7 +55,7 @@ def solve_mixed(
             found, involved = faults(rows, levels)
             status[which], at_fault[which, -variances:] = found[which], involved[which]
             which = which[found[which] == Status.CONVERGED]
-            first, noise, informative = starting_point(rows, levels)
+            first, noise, informative = starting_point(rows, pooled, levels)
             start = first.copy()
         for _ in range(_CLIMBS):
             if not len(which):
@@ -85,7 +87,7 @@ def solve_mixed(
         )
 
 
-def standard_rows(model: ModelData, spans: Indices | None, threads: int | None) -> StandardRows:
+def _pooled_fit(model: ModelData, spans: Indices | None, threads: int | None) -> Optimum:
     pooled = solve(LocalProblems(model, spans, threads))
     lost = np.isin(pooled.status, _TOO_SPREAD)
     if model.truncation is None:
@@ -94,9 +96,7 @@ def standard_rows(model: ModelData, spans: Indices | None, threads: int | None) 
         plain = solve(LocalProblems(_as_if_seen(model), spans, threads))
         both = Optimum.joined([pooled, plain])
         pooled = both.take(np.arange(len(lost)) + len(lost) * (lost & plain.ok))
-    whole = np.array([[0, 0, len(model)]])
-    with np.errstate(all="ignore"):
-        return StandardRows.of(model, whole if spans is None else spans, pooled)
+    return pooled
 
 
 def _as_if_seen(model: ModelData) -> ModelData:

@@ -8,6 +8,7 @@ import numpy as np
 from pandas import factorize, unique
 
 from .._arrays import Flags, Floats, Indices
+from ..fitting.optimum import Optimum
 from ..fitting.status import Status
 from .rows import StandardRows, means, totals
 
@@ -69,13 +70,15 @@ def faults(rows: StandardRows, levels: list[Levels]) -> tuple[Indices, Flags]:
     return status, at_fault
 
 
-def starting_point(rows: StandardRows, levels: list[Levels]) -> tuple[Floats, Floats, Floats]:
+def starting_point(
+    rows: StandardRows, pooled: Optimum, levels: list[Levels]
+) -> tuple[Floats, Floats, Floats]:
     """The pooled fit, with each slot's variance by the moments of its levels' scores.
 
     That is DerSimonian and Laird's (1986) estimate, and its share is taken from the scale.
     Also returns the `noise` and `informative` of `RandomEffects`.
     """
-    (p, q), layout, pooled, family = rows.shape, rows.layout, rows.pooled, rows.likelihood.family
+    (p, q), layout, family = rows.shape, rows.layout, rows.likelihood.family
     theta = np.hstack([pooled.theta, np.zeros((len(rows.unit), len(layout.names)))])
     everyone, constant = np.arange(len(theta)), pooled.coordinates.constant
     ones = pooled.coordinates.from_user(everyone, constant)

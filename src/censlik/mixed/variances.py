@@ -17,7 +17,6 @@ from .._arrays import Floats
 from ..errors import FitError
 from .components import Layout
 from .conditional import Conditional, Slice
-from .effects import RandomEffects
 
 _PRIOR_DF, _PRIOR_SCALE = 3, 2.5
 _AFFORDABLE_ROWS = 20_000  # of all a rule's points together, past which it has the fewest
@@ -29,9 +28,10 @@ class _Rule(NamedTuple):
     weights: Floats
 
 
-def weighted_slices(conditional: Conditional, effects: RandomEffects) -> tuple[list[Slice], Floats]:
+def weighted_slices(conditional: Conditional) -> tuple[list[Slice], Floats]:
     """Slices of the posterior at several values of the components, and their weights."""
-    layout, size = effects.layout, len(effects.estimate)
+    layout, estimate = conditional.effects.layout, conditional.effects.estimate
+    size = len(estimate)
     slices: list[Slice | None] = []
 
     def log_marginal(components: Floats) -> float:
@@ -39,9 +39,9 @@ def weighted_slices(conditional: Conditional, effects: RandomEffects) -> tuple[l
         return -np.inf if found is None else found.log_marginal
 
     # The quadratic costs nothing, and leaves a round or two for the true likelihood.
-    mean, root = _from_components(layout, effects.estimate), np.eye(size)
+    mean, root = _from_components(layout, estimate), np.eye(size)
     mean, root, _ = _fitted(conditional.approximation(), layout, _rule(size, 0), mean, root, 0.1)
-    rule = _rule(size, min(_AFFORDABLE_ROWS // len(conditional.rows), _MOST_POINTS))
+    rule = _rule(size, min(_AFFORDABLE_ROWS // len(conditional.site), _MOST_POINTS))
     weights = _fitted(log_marginal, layout, rule, mean, root, 1.0)[2]
     kept = [(at, weight) for at, weight in zip(slices[-len(weights) :], weights, strict=True) if at]
     return [at for at, _ in kept], np.array([weight for _, weight in kept])

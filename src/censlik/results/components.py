@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..fitting.inference import critical_value
 from .record import Record
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from ..mixed.effects import RandomEffects
 
 
 def variance_components(record: Record, level: float) -> pd.DataFrame:
@@ -23,7 +26,7 @@ def variance_components(record: Record, level: float) -> pd.DataFrame:
     from scipy.special import chdtri
 
     effects = record.require_random("variance_components()")
-    table, layout = effects.components(level), effects.layout
+    table, layout = _wald_table(effects, level), effects.layout
     spread = record.inference.coefficients
     # The share of the groups that the mean leaves, from how much its errors were widened.
     left = np.fmin.reduce((spread.se / spread.t_se)[: record.p] ** 2, initial=1)
@@ -40,3 +43,19 @@ def variance_components(record: Record, level: float) -> pd.DataFrame:
         totals = (sd**2 + noise) * groups / chdtri(df, [(1 - level) / 2, (1 + level) / 2])
         table.iloc[j, 2:] = np.sqrt(np.maximum(totals - noise, 0))
     return table
+
+
+def _wald_table(effects: RandomEffects, level: float) -> pd.DataFrame:
+    """Intervals are symmetric in log sd, atanh cor and logit share. A boundary has none."""
+    import pandas as pd
+
+    estimate, kinds = effects.estimate, effects.layout.kinds
+    se = np.where(effects.boundary, np.nan, np.sqrt(effects.cov.diagonal()[-len(kinds) :]))
+    reach = np.array([[-1], [1]]) * critical_value(level) * se
+    with np.errstate(all="ignore"):
+        sd = estimate * np.exp(reach / estimate)
+        share = 1 / (1 + (1 / estimate - 1) * np.exp(-reach / (estimate * (1 - estimate))))
+        correlation = np.tanh(np.arctanh(estimate) + reach / (1 - estimate**2))
+    lower, upper = np.choose(kinds, [sd, sd, share, correlation])
+    columns = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
+    return pd.DataFrame(columns, pd.Index(effects.names, name="component"))

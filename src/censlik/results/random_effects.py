@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,14 +18,36 @@ if TYPE_CHECKING:
 
 
 def random_effects(record: Record, level: float) -> pd.DataFrame:
-    effects = record.require_random("random_effects()")
-    table = effects.table(record.terms, level)
-    terms = table.index.get_level_values("term")
-    added = dict(zip(effects.names, added_variances(effects), strict=True))
-    by_term = {term: added[f"sd({term})"] for term in terms.unique()}
-    df = np.maximum(terms.map(terms.value_counts()).to_numpy() - 1, 1)
-    reach = critical_value(level, df) * np.sqrt(table.se**2 + terms.map(by_term).to_numpy())
-    return table.assign(lower=table.estimate - reach, upper=table.estimate + reach)
+    """Each level's effect. Its error allows for that of the parameters."""
+    import pandas as pd
+
+    from ..mixed.components import effect_name
+
+    effects, terms = record.require_random("random_effects()"), record.terms
+    owners = effects.layout.term
+    # An effect is the random part of a row that has this level and column alone.
+    names, labels, codes, picks = [], [], [], []
+    for t, (term, levels) in enumerate(zip(terms, effects.structure.levels, strict=True)):
+        for j, column in enumerate(term.columns):
+            slot = np.arange(len(owners)) == owners.searchsorted(t) + j
+            pick = slot if term.kind == "groups" else owners == t
+            names.append(effect_name(term, column))
+            labels.append(term.levels.to_flat_index().to_numpy(object)[levels])
+            codes.append(np.where(np.arange(len(terms))[:, None] == t, levels, -1))
+            picks.append(np.repeat(pick[:, None], len(levels), axis=1))
+    rows = [replace(term, codes=own) for term, own in zip(terms, np.hstack(codes), strict=True)]
+    estimate, variance, slopes = effects.fitted(rows, np.hstack(picks))
+    variance += np.square(slopes @ effects.root).sum(axis=1)
+    counts = np.array([len(each) for each in labels])
+    added = added_variances(effects)[[effects.names.index(f"sd({name})") for name in names]]
+    critical = critical_value(level, np.maximum(counts - 1, 1))
+    reach = np.repeat(critical, counts) * np.sqrt(variance + added.repeat(counts))
+    keys = [np.array(names, object).repeat(counts), np.concatenate(labels)]
+    return pd.DataFrame(
+        np.column_stack([estimate, np.sqrt(variance), estimate - reach, estimate + reach]),
+        pd.MultiIndex.from_arrays(keys, names=["term", "level"]),
+        ["estimate", "se", "lower", "upper"],
+    )
 
 
 def added_variances(effects: RandomEffects) -> Floats:

@@ -94,10 +94,8 @@ class Sites(NamedTuple):
     def of(cls, record: Record, rows: ModelData, positions: Indices) -> Sites:
         from ..mixed.conditional import Conditional
 
-        if rows.freq_weights is not None:  # or a row of no weight would have no site
-            rows = replace(rows, freq_weights=np.maximum(rows.freq_weights, 1e-100))
         effects = record.require_random("A site")
-        site, nodes, weights = Conditional(rows, record.params, effects, record.threads).marginals()
+        site, nodes, weights = Conditional(rows, record.optimum, record.threads).marginals()
         return cls(effects, site[positions], nodes, weights)
 
     def rule(self, part: slice) -> tuple[Floats, Floats]:

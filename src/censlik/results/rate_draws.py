@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy.special import ndtri
 
 from .._arrays import Floats, Indices
 from ..data import ModelData, take_rows
 from ..fitting.inference import critical_value
+from ..mixed.quantiles import skew_slopes, stratified_normals
 from ..response import Censored
 from .distribution import Distribution, open_uniforms
 from .predictor import Predictor
@@ -17,7 +17,6 @@ _MOST_DRAWS = 8000
 _AFFORDABLE_VALUES = 1 << 20
 _TAIL_DRAWS = 10  # beyond each end of an interval
 _MOST_LEVEL = 0.999
-_STEP = 1e-4  # in eta, for a third derivative
 
 
 class RateDraws:
@@ -37,21 +36,20 @@ class RateDraws:
                 f"The level of a rate's interval is at most {_MOST_LEVEL}, not {level}."
             )
         self.rows, self.predictor = rows, Predictor(record, "zero")
-        # The other draws are stratified, but a row's own effect is drawn at random.
-        affordable = (
-            _AFFORDABLE_VALUES * (8 if self.predictor.family.scale_name else 1) // len(rows)
-        )
-        self.count = max(
-            min(affordable, _MOST_DRAWS), round(2 * _TAIL_DRAWS / min(1 - level, 0.05))
-        )
+        # A rate that rests on one site has no noise, unless its row has an effect of its own.
+        noisy = groups.max() + 1 < len(rows) or self.predictor.family.scale_name is not None
+        affordable = min(_AFFORDABLE_VALUES * (8 if noisy else 1) // len(rows), _MOST_DRAWS)
+        self.count = max(affordable, round(2 * _TAIL_DRAWS / min(1 - level, 0.05)))
         self.effects = None
         if record.mixed is None:
             self.params = _coefficient_draws(self.predictor, rows, level, self.count, rng)
         else:
+            from ..mixed.conditional import Conditional
             from ..mixed.posterior import posterior_draws
 
+            conditional = Conditional(rows, record.optimum, record.threads)
             self.params, self.site, self.effects = posterior_draws(
-                rows, record.params, record.mixed, groups, self.count, rng, record.threads
+                conditional, groups, self.count, rng
             )
         self.entropy = int(rng.integers(2**63))
 
@@ -91,34 +89,26 @@ class RateDraws:
 def _coefficient_draws(
     predictor: Predictor, rows: ModelData, level: float, count: int, rng: np.random.Generator
 ) -> Floats:
-    """(draws, coefficients), normal about the posterior mean, and as wide as the t intervals."""
-    record = predictor.record
+    """(draws, coefficients), as wide as the t intervals. Only a true likelihood gives a skew."""
+    record, mean = predictor.record, predictor.mean
     root = record.inference.root
-    if record.cov_type != "observed" and np.isnan(record.inference.se[predictor.mean]).any():
+    if record.cov_type != "observed" and np.isnan(record.inference.se[mean]).any():
         raise ValueError("The clusters cannot estimate every error of this fit, so nor a rate's.")
-    # Stratified scores, so that a rate that rests on one coefficient has no noise.
-    scores = ndtri((np.arange(count) + 0.5) / count)
-    z = rng.permuted(np.tile(scores, (len(root), 1)), axis=1)
-    if 4 * len(root) <= count:
-        z = np.linalg.solve(np.linalg.cholesky(z @ z.T / count), z)
+    steps = root.T @ stratified_normals(rng, len(root), count)
     widening = critical_value(level, record.inference.df) / critical_value(level, np.inf)
-    params = record.params + widening * z.T @ root
+    params = record.params + widening * steps.T
     if record.cov_type == "observed":
-        params[:, predictor.mean] += _mean_less_mode(predictor, rows)
+        (eta, log_scale, _), variances = predictor.at(rows), predictor.variances(rows)[0]
+        if predictor.family.scale_name is None:  # the rows may still have one, at its limit
+            log_scale = -np.inf
+        slopes = skew_slopes(
+            steps[mean],
+            rows.X,
+            variances,
+            rows.likelihood,
+            rows.weights,
+            eta,
+            log_scale if rows.family.scale_name else None,
+        )
+        params[:, mean] += slopes.T @ root[:, mean].T @ root[:, mean]
     return params
-
-
-def _mean_less_mode(predictor: Predictor, rows: ModelData) -> Floats:
-    """To first order (Lindley 1980). Without it, a rate from y events is 1 / 2y too high."""
-    eta, fitted_scale, _ = predictor.at(rows)
-    log_scale = fitted_scale if predictor.family.scale_name else -np.inf  # at the Poisson limit
-    above, below = (
-        rows.likelihood.derivatives(
-            eta + h, log_scale if rows.family.scale_name else None
-        ).d_eta_eta
-        for h in (_STEP, -_STEP)
-    )
-    third = (above - below) / (2 * _STEP) * (1 if rows.weights is None else rows.weights)
-    mean = predictor.mean
-    root = predictor.record.inference.root[:, mean]
-    return 0.5 * root.T @ (root @ (rows.X.T @ (third * predictor.variances(rows)[0])))

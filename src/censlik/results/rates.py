@@ -19,6 +19,7 @@ from ..areas.standards import OwnStandard, Standard, age_weights
 from ..data import ModelData
 from ..errors import DataError
 from ..fitting.inference import check_level
+from ..mixed.quantiles import BLOCK_VALUES
 from ..wording import listing, option, quoted
 from .distribution import Seed
 from .rate_draws import RateDraws
@@ -27,7 +28,6 @@ from .record import Record
 Grouping: TypeAlias = "str | ArrayLike | Sequence[str | ArrayLike]"
 
 _WIDEST_RELIABLE = 1.6  # of an interval, as a share of the estimate: the limit that NCHS sets
-_BLOCK_VALUES = 1 << 17
 
 
 def rates(
@@ -61,9 +61,10 @@ def rates(
     used = np.flatnonzero(shares)
     weights = sparse.csr_array((shares[used], (groups[used], used)), (len(index), len(rows)))
 
-    draws = RateDraws(record, rows, groups, level, np.random.default_rng(seed))
     threshold = np.inf if exceeds is None else exceeds / per
-    columns = _summaries(draws, weights, level, threshold, record.threads)
+    with one_blas_thread(), np.errstate(all="ignore"):
+        draws = RateDraws(record, rows, groups, level, np.random.default_rng(seed))
+        columns = _summaries(draws, weights, level, threshold, record.threads)
     frame = pd.DataFrame(columns[:, :4] * per, index, ["estimate", "se", "lower", "upper"])
     frame["reliable"] = frame["upper"] - frame["lower"] <= _WIDEST_RELIABLE * frame["estimate"]
     if exceeds is not None:
@@ -182,7 +183,7 @@ def _summaries(
     draws: RateDraws, weights: sparse.csr_array, level: float, threshold: float, threads: int | None
 ) -> Floats:
     """A row a group: the mean, sd, both ends, and the chance of exceeding the threshold."""
-    step, starts = max(1, _BLOCK_VALUES // draws.count), weights.indptr
+    step, starts = max(1, BLOCK_VALUES // draws.count), weights.indptr
     cuts = np.unique(
         np.append(np.searchsorted(starts, np.arange(0, starts[-1], step)), len(starts) - 1)
     )
@@ -208,5 +209,4 @@ def _summaries(
         above = np.count_nonzero(values > threshold, axis=1) / draws.count
         return np.column_stack([values.mean(axis=1), values.std(axis=1), ends, above])
 
-    with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):
-        return np.concatenate(run_tasks(block, len(cuts) - 1, thread_count(threads)))
+    return np.concatenate(run_tasks(block, len(cuts) - 1, thread_count(threads)))
