@@ -36,9 +36,11 @@ typedef struct {
     site_sums at, over;
     vec shift[K], square[K][K], *cross; /* of u less its mode, and of that times the score */
     vec *covariates, *information;
-    size_t size, pairs; /* no pairs if the information is not wanted */
+    size_t size, pairs; /* of the gradient and the information; 0 if that is not wanted */
     double tolerance, *sums;
 } integrator;
+
+INLINE size_t theta_size(const site_model *model) { return model->p + model->q + model->loadings; }
 
 INLINE double sum_lanes(vec a)
 {
@@ -60,7 +62,7 @@ INLINE vec taken(vec *sum)
 INLINE void add_rows(const site_task *task, integrator *sum, const run *now, size_t slot, size_t k)
 {
     const site_model *model = task->model;
-    const size_t p = model->p, fixed = p + model->q, size = sum->size;
+    const size_t size = sum->size, p = size ? model->p : 0, fixed = p + model->q;
     vec *restrict score = sum->at.score, *restrict c = sum->covariates;
     for (size_t i = now->from; i < now->to; i++, slot += LANES) {
         const double weight = model->weights ? model->weights[task->row + i] : 1;
@@ -74,7 +76,10 @@ INLINE void add_rows(const site_task *task, integrator *sum, const run *now, siz
         }
         vec *restrict hessian = sum->at.hessian;
         for (size_t j = 0; j < p; hessian += ++j) {
-            c[j] = v_set(design_column(task, j)[i]);
+            const double x = design_column(task, j)[i];
+            c[j] = v_set(x);
+            if (x == 0) /* as most of a factor's indicators are */
+                continue;
             score[j] = v_fma(c[j], e, score[j]);
             for (size_t l = 0; sum->pairs && l <= j; l++)
                 hessian[l] = v_fma(c[j] * ee, c[l], hessian[l]);
@@ -159,8 +164,8 @@ INLINE void finish_site(const site_task *task, integrator *sum, size_t s, size_t
     place->pending = error > sum->tolerance && (size_t)model->rule[site] + 1 < model->rules.count;
     model->rule[site] += place->pending - (model->rule[site] && error < 1e-3 * sum->tolerance);
 
-    double *mean = model->moments + site * (1 + k * (1 + k + size)) + 1, *cov = mean + k;
-    double *slopes = cov + k * k, shift[K];
+    double *mean = model->moments + site * (1 + k * (1 + k + theta_size(model))) + 1;
+    double *cov = mean + k, *slopes = cov + k * k, shift[K];
     for (size_t a = 0; a < k; a++) {
         shift[a] = share * sum_lanes(taken(&sum->shift[a]));
         mean[a] = model->mode[site * k + a] + shift[a];
@@ -199,7 +204,7 @@ INLINE void drain(const site_task *task, integrator *sum, size_t k)
     const censlik_outputs unscaled = {out[0], out[1], out[2], NULL, NULL, NULL};
     ISA_NAME(censlik_evaluate)(&block, 0, sum->queued, (censlik_column){sum->eta, 1},
                                log_scales(task, sum->log_scale),
-                               model->q ? &all : &unscaled);
+                               model->q && sum->size ? &all : &unscaled);
     size_t slot = 0;
     for (const run *now = sum->runs; now < sum->runs + sum->run_count; now++) {
         add_rows(task, sum, now, slot, k);
@@ -306,13 +311,13 @@ static size_t lay_out(site_task *task, integrator *sum, char *memory)
 }
 
 bool ISA_NAME(censlik_integrate_sites)(const site_model *model, size_t from, size_t to,
-                                       const double *theta, double tolerance, bool second,
+                                       const double *theta, double tolerance, int derivatives,
                                        double *sums)
 {
-    const size_t row = (size_t)model->first[from], size = model->p + model->q + model->loadings;
+    const size_t row = (size_t)model->first[from], size = derivatives ? theta_size(model) : 0;
     site_task task = {.model = model, .from = from, .sites = to - from, .row = row,
                       .rows = (size_t)model->first[to] - row, .theta = theta};
-    integrator sum = {.size = size, .pairs = second ? size * (size + 1) / 2 : 0,
+    integrator sum = {.size = size, .pairs = derivatives > 1 ? size * (size + 1) / 2 : 0,
                       .tolerance = tolerance, .sums = sums};
     char *memory = calloc(lay_out(&task, &sum, NULL) + 64, 1);
     if (!memory)
@@ -323,7 +328,7 @@ bool ISA_NAME(censlik_integrate_sites)(const site_model *model, size_t from, siz
     else
         integrate(&task, &sum, model->k);
     double *information = sums + GRADIENT + size;
-    for (size_t j = 0, pair = 0; second && j < size; j++)
+    for (size_t j = 0, pair = 0; sum.pairs && j < size; j++)
         for (size_t l = 0; l <= j; l++, pair++)
             information[j * size + l] = information[l * size + j] =
                 sum_lanes(sum.information[pair]);

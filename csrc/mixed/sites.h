@@ -38,11 +38,11 @@ typedef struct {
 
 enum { TOTAL = 0, UNRESOLVED = 2, GRADIENT = 3 }; /* places in a row of `Sums` */
 
-/* Sum the log integrals of sites [from, to), then their gradients, and if `second` their
- * information, into `sums`. A site takes finer rules until its error is within `tolerance`; the
- * errors of those that never are add up apart. Returns false if memory ran out. */
+/* Sum the log integrals of sites [from, to) into `sums`, with 0, 1 or 2 `derivatives` in theta. A
+ * site takes finer rules until its error is within `tolerance`; the errors of those that never are
+ * add up apart. Returns false if memory ran out. */
 DECLARE_FOR_EACH_ISA(bool, censlik_integrate_sites,
                      (const site_model *model, size_t from, size_t to, const double *theta,
-                      double tolerance, bool second, double *sums));
+                      double tolerance, int derivatives, double *sums));
 
 #endif

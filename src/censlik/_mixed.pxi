@@ -24,7 +24,7 @@ cdef extern from "mixed/sites.h" nogil:
         int64_t *rule
         double *moments
     bint c_integrate_sites "DISPATCH(censlik_integrate_sites)"(
-        const site_model *, size_t, size_t, const double *, double, bint, double *)
+        const site_model *, size_t, size_t, const double *, double, int, double *)
 
 cdef extern from "mixed/factor.h" nogil:
     ctypedef struct factor_pattern:
@@ -56,7 +56,7 @@ cdef int64_t *indices_of(values) except? NULL:
 
 
 def integrate_sites(sites, const int64_t[:, ::1] tasks, const double[:, ::1] theta,
-                    const double[::1] tolerance, bint second, double[:, ::1] sums):
+                    const double[::1] tolerance, int derivatives, double[:, ::1] sums):
     """Add to a row of `sums` for each task: its first site, its last's end, its row of theta."""
     cdef site_model model
     cdef Prepared prepared = sites.prepared
@@ -75,7 +75,7 @@ def integrate_sites(sites, const int64_t[:, ::1] tasks, const double[:, ::1] the
     with nogil:
         for i in range(tasks.shape[0]):
             done &= c_integrate_sites(&model, tasks[i, 0], tasks[i, 1], &theta[tasks[i, 2], 0],
-                                      tolerance[tasks[i, 2]], second, &sums[i, 0])
+                                      tolerance[tasks[i, 2]], derivatives, &sums[i, 0])
     if not done:
         raise MemoryError
 

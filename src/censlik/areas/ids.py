@@ -43,7 +43,9 @@ def as_text(ids: Iterable[object]) -> pd.Index:
         written = f"{value:.0f}" if whole else str(value)
         return " ".join(unicodedata.normalize("NFC", written).split())
 
-    codes, distinct = pd.factorize(pd.Series(list(ids), dtype=object))
+    codes, distinct = pd.factorize(
+        pd.Series(ids if isinstance(ids, pd.Index) else list(ids), dtype=object)
+    )
     return pd.Index([*map(text, distinct), ""], dtype=object)[codes]
 
 

@@ -15,7 +15,7 @@ from .components import Layout, slot_design
 from .factor import Factor
 from .latent import Entries, places_among, to_rows
 
-_MOST_DRAWN_AT_ONCE = 1 << 23
+_MOST_DRAWN_AT_ONCE = 1 << 21
 
 
 class Structure(NamedTuple):

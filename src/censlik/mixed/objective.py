@@ -88,12 +88,12 @@ class Marginal(ABC):
         return theta
 
     def integrate(
-        self, which: Indices, theta: Floats, second: bool, tolerance: Floats | float = 0
+        self, which: Indices, theta: Floats, derivatives: int, tolerance: Floats | float = 0
     ) -> Sums:
         """The sums over sites, in as many leading coordinates as they take."""
         point, p = self.unrooted(theta)[:, : self.sites.size], self.p
         sums = self.sites.integrate(
-            which, point, np.maximum(tolerance, [_TOLERANCE] * len(which)), second
+            which, point, np.maximum(tolerance, [_TOLERANCE] * len(which)), derivatives
         )
         self.last[which], self.error[which] = theta, sums.extra
         sums.weight[:], sums.extra[:] = self.rows.weight[which], 0
@@ -128,7 +128,7 @@ class OneFactor(Marginal):
     def __call__(self, which: Indices, theta: Floats) -> Sums:
         step = np.abs(theta - self.last[which]).max(axis=1)
         tolerance = np.fmin(0.01 * step**2, _ROUGH_TOLERANCE)
-        return self.halted(which, self.integrate(which, theta, True, tolerance))
+        return self.halted(which, self.integrate(which, theta, 2, tolerance))
 
     def climb(self, theta: Floats) -> Ascent:
         """Where rows all but fix an effect, the information is a difference of huge sums that has
@@ -142,15 +142,15 @@ class OneFactor(Marginal):
             lengths = _DIFFERENCE / np.sqrt(np.maximum(np.einsum("bjj->bj", information), 1))
             for j, axis in enumerate(np.eye(self.size)):
                 length = lengths[:, j, None]
-                up = self.integrate(which, base + length * axis, second=False)
-                down = self.integrate(which, base - length * axis, second=False)
+                up = self.integrate(which, base + length * axis, 1)
+                down = self.integrate(which, base - length * axis, 1)
                 information[:, j] = (down.gradient - up.gradient) / (2 * length)
             # Of an entry's two differences, that over the longer step has the less rounding.
             longer = lengths[:, :, None] / (lengths[:, :, None] + lengths[:, None])
             information = longer * information + (longer * information).swapaxes(1, 2)
             ascent.sums.information[at] = information
             ascent.converged[at] = np.linalg.eigvalsh(np.nan_to_num(information))[:, 0] > 0
-            self.integrate(which, base, second=False)
+            self.integrate(which, base, 1)
         return ascent
 
     def posteriors(self, which: Indices) -> Posteriors:

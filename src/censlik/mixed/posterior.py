@@ -45,7 +45,8 @@ def posterior_draws(
     eta = typical.fixed + typical.marginal.mean[site]
 
     normals = stratified_normals(rng, len(typical.root), count)
-    moves = typical.root @ conditional.design + typical.site_slopes.take(site, axis=1)
+    moves = typical.root @ conditional.design
+    moves += typical.site_slopes.take(site, axis=1)
     variances = np.einsum("jn,jn->n", moves, moves)
     normals += skew_slopes(
         normals, moves.T, variances, rows.likelihood, rows.weights, eta, typical.log_scale
@@ -54,20 +55,23 @@ def posterior_draws(
 
     # A row counts in its site's level by its share of the information.
     information = np.abs(rows.likelihood.derivatives(eta, typical.log_scale).d_eta_eta) + 1e-12
-    shares = information / (conditional.to_sites @ information)[site]
-    design = conditional.to_sites @ (shares * conditional.design).T
-    fixed = np.array([conditional.to_sites @ (shares * at.fixed) for at in slices])
+    mean = conditional.to_sites.multiply(information / (conditional.to_sites @ information)[site])
+    design = np.array([mean @ column for column in conditional.design])
+    fixed = np.array([mean @ at.fixed for at in slices])
     means = fixed + [at.marginal.mean for at in slices]
     table = _level_quantiles(conditional, slices, weights, design, fixed, means)
 
     effects = _given_coefficients(conditional, typical, groups, rng, count)
-    in_fixed, step = design @ typical.root.T, max(1, BLOCK_VALUES // count)
+    # Each draw's fixed part and mean level are linear in its normals and its slice's indicator.
+    terms = np.vstack([normals, np.arange(len(slices))[:, None] == chosen])
+    of_fixed = np.vstack([typical.root @ design, fixed]).T
+    of_level = of_fixed + np.vstack([typical.site_slopes, means - fixed]).T
     between = at_scores(np.eye(len(SCORES)), even_scores(count)[None])
+    step = max(1, BLOCK_VALUES // count)
     for some in (slice(first, first + step) for first in range(0, len(effects), step)):
-        block = effects[some]
-        block += (in_fixed[some] + typical.site_slopes.T[some]) @ normals + means.T[some][:, chosen]
-        np.put_along_axis(block, block.argsort(axis=1), table[some] @ between, axis=1)
-        block -= in_fixed[some] @ normals + fixed.T[some][:, chosen]
+        ranks = (effects[some] + of_level[some] @ terms).argsort(axis=1)
+        np.put_along_axis(effects[some], ranks, table[some] @ between, axis=1)
+        effects[some] -= of_fixed[some] @ terms
     return Draws(params, site, effects)
 
 
@@ -85,10 +89,7 @@ def _level_quantiles(
     `design` gives the `fixed` part of the levels; that and their `means` have a row a slice.
     """
     variances = 1e-20 + np.array(
-        [
-            at.marginal.variance + ((at.root @ design.T + at.site_slopes) ** 2).sum(0)
-            for at in slices
-        ]
+        [at.marginal.variance + ((at.root @ design + at.site_slopes) ** 2).sum(0) for at in slices]
     )
     centre = weights @ means
     sd = np.sqrt(weights @ (variances + (means - centre) ** 2))

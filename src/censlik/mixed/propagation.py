@@ -188,7 +188,7 @@ class Propagation(Marginal):
         return max(_MISMATCH_SHARE * self._decrement(gradient), self._fine)
 
     def settle(
-        self, theta: Floats, mismatch: float | None = None, second: bool = True
+        self, theta: Floats, mismatch: float | None = None, derivatives: int = 2
     ) -> Settled | None:
         """Sweep down to that mismatch, or to one that the next step can bear."""
         gaussian, entries = self.gaussian, tuple(self.layout.entries.T)
@@ -200,7 +200,7 @@ class Propagation(Marginal):
         else:
             mean, variance = last.at.joined.cavity
             cavity = Normal(mean + last.cavities @ (theta - last.at.theta), variance)
-        self._tilt(theta, cavity, False)
+        self._tilt(theta, cavity, 0)
         mixer = _Mixer(self._matched(cavity))
         for _ in range(_MOST_SWEEPS):
             if (joined := gaussian.join(loaded, mixer.next)) is None:  # convex rows have overshot
@@ -209,7 +209,7 @@ class Propagation(Marginal):
                 continue
             cavity = joined.cavity
             self.sites.mode[:, 0] = (joined.marginal.mean - cavity.mean) / np.sqrt(cavity.variance)
-            tilted = self._tilt(theta, cavity, second)
+            tilted = self._tilt(theta, cavity, derivatives)
             at = Settled(
                 theta, joined, tilted, np.append(tilted.gradient, joined.gradient[entries])
             )
@@ -224,9 +224,9 @@ class Propagation(Marginal):
                 return at
         return None
 
-    def _tilt(self, theta: Floats, cavity: Normal, second: bool) -> Sums:
+    def _tilt(self, theta: Floats, cavity: Normal, derivatives: int) -> Sums:
         self.sites.shift, self.sites.spread = cavity.mean, np.sqrt(cavity.variance)
-        sums = self.integrate(self.which, theta[None], second)
+        sums = self.integrate(self.which, theta[None], derivatives)
         sums.extra[:] = self.error[self.which]
         return sums
 
@@ -282,8 +282,8 @@ class Propagation(Marginal):
         for step, change in zip(steps, gradients, strict=True):
             # Near 0, a loading's curvature changes too fast for a difference on one side.
             central = (np.abs(step) > _DIFFERENCE * np.abs(at.theta))[self.fixed :].any()
-            up = self.settle(at.theta + step, self._fine, False)
-            down = self.settle(at.theta - step, self._fine, False) if central else at
+            up = self.settle(at.theta + step, self._fine, 1)
+            down = self.settle(at.theta - step, self._fine, 1) if central else at
             if up is None or down is None:
                 return None
             change[:] = steps @ (down.gradient - up.gradient) / (1 + central)
@@ -298,7 +298,7 @@ class Propagation(Marginal):
         gaussian, corrections = self.gaussian, [np.zeros(1)]
         if not (slots := [a for a in gaussian.latent.intercepts if self._is_shared(a)]):
             return corrections[0]
-        if (at := self.settle(theta, self._fine, False)) is None:
+        if (at := self.settle(theta, self._fine, 1)) is None:
             return np.full(1, np.nan)
         joined, (nodes, log_weights) = at.joined, axis_rule(count)
         log_weights = (log_weights - nodes**2 / 2)[:, None]
@@ -308,7 +308,7 @@ class Propagation(Marginal):
             for node in nodes:
                 mean = joined.marginal.mean + node * along
                 cavity, divisors = gaussian.cavity(Normal(mean, variance), joined.stand_ins)
-                self._tilt(theta, cavity, False)
+                self._tilt(theta, cavity, 0)
                 ratios.append(self.sites.value - divisors - joined.stand_ins.pull * mean / 2)
             ratios -= np.logaddexp.reduce(ratios + log_weights)
             by_level = [np.bincount(gaussian.index[slot], ratio) for ratio in ratios]

@@ -122,11 +122,12 @@ class StandardRows:
     def predictors(self, theta: Floats) -> tuple[Floats, Floats | None]:
         """eta without its random part, and log_scale, at a row of coordinates for each problem."""
         (p, q), counts = self.shape, self.counts
-        terms = self.design[: p + q] * by_row(theta[:, : p + q], counts)
-        eta = terms[:p].sum(axis=0) + (0 if self.offset is None else self.offset)
+        by_rows = np.broadcast_to(by_row(theta[:, : p + q], counts), self.design[: p + q].shape)
+        eta = np.einsum("jn,jn->n", self.design[:p], by_rows[:p])
+        eta += 0 if self.offset is None else self.offset
         if self.one_scale and len(theta) == 1:
             return eta, theta[0, p] if q else None
-        return eta, terms[p:].sum(axis=0) if q else None
+        return eta, np.einsum("jn,jn->n", self.design[p : p + q], by_rows[p:]) if q else None
 
 
 def by_row(values: np.ndarray, counts: Indices) -> np.ndarray:

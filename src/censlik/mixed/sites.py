@@ -50,7 +50,7 @@ class Sites:
         self._cuts = np.append(np.flatnonzero(new), count)
         self._tasks = np.searchsorted(self.problem[new], np.arange(len(rows.unit) + 1))
 
-    def integrate(self, which: Indices, theta: Floats, tolerance: Floats, second: bool) -> Sums:
+    def integrate(self, which: Indices, theta: Floats, tolerance: Floats, derivatives: int) -> Sums:
         """A row for each problem, none twice: the sums of censlik_integrate_sites."""
         counts = self._tasks[which + 1] - self._tasks[which]
         starts, owner = counts.cumsum() - counts, np.repeat(np.arange(len(which)), counts)
@@ -64,7 +64,7 @@ class Sites:
 
         def call(i: int) -> None:
             some = slice(calls[i], calls[i + 1])
-            _kernels.integrate_sites(self, tasks[some], theta, tolerance, second, sums[some])
+            _kernels.integrate_sites(self, tasks[some], theta, tolerance, derivatives, sums[some])
 
         run_tasks(call, len(calls) - 1, self.threads)
         return Sums(np.add.reduceat(sums, starts), self.size)
