@@ -81,7 +81,8 @@ def test_imputation_matches_scipy(case):
         assert filled.mean[row] == pytest.approx(mean)
         found = [filled.lower[row], filled.upper[row]]
         if case.fit.family.counts:  # a little wider, for the estimates' uncertainty
-            assert ends[0] - 1 <= found[0] <= ends[0] <= ends[1] <= found[1] <= ends[1] + 1
+            assert found[0] <= ends[0] <= ends[1] <= found[1]
+            assert_allclose(found, np.quantile(filled.draws[:, row], [0.1, 0.9]), 0.04, 1)
         else:
             assert_allclose(found, ends, atol=0.08 * np.ptp(ends))
         assert abs(filled.draws[:, row].mean() - mean) < 0.12 * filled.draws[:, row].std()
