@@ -66,6 +66,18 @@ static void change_basis(const double *basis, size_t pitch, size_t columns, size
     }
 }
 
+/* Both designs as they are used, but for a constant scale. */
+static void load_designs(const fit_model *model, fit_coordinates coordinates, size_t row, size_t n,
+                         block_column *z)
+{
+    const size_t p = model->mean.columns, q = model->scale.data ? model->scale.columns : 0;
+    load_design(model->mean, row, n, coordinates.centre, coordinates.gain, z);
+    if (q)
+        load_design(model->scale, row, n, coordinates.centre + p, coordinates.gain + p, z + p);
+    if (coordinates.basis)
+        change_basis(coordinates.basis, coordinates.basis_pitch, p + q, n, z);
+}
+
 static void predict(block_column *z, const double *theta, size_t columns, size_t n, double *to)
 {
     size_t i = 0;
@@ -98,13 +110,29 @@ static void fill(double *column, double value)
         v_store(column + i, v_set(value));
 }
 
+INLINE block_column *first_column(double *workspace)
+{
+    return (block_column *)(((uintptr_t)workspace + 63) & ~(uintptr_t)63);
+}
+
+static void store_derivatives(running_totals totals, bool second, double *sums)
+{
+    const size_t size = totals.pitch;
+    double *gradient = sums + SCALAR_SUMS, *information = gradient + size;
+    for (size_t j = 0; j < size; j++) {
+        gradient[j] = v_sum(totals.data[j]);
+        for (size_t k = 0; k <= j && second; k++)
+            information[j * size + k] = information[k * size + j] =
+                -v_sum(totals.data[(j + 1) * size + k]);
+    }
+}
+
 void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_span span,
                                   fit_coordinates coordinates, const double *theta,
                                   bool repeated, double *workspace, double *sums)
 {
     const size_t p = model->mean.columns, q = model->scale.columns, parameters = p + q;
-    const size_t varying = model->scale.data ? parameters : p;
-    block_column *z = (block_column *)(((uintptr_t)workspace + 63) & ~(uintptr_t)63);
+    block_column *z = first_column(workspace);
     block_column *terms = z + parameters;
     double *eta = terms[TERMS], *ones = terms[TERMS + 1], *log_scales = terms[TERMS + 2];
     lookahead ahead;
@@ -115,7 +143,7 @@ void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_spa
                                    sizeof(vec));
     if (ones[0] != 1) {
         fill(ones, 1);
-        if (varying < parameters)
+        if (q && !model->scale.data)
             fill(z[p], 1);
     }
     const double no_scale = -(double)INFINITY;
@@ -133,14 +161,8 @@ void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_spa
         const size_t n = least(FIT_BLOCK, (size_t)span.count - done);
         const size_t first = (size_t)span.row + done, design_row = (size_t)span.design_row + done;
         ahead = rows_ahead(model->mean, design_row + (n < FIT_BLOCK ? n : stride), n);
-        if (!repeated || span.count > FIT_BLOCK) {
-            load_design(model->mean, design_row, n, coordinates.centre, coordinates.gain, z);
-            if (model->scale.data)
-                load_design(model->scale, design_row, n, coordinates.centre + p,
-                            coordinates.gain + p, z + p);
-            if (coordinates.basis)
-                change_basis(coordinates.basis, coordinates.basis_pitch, varying, n, z);
-        }
+        if (!repeated || span.count > FIT_BLOCK)
+            load_designs(model, coordinates, design_row, n, z);
         predict(z, theta, p, n, eta);
         if (model->scale.data)
             predict(z + p, theta + p, q, n, log_scales);
@@ -163,14 +185,67 @@ void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_spa
         sums[k] = v_sum(scalars[k]);
     if (alike)
         sums[WEIGHT] = rows, sums[EXTRA] = q ? rows * theta[p] : 0;
-    if (kind == SUM_VALUE)
-        return;
-    double *gradient = sums + SCALAR_SUMS, *information = gradient + parameters;
-    for (size_t j = 0; j < parameters; j++) {
-        gradient[j] = v_sum(totals.data[j]);
-        for (size_t k = 0; k <= j && kind != SUM_GRADIENT; k++)
-            information[j * parameters + k] = information[k * parameters + j] =
-                -v_sum(totals.data[(j + 1) * parameters + k]);
+    if (kind != SUM_VALUE)
+        store_derivatives(totals, kind != SUM_GRADIENT, sums);
+}
+
+/* Stores the mean's terms as a subset weighs them, and returns its information on log_scale. */
+INLINE vec weigh_terms(block_column *terms, const double *shares, double constant, bool sharp,
+                       size_t n, block_column *weighted)
+{
+    vec information = {0};
+    for (size_t i = 0; i < n; i += LANES) {
+        vec weight = v_load(shares + i) + constant;
+        if (sharp) {
+            const vec base = v_max(weight, 0.0);
+            weight = base;
+            UNROLLED for (int k = 1; k < SUBSET_POWER; k++) weight *= base;
+            weight += SUBSET_FLOOR;
+        }
+        v_store(weighted[D_ETA] + i, weight * v_load(terms[D_ETA] + i));
+        v_store(weighted[ETA_ETA] + i, weight * v_load(terms[ETA_ETA] + i));
+        information -= weight * v_load(terms[SCALE_SCALE] + i);
+    }
+    return information;
+}
+
+void ISA_NAME(censlik_accumulate_subsets)(const fit_model *model, fit_span span,
+                                          fit_coordinates coordinates, const double *theta,
+                                          fit_subsets subsets, double *workspace, double *sums)
+{
+    const size_t p = model->mean.columns, q = model->scale.columns, each = (p + 1) * p + 1;
+    block_column *z = first_column(workspace), *terms = z + p + q;
+    double *eta = terms[TERMS], *ones = terms[TERMS + 1], *log_scales = terms[TERMS + 2];
+    vec *running = (vec *)terms[TERMS + 3], whole = {0};
+    _Alignas(64) block_column weighted[TERMS];
+    lookahead ahead;
+    memset(running, 0, subsets.count * each * sizeof(vec));
+    fill(ones, 1);
+    const size_t stride = FIT_BLOCK * (size_t)span.period;
+    for (size_t done = 0; done < (size_t)span.count; done += stride) {
+        const size_t n = least(FIT_BLOCK, (size_t)span.count - done);
+        const size_t design_row = (size_t)span.design_row + done;
+        ahead = rows_ahead(model->mean, design_row + (n < FIT_BLOCK ? n : stride), n);
+        load_designs(model, coordinates, design_row, n, z);
+        predict(z, theta, p, n, eta);
+        predict(z + p, theta + p, q, n, log_scales);
+        block_terms(model, SUM_LIKELIHOOD, (size_t)span.row + done, n, eta,
+                    (censlik_column){log_scales, 1}, false, terms);
+        whole -= total(terms[SCALE_SCALE], n);
+        for (size_t k = 0; k < subsets.count; k++) {
+            const double *shares = subsets.shares + k * (q + 1);
+            const running_totals totals = {running + k * each + 1, p, &ahead};
+            predict(z + p, shares + 1, q, n, eta);
+            running[k * each] += weigh_terms(terms, eta, shares[0], subsets.sharp, n, weighted);
+            if (p <= NARROW)
+                add_narrow_products(weighted, z, p, false, n, totals);
+            else
+                add_products(weighted, ones, z, p, 0, n, totals);
+        }
+    }
+    for (size_t k = 0; k < subsets.count; k++, sums += SCALAR_SUMS + (p + 1) * p) {
+        sums[VALUE] = v_sum(whole), sums[WEIGHT] = 0, sums[EXTRA] = v_sum(running[k * each]);
+        store_derivatives((running_totals){running + k * each + 1, p, &ahead}, true, sums);
     }
 }
 

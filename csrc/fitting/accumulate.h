@@ -67,6 +67,26 @@ DECLARE_FOR_EACH_ISA(void, censlik_accumulate,
                      (const fit_model *, sum_kind, fit_span, fit_coordinates, const double *theta,
                       bool repeated, double *workspace, double *sums));
 
+/* Subsets of the rows, marked out by the scale's q columns z. Each has q + 1 `shares`, and weighs a
+ * row by shares[0] + z . shares[1:]; or if `sharp` by that number's SUBSET_POWER, taking it to be
+ * at least 0, plus SUBSET_FLOOR, so that every subset fixes every coefficient. */
+typedef struct {
+    const double *shares;
+    size_t count;
+    bool sharp;
+} fit_subsets;
+
+#define SUBSET_POWER 8
+#define SUBSET_FLOOR 1e-6
+#define SUBSET_WORKSPACE(p, subsets) (8 * (subsets) * (((p) + 1) * (p) + 1))
+
+/* For each subset, the sums of the likelihood in the mean's coordinates alone, with the subset's
+ * information on a common log_scale for EXTRA, and that of all rows for VALUE. The model must have
+ * a design for the scale. The workspace is FIT_WORKSPACE plus SUBSET_WORKSPACE. */
+DECLARE_FOR_EACH_ISA(void, censlik_accumulate_subsets,
+                     (const fit_model *, fit_span, fit_coordinates, const double *theta,
+                      fit_subsets, double *workspace, double *sums));
+
 /* The terms of rows [first, first + n) as a TERMS by n matrix, for designs multiplied elsewhere.
  * eta leaves out the offset. */
 DECLARE_FOR_EACH_ISA(void, censlik_row_terms,

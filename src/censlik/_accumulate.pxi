@@ -25,7 +25,17 @@ cdef extern from "fitting/accumulate.h" nogil:
         const double *gain
         const double *basis
         size_t basis_pitch
+    ctypedef struct fit_subsets:
+        const double *shares
+        size_t count
+        bint sharp
     enum: SCALAR_SUMS
+    enum: C_SUBSET_POWER "SUBSET_POWER"
+    const double C_SUBSET_FLOOR "SUBSET_FLOOR"
+    size_t SUBSET_WORKSPACE(size_t, size_t)
+    void c_accumulate_subsets "DISPATCH(censlik_accumulate_subsets)"(
+        const fit_model *, fit_span, fit_coordinates, const double *, fit_subsets, double *,
+        double *)
     enum: C_FIT_BLOCK "FIT_BLOCK"
     size_t FIT_WORKSPACE(size_t)
     void c_accumulate "DISPATCH(censlik_accumulate)"(
@@ -91,6 +101,7 @@ cdef extern from "fitting/newton.h" nogil:
     bint c_advance "advance"(const climb_rules *, const climb *, const double *)
 
 LEAST_PIVOT, FIT_BLOCK = C_LEAST_PIVOT, C_FIT_BLOCK
+SUBSET_POWER, SUBSET_FLOOR = C_SUBSET_POWER, C_SUBSET_FLOOR
 
 
 cdef object aligned(values):
@@ -158,13 +169,35 @@ cdef class FusedPass:
         model.scale.columns = size - model.mean.columns
         if not model.scale.columns:
             model.scale.data = NULL
+        c_accumulate(&model, kind, self.span(problem), self.coordinates(problem), theta, repeated,
+                     workspace, sums)
+
+    cdef fit_span span(self, Py_ssize_t problem) noexcept nogil:
+        return fit_span(self.spans[problem, 0], self.spans[problem, 1], self.spans[problem, 2],
+                        self.period)
+
+    cdef fit_coordinates coordinates(self, Py_ssize_t problem) noexcept nogil:
         cdef fit_coordinates coordinates = fit_coordinates(
             &self.centre[problem, 0], &self.gain[problem, 0], NULL, self.centre.shape[1])
         if self.basis is not None:
             coordinates.basis = &self.basis[problem, 0, 0]
-        cdef fit_span span = fit_span(self.spans[problem, 0], self.spans[problem, 1],
-                                      self.spans[problem, 2], self.period)
-        c_accumulate(&model, kind, span, coordinates, theta, repeated, workspace, sums)
+        return coordinates
+
+    def fill_subsets(self, problems, points, all_shares, bint sharp, double[:, :, ::1] sums):
+        """Fill sums[i, k] for the subset all_shares[i, k] of problems[i], at points[i]."""
+        cdef const int64_t[:] which = aligned(problems)
+        cdef const double[:, ::1] theta = aligned(points)
+        cdef const double[:, :, ::1] shares = aligned(all_shares)
+        cdef Py_ssize_t i
+        cdef size_t count = shares.shape[1]
+        cdef double *workspace = new_workspace(
+            FIT_WORKSPACE(theta.shape[1]) + SUBSET_WORKSPACE(self.model.mean.columns, count))
+        with nogil:
+            for i in range(which.shape[0]):
+                c_accumulate_subsets(
+                    &self.model, self.span(which[i]), self.coordinates(which[i]), &theta[i, 0],
+                    fit_subsets(&shares[i, 0, 0], count, sharp), workspace, &sums[i, 0, 0])
+        free(workspace)
 
     def fill(self, int kind, problems, points, double[:, ::1] sums):
         """Fill sums[i] for problems[i] at points[i]."""
@@ -192,7 +225,7 @@ cdef class Climbs:
     cdef readonly object trial, theta, base, heading
 
     def __init__(self, objective, which, start, sums, held, wide_step, to_beat, bint patient,
-                 double damping):
+                 double damping, double short_step):
         count, size = start.shape
         points = np.zeros((6, count, size))
         points[0] = start
@@ -205,7 +238,7 @@ cdef class Climbs:
             p=p, q=0 if scale_held or damping else q, size=size,
             constraints=0 if held is None else self.held.shape[1], width=self.sums.shape[1],
             diagonal_stride=sums.diagonal_stride, bend=0 if scale_held else objective.bend,
-            short_step=objective.short_step, damping=damping, counts=objective.family.counts,
+            short_step=short_step, damping=damping, counts=objective.family.counts,
             patient=patient, solve_wide=NULL, context=<void *>self,
             workspace=new_workspace(CLIMB_WORKSPACE(size) if wide_step is None else size))
         if wide_step is not None:

@@ -70,10 +70,15 @@ def evaluate_batch(
 # _accumulate.pxi
 LEAST_PIVOT: float
 FIT_BLOCK: int
+SUBSET_POWER: int
+SUBSET_FLOOR: float
 
 class FusedPass:
     def __init__(self, data: object, spans: Indices, period: int, coordinates: object) -> None: ...
     def fill(self, kind: int, which: Indices, theta: Floats, sums: Floats) -> None: ...
+    def fill_subsets(
+        self, which: Indices, theta: Floats, shares: Floats, sharp: bool, sums: Floats
+    ) -> None: ...
 
 class Climbs:
     trial: Floats
@@ -91,6 +96,7 @@ class Climbs:
         to_beat: Floats | None,
         patient: bool,
         damping: float,
+        short_step: float,
     ) -> None: ...
     def advance(self, going: Indices, sums: Floats) -> int: ...
     def finish(self, rows: FusedPass) -> None: ...

@@ -13,9 +13,9 @@ from scipy import sparse, special
 import censlik as cl
 from censlik import Censored
 from censlik.data import ModelData
-from censlik.fitting.passes import LocalProblems
+from censlik.fitting.optimum import Status
+from censlik.fitting.problems import LocalProblems
 from censlik.fitting.solver import solve
-from censlik.fitting.status import Status
 
 INF = np.inf
 TWO_GROUPS = np.column_stack([np.ones(6), [0, 0, 0, 1, 1, 1]])

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import censlik as cl
-from censlik.fitting import partition, solver
+from censlik.fitting import problems, solver
 
 
 def regression(family, n=301, p=3, seed=0):
@@ -120,14 +120,14 @@ def test_blas_and_sparse_passes_agree_with_the_fused_one(family, extra, monkeypa
     options |= {"cluster": np.arange(5000) % 101} if extra == "cluster" else {}
     fused = cl.fit(y, X, **options)
     assert_same_fit(cl.fit(y, sparse.csc_array(X), **options), fused)
-    monkeypatch.setattr(partition, "BLAS_COLUMNS", 0)
+    monkeypatch.setattr(problems, "BLAS_COLUMNS", 0)
     assert_same_fit(cl.fit(y, X, **options), fused)
 
 
 def test_a_start_from_a_sample_on_the_blas_path(monkeypatch):
     y, X, options = regression("normal", 40_000)
     fused = cl.fit(y, X, **options)
-    monkeypatch.setattr(partition, "BLAS_COLUMNS", 0)
+    monkeypatch.setattr(problems, "BLAS_COLUMNS", 0)
     assert_same_fit(cl.fit(y, X, **options), fused)
 
 

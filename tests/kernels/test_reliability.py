@@ -19,7 +19,7 @@ from numpy.testing import assert_array_equal
 import censlik as cl
 from censlik._threads import run_tasks
 from censlik.families import FAMILIES
-from censlik.fitting.partition import Partition
+from censlik.fitting import problems
 
 RNG = np.random.default_rng(0)
 N = 200_000
@@ -57,7 +57,7 @@ def test_after_a_fork():
 @needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_after_a_fork_in_the_middle_of_another_threads_fit(monkeypatch):
-    expected, summary = work(), Partition.summary
+    expected, summary = work(), problems._summary
     paused, resume = threading.Event(), threading.Event()
 
     def pausing(rows):
@@ -66,7 +66,7 @@ def test_after_a_fork_in_the_middle_of_another_threads_fit(monkeypatch):
             resume.wait()
         return summary(rows)
 
-    monkeypatch.setattr(Partition, "summary", pausing)
+    monkeypatch.setattr(problems, "_summary", pausing)
     with ThreadPoolExecutor(1) as threads:
         other = threads.submit(work)
         try:

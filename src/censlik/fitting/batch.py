@@ -13,7 +13,7 @@ from .._arrays import Indices
 from .._threads import run_tasks, thread_count
 from ..data import ModelData
 from ..errors import DataError
-from .passes import LocalProblems
+from .problems import LocalProblems
 from .sums import Sums
 
 if TYPE_CHECKING:

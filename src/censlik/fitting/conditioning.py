@@ -6,38 +6,13 @@ import numpy as np
 
 from .._arrays import Flags, Floats, Indices
 from .objective import Regression
-from .partition import Partition
-from .passes import WIDEST_DENSIFIED, Problems
-from .sums import LEAST_PIVOT, Kind, Sums, triangular_factor
+from .sums import LEAST_PIVOT, Kind, Sums
 
 # With earlier columns taken out, a column has vanished if it is within these shares of its
 # range, or of its largest value.
 _LEAST_SPREAD, _ROUNDING = 1e-11, 2e-15
 _RESOLVED_PIVOT = 1e-14
 _GRAM_ROUNDING = 1e-13
-
-
-def can_rebase(problems: Problems) -> bool:
-    """A change of basis fills a sparse design in, which only a narrow one can afford."""
-    return not problems.sparse or sum(problems.shape) <= WIDEST_DENSIFIED
-
-
-def all_levels(problems: Problems) -> Flags | None:
-    """The indicators of a factor that stands in for an intercept, if no basis can find it."""
-    if can_rebase(problems):
-        return None
-    low, high, total = problems.summary[:, :, : problems.shape[0]].swapaxes(0, 1)
-    levels = np.zeros(low.shape, bool)
-    for problem in np.flatnonzero(~((low == high) & (high != 0)).any(axis=1)):
-        # Look for neighbouring indicators whose totals make up the number of rows.
-        count, indicator = problems.counts[problem], (low[problem] == 0) & (high[problem] == 1)
-        running = np.concatenate([[0], np.where(indicator, total[problem], 2 * count).cumsum()])
-        for start in np.flatnonzero(np.isin(running + count, running))[:3]:
-            columns = slice(start, np.searchsorted(running, running[start] + count))
-            if all(problems.map(Partition.add_to_one, problem, columns)):
-                levels[problem, columns] = True
-                break
-    return levels
 
 
 def collinear_columns(objective: Regression, which: Indices) -> Flags:
@@ -48,10 +23,10 @@ def collinear_columns(objective: Regression, which: Indices) -> Flags:
     """
     coordinates, size = objective.coordinates, objective.coordinates.size
     collinear = np.zeros((len(which), size), bool)
-    if not can_rebase(objective.problems):
+    if objective.problems.stays_sparse:
         gram = _gram(objective, which)
         squares = np.einsum("bjj->bj", gram)
-        lower, rest = triangular_factor(gram, LEAST_PIVOT)
+        lower, rest = _triangular_factor(gram, LEAST_PIVOT)
         # What is left of a column carries the rounding of all those that were taken out of it.
         noise = _GRAM_ROUNDING * np.einsum("bk,bkj->bj", squares, _eliminator(lower) ** 2)
         return rest <= np.maximum(LEAST_PIVOT * squares, noise) + 1e-290
@@ -69,7 +44,7 @@ def collinear_columns(objective: Regression, which: Indices) -> Flags:
         gone = collinear[left]
         gram[gone[:, :, None] | gone[:, None, :]] = 0
         squares[gone] = 1
-        lower, rest = triangular_factor(gram, _RESOLVED_PIVOT)
+        lower, rest = _triangular_factor(gram, _RESOLVED_PIVOT)
         unresolved = (rest < 1e-3 * squares).any(axis=1)
         if attempt == 3:
             collinear[left] |= rest < LEAST_PIVOT * squares
@@ -89,6 +64,24 @@ def _gram(objective: Regression, which: Indices) -> Floats:
     return gram if objective.prior is None else gram + objective.pinned_gram(which, size)
 
 
+def _triangular_factor(gram: Floats, least_pivot: float) -> tuple[Floats, Floats]:
+    """Unit lower triangular L and diagonal D with gram = L D L', and no failure if singular.
+
+    A column whose pivot is below `least_pivot` takes no part in later ones, and keeps that pivot.
+    """
+    count, size, _ = gram.shape
+    lower, rest = np.zeros_like(gram), np.empty((count, size))
+    for j in range(size):
+        known = lower[:, j, :j] * rest[:, :j]
+        column = gram[:, j:, j] - (lower[:, j:, :j] @ known[..., None])[..., 0]
+        floor = least_pivot * np.abs(gram[:, j, j]) + 1e-290
+        kept = column[:, 0] > floor
+        rest[:, j] = np.where(kept, column[:, 0], floor)
+        lower[kept, j:, j] = column[kept] / column[kept, :1]
+        lower[:, j, j] = 1
+    return lower, rest
+
+
 def _eliminator(lower: Floats) -> Floats:
     """The unit upper triangular matrix that takes earlier columns out of later ones."""
     return np.triu(np.linalg.inv(lower.swapaxes(1, 2)))
@@ -100,13 +93,13 @@ def straighten(objective: Regression, which: Indices, theta: Floats, sums: Sums)
     Otherwise rows with counts of 1e9 would drown the rest of the Hessian in their rounding.
     """
     p = objective.blocks.n_mean
-    if not can_rebase(objective.problems):
+    if objective.problems.stays_sparse:
         return theta
     block = sums.information[:, :p, :p]
     usable = np.isfinite(block).all(axis=(1, 2))
     if not usable.any():
         return theta
-    lower = triangular_factor(block[usable], _RESOLVED_PIVOT)[0]
+    lower = _triangular_factor(block[usable], _RESOLVED_PIVOT)[0]
     objective.coordinates.rebase(which[usable], _eliminator(lower))
     theta = theta.copy()
     theta[usable, :p] = (theta[usable, None, :p] @ lower)[:, 0]

@@ -1,20 +1,131 @@
-"""Why a patient climb found no maximum, when the cause is not separation."""
+"""A close look at doubtful climbs: each ends at a maximum, or with the reason for none."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from .._arrays import Flags, Floats, Indices
+from .conditioning import straighten
 from .coordinates import Coordinates
-from .identification import FAR_DRIFT
-from .newton import Ascent
+from .newton import Ascent, Search
 from .objective import Regression
-from .partition import Partition
-from .status import Status
+from .optimum import Status
+from .problems import LocalProblems
+from .separation import separated_coefficients
 from .sums import LEAST_PIVOT, WEIGHT, Kind
 
+_FAR_DRIFT, _RAN_OFF = 8.0, 30.0  # of log_scale
+_END_ROUNDING = 1e-7  # relative; a climb may end far outside a window, where digits are lost
 
-def diagnose(
+
+def examine(search: Search, ascent: Ascent, start: Floats) -> None:
+    """Test for separation, then climb patiently. `start` is in the users' coefficients."""
+    objective, p = search.objective, search.p
+    at_fault = np.zeros(ascent.theta.shape, bool)
+    at_fault[:, :p] = separated_coefficients(objective, ascent.which, ascent.heading, ascent.theta)
+    separated = at_fault.any(axis=1)
+    search.fail(ascent.which[separated], Status.SEPARATION, at_fault[separated])
+    if separated.all():
+        return
+    ascent = _clear_of_overflow(objective, ascent[np.flatnonzero(~separated)])
+    # Two rounds, since the Hessian that the columns are straightened by may change on the way.
+    for last in (False, True):
+        heading = ascent.heading
+        theta = straighten(objective, ascent.which, ascent.theta, ascent.sums)
+        ascent = search.climb(ascent.which, theta, patient=True)
+        first = objective.coordinates.from_user(ascent.which, start[ascent.which])
+        unheaded = ~ascent.heading.any(axis=1)
+        ascent.heading[unheaded, p:] = heading[unheaded, p:]
+        found = ascent.converged if last else ascent.clear
+        ran_far = np.abs(ascent.theta - first)[:, p:].max(axis=1, initial=0) > _RAN_OFF
+        over = found | last | (~ascent.converged & ran_far)
+        if over.any():
+            _conclude(search, ascent[over], first[over])
+        if over.all():
+            return
+        ascent = ascent[~over]
+
+
+def _clear_of_overflow(objective: Regression, ascent: Ascent) -> Ascent:
+    """A row far out in the design can make the start overflow: draw the mean in towards 0."""
+    for shrink in (0.3, 0.1, 1e-2, 0):
+        lost = np.flatnonzero(~np.isfinite(ascent.sums.data).all(axis=1))
+        if not len(lost):
+            break
+        ascent.theta[lost, : objective.blocks.n_mean] *= shrink
+        ascent.sums.data[lost] = objective(ascent.which[lost], ascent.theta[lost]).data
+    return ascent
+
+
+def _conclude(search: Search, ascent: Ascent, first: Floats) -> None:
+    """Record the ends of patient climbs that began at `first`."""
+    objective = search.objective
+    ridge = _on_ridge(search, ascent, first)  # a point near a ridge can pass for a peak
+    found = ascent.converged & ~ridge
+    search.succeed(ascent[found])
+    if found.all():
+        return
+    ascent = ascent[~found]
+    status, at_fault = _cause(objective, ascent, first[~found], ridge[~found])
+    search.fail(ascent.which, status, at_fault)
+    search.value[ascent.which] = ascent.sums.value
+    if objective.may_be_poisson:
+        _accept_vanished_alphas(search, ascent[status == Status.SCALE_TO_ZERO])
+
+
+def _accept_vanished_alphas(search: Search, ascent: Ascent) -> None:
+    """Of climbs on which alpha ran to 0, those that the Poisson matches are successes."""
+    constant = search.objective.coordinates.constant[ascent.which, search.p :]
+    ascent = ascent[np.flatnonzero(constant.any(axis=1))]
+    if len(ascent):
+        poisson = search.climb(ascent.which, ascent.theta[:, : search.p], patient=True)
+        slack = 1e-7 * search.row_weight(ascent) + 1e-12 * np.abs(ascent.sums.value)
+        as_good = poisson.sums.value >= ascent.sums.value - slack
+        search.succeed_at_poisson(poisson[poisson.converged & as_good])
+
+
+def is_level(held: Ascent, value: Floats, share: float = 1e-11) -> Flags:
+    """Whether a climb with the scale held elsewhere came back to the same value."""
+    return np.abs(held.sums.value - value) < share * np.abs(value)
+
+
+def _on_ridge(search: Search, ascent: Ascent, first: Floats) -> Flags:
+    """Whether the mean makes up for any change in the scale: two far apart give the same value."""
+    p, level = search.p, search.objective.coordinates.scale_level(ascent.which)
+    ridge = np.zeros(len(ascent), bool)
+    if not level.any():
+        return ridge
+
+    def compare(chosen: Flags, one: Floats, other: Floats) -> None:
+        some = np.flatnonzero(chosen & ~ridge & level.any(axis=1))
+        if len(some):
+            value = ascent.sums.value[some]
+            held = search.best_mean(ascent.which[some], one[some], value)
+            near = is_level(held, value, _END_ROUNDING)
+            some, value = some[near], held.sums.value[near]
+        if len(some):
+            ridge[some] = is_level(search.best_mean(ascent.which[some], other[some]), value)
+
+    # A likelihood is also flat where its scale has run off, but only a ridge is as high back at
+    # the first scale.
+    drift = np.einsum("bj,bj->b", ascent.theta - first, level) / np.square(level).sum(axis=1)
+    near_home = np.abs(ascent.theta - first)[:, p:].max(axis=1) <= _FAR_DRIFT
+    compare(near_home | ascent.converged, ascent.theta + 2 * level, ascent.theta - 2 * level)
+
+    def back(shift: float, share: Floats | float) -> Floats:
+        theta = ascent.theta + (shift - drift)[:, None] * level
+        theta[:, :p] = (first + (ascent.theta - first) * share)[:, :p]
+        return theta
+
+    everywhere = np.ones(len(ascent), bool)
+    compare(everywhere, back(0, 0), back(-1, 0))
+    if not search.objective.family.counts:  # with one threshold, only mean / sigma is identified
+        shrunk = np.exp(-drift)[:, None]
+        compare(everywhere, back(0, shrunk), back(-1, shrunk / np.e))
+    return ridge
+
+
+def _cause(
     objective: Regression, ascent: Ascent, first: Floats, ridge: Flags
 ) -> tuple[Indices, Flags]:
     """Each problem's status, and the coefficients to name. The climbs began at `first`."""
@@ -29,7 +140,7 @@ def diagnose(
 
     # Once a scale has drifted far, its last step is mostly rounding: judge by the whole drift.
     drift = ascent.theta - first
-    far = np.abs(_greatest_moves(objective, which, drift)) > FAR_DRIFT
+    far = np.abs(_greatest_moves(objective, which, drift)) > _FAR_DRIFT
     course = np.where(far[:, None], drift, ascent.heading)
     course[:, :p] = 0
     greatest = _greatest_moves(objective, which, course)
@@ -59,11 +170,11 @@ def _greatest_moves(objective: Regression, which: Indices, steps: Floats) -> Flo
 
 
 def _extreme_moves(
-    rows: Partition, coordinates: Coordinates, which: Indices, steps: Floats
+    part: LocalProblems, coordinates: Coordinates, which: Indices, steps: Floats
 ) -> Floats:
     p, ends = coordinates.p, np.zeros((len(which), 2))
     for problem, step, end in zip(which, steps, ends, strict=True):
-        for Z, terms in rows.blocks(Kind.GRAM, coordinates, problem, step):
+        for Z, terms in part.products.blocks(Kind.GRAM, coordinates, problem, step):
             moves = (Z[:, p:] @ step[p:])[terms[WEIGHT] > 0]
             end[:] = moves.min(initial=end[0]), moves.max(initial=end[1])
     return ends

@@ -11,12 +11,8 @@ from .._arrays import Flags, Floats, Indices
 from ..families import Family
 from .coordinates import Coordinates
 from .optimum import Blocks
-from .passes import Problems
+from .problems import Problems
 from .sums import Kind, Sums
-
-# The last step is added without another pass, so this bounds the error of the Hessian, and its
-# square that of the estimates.
-SHORT_STEP = 3e-7
 
 
 class Objective(Protocol):
@@ -47,7 +43,9 @@ class LogPrior(Protocol):
 class Regression:
     """The log-likelihood of independent rows, plus any log prior."""
 
-    short_step = SHORT_STEP
+    # The last step is added without another pass, so this bounds the error of the Hessian, and its
+    # square that of the estimates.
+    short_step = 3e-7
 
     def __init__(
         self, problems: Problems, coordinates: Coordinates, prior: LogPrior | None = None

@@ -12,7 +12,7 @@ import numpy as np
 from .._arrays import Design, Flags, Floats, Indices
 from .coordinates import Coordinates
 from .objective import Regression
-from .partition import Partition
+from .problems import LocalProblems
 from .sums import D_ETA, VALUE, WEIGHT, Kind, Sums
 
 _ROUNDING = 1e-14  # in each row's move, for a direction of unit length
@@ -115,14 +115,14 @@ def _by_linear_programming(objective: Regression, which: Indices, gain: Floats) 
 
 
 def _worst_rows(
-    rows: Partition, coordinates: Coordinates, problem: int, direction: Floats, first: bool
+    part: LocalProblems, coordinates: Coordinates, problem: int, direction: Floats, first: bool
 ) -> tuple[Design, Floats]:
     """Rows of the design that most object to the direction, or any at first; and their sides."""
     from scipy import sparse
 
     most = max(300, 10 * len(direction))
     kept, terms = sparse.csr_array((0, len(direction))), np.empty((8, 0))
-    for Z, new in rows.blocks(Kind.DIRECTION, coordinates, problem, direction):
+    for Z, new in part.products.blocks(Kind.DIRECTION, coordinates, problem, direction):
         wanted = np.flatnonzero(new[WEIGHT] > 0 if first else new[VALUE] > 100 * _ROUNDING)
         if len(wanted):
             kept = sparse.vstack([kept, sparse.csr_array(Z[wanted])], format="csr")

@@ -161,21 +161,3 @@ class Sums:
             for i in range(len(self.data)):
                 invert(self.matrix(i), inverse[i])
         return inverse
-
-
-def triangular_factor(gram: Floats, least_pivot: float) -> tuple[Floats, Floats]:
-    """Unit lower triangular L and diagonal D with gram = L D L', and no failure if singular.
-
-    A column whose pivot is below `least_pivot` takes no part in later ones, and keeps that pivot.
-    """
-    count, size, _ = gram.shape
-    lower, rest = np.zeros_like(gram), np.empty((count, size))
-    for j in range(size):
-        known = lower[:, j, :j] * rest[:, :j]
-        column = gram[:, j:, j] - (lower[:, j:, :j] @ known[..., None])[..., 0]
-        floor = least_pivot * np.abs(gram[:, j, j]) + 1e-290
-        kept = column[:, 0] > floor
-        rest[:, j] = np.where(kept, column[:, 0], floor)
-        lower[kept, j:, j] = column[kept] / column[kept, :1]
-        lower[:, j, j] = 1
-    return lower, rest

@@ -10,7 +10,7 @@ from .._threads import run_tasks, thread_count
 from .coordinates import Coordinates
 from .newton import maximise
 from .objective import LogPrior, Regression
-from .passes import LocalProblems, Problems
+from .problems import Problems
 from .sums import Kind, Sums
 
 _TASK_ROWS = 1 << 17
@@ -53,7 +53,7 @@ class Surface:
     def sums(self, theta: Floats, kind: Kind = Kind.LIKELIHOOD) -> Sums:
         """With `.value`, `.gradient` and `.information`, which is minus the Hessian."""
         problems, step, threads = self._objective.problems, len(theta), 1
-        if isinstance(problems, LocalProblems) and len(problems.parts) == 1 and not problems.sparse:
+        if problems.fused(self._objective.coordinates) is not None:
             step, threads = max(1, _TASK_ROWS // problems.counts[0]), thread_count(problems.threads)
 
         def task(i: int) -> Sums:

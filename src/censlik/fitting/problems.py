@@ -1,0 +1,278 @@
+"""The rows of a batch of problems, and passes over them, on threads or on a cluster."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from .. import _kernels
+from .._arrays import Design, Flags, Floats, Indices
+from .._cached import cached_property
+from .._threads import run_tasks, thread_count
+from ..data import ModelData
+from .coordinates import Coordinates
+from .products import Products
+from .sums import Kind, Sums
+
+T = TypeVar("T")
+
+BLAS_COLUMNS = 200  # from which BLAS sums a dense design faster than the fused pass does
+THINNING = 17  # a prime, so as not to fall in step with the months or age groups of a table
+_LEAST_SAMPLE = 2000
+_WIDEST_DENSIFIED = 300  # columns of a sparse design
+_PART_ROWS, _WIDE_PART_ROWS, _MOST_PARTS = 1 << 16, 1 << 12, 64
+_PARTIAL_SUM_BYTES = 1 << 25
+
+
+class Problems(ABC):
+    """Fits of one model to different rows. The rows lie in parts, each a `LocalProblems`."""
+
+    nobs: float  # the sum of the frequency weights
+    clusters: int  # 0 if there are none
+    threads: int | None = None
+
+    def __init__(self, template: ModelData, counts: Indices) -> None:
+        """`template` has the model's columns, if not its rows. `counts` are each problem's rows."""
+        self.family, self.shape, self.counts = template.family, template.shape, counts
+        self.sparse, self.modelled_scale = template.sparse, template.scale is not None
+        self.truncated = template.truncation is not None
+        self.sampled = template.sampling_weights is not None
+        self.weighted = self.sampled or template.freq_weights is not None
+
+    @property
+    @abstractmethod
+    def model(self) -> ModelData:
+        """All the rows, in this process's memory."""
+
+    @abstractmethod
+    def map(self, function: Callable[..., T], *args: object) -> list[T]:
+        """``function(part, *args)`` for each part, always in the same order."""
+
+    @abstractmethod
+    def censoring(self) -> dict[str, float]:
+        """As `ModelData.censoring`."""
+
+    @cached_property
+    def sample(self) -> Problems | None:
+        """A sample of one large problem, from which to take a start."""
+        return None
+
+    def fused(self, coordinates: Coordinates) -> _kernels.FusedPass | None:
+        """The rows, if they are all in one place where C can pass over them unaided."""
+        return None
+
+    def observations(self) -> Floats:
+        """Each problem's `nobs`."""
+        return np.array([self.nobs], np.float64)
+
+    @property
+    def stays_sparse(self) -> bool:
+        """Whether the designs are too wide to be filled in, as a change of basis would do."""
+        return self.sparse and sum(self.shape) > _WIDEST_DENSIFIED
+
+    @property
+    def needs_blas(self) -> bool:
+        return sum(self.shape) >= BLAS_COLUMNS
+
+    @cached_property
+    def summary(self) -> Floats:
+        """The least, greatest and total of each column, for each problem: (problems, 3, P)."""
+        summary, *others = self.map(_summary)
+        for other in others:
+            np.minimum(summary[:, 0], other[:, 0], out=summary[:, 0])
+            np.maximum(summary[:, 1], other[:, 1], out=summary[:, 1])
+            summary[:, 2] += other[:, 2]
+        return summary
+
+    @cached_property
+    def ones(self) -> list[bool]:
+        """For each coefficient, whether its column is an intercept."""
+        return (self.summary[:, :2] == 1).all(axis=(0, 1)).tolist()
+
+    def coordinates(self) -> Coordinates:
+        """New coordinates that centre and scale these designs."""
+        levels = _full_factor(self) if self.stays_sparse else None
+        return Coordinates.of(self.summary, self.counts, self.shape[0], levels)
+
+    def sums(self, kind: Kind, coordinates: Coordinates, which: Indices, theta: Floats) -> Sums:
+        """For problem ``which[i]`` at ``theta[i]``."""
+        return Sums(self._total(_sums, kind, coordinates, which, theta), theta.shape[1])
+
+    def subset_sums(
+        self, coordinates: Coordinates, which: Indices, theta: Floats, shares: Floats, sharp: bool
+    ) -> Sums:
+        """The mean's gradient and information in K subsets of each problem's rows, in one pass.
+
+        `shares` is (problems, K, 1 + q): a constant, and slopes in the scale's coordinates. They
+        give a row's weight, as csrc/fitting/accumulate.h says. Row ``i * K + k`` is for subset k.
+        """
+        total = self._total(_subset_sums, coordinates, which, theta, shares, sharp)
+        return Sums(total.reshape(-1, total.shape[2]), self.shape[0])
+
+    def _total(self, function: Callable[..., Floats], *args: object) -> Floats:
+        total, *others = self.map(function, *args)
+        for other in others:
+            total += other
+        return total
+
+
+class LocalProblems(Problems):
+    """Rows in memory.
+
+    `spans` has a row for each problem: its first row of the response, its first row of the
+    designs, and how many it has. With a `period`, only one block of rows in so many is used.
+    """
+
+    def __init__(
+        self,
+        model: ModelData,
+        spans: Indices | None = None,
+        threads: int | None = 1,
+        period: int = 1,
+    ) -> None:
+        self._model, self.threads, self.period = model, threads, period
+        self.spans = np.array([[0, 0, model.likelihood.n]]) if spans is None else spans
+        super().__init__(model, self.spans[:, 2] // period)
+        self._slices = self._cut() if self.spans[0, 2] == model.likelihood.n else []
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return LocalProblems, (self.model, self.spans, self.threads, self.period)
+
+    def _cut(self) -> list[LocalProblems]:
+        """Slices of one large problem, the same for any number of threads, as is the result."""
+        count = int(self.counts[0]) // (_WIDE_PART_ROWS if self.needs_blas else _PART_ROWS)
+        if not count or self.sparse:
+            return []
+        affordable = _PARTIAL_SUM_BYTES // (8 * Sums.width(sum(self.shape)))
+        count = 2 * max(1, min(count, _MOST_PARTS, affordable) // 2)
+        cuts = np.arange(count + 1) * self.spans[0, 2] // count
+        spans = np.column_stack([cuts[:-1], cuts[:-1], np.diff(cuts)])
+        return [LocalProblems(self.model, span[None], 1, self.period) for span in spans]
+
+    @property
+    def model(self) -> ModelData:
+        return self._model
+
+    @cached_property
+    def nobs(self) -> float:  # type: ignore[override]
+        return self.model.nobs
+
+    @cached_property
+    def clusters(self) -> int:  # type: ignore[override]
+        return 0 if self.model.cluster is None else int(self.model.cluster.max()) + 1
+
+    @cached_property
+    def products(self) -> Products:
+        return Products(self.model, self.spans, self.period)
+
+    def censoring(self) -> dict[str, float]:
+        return self.model.censoring()
+
+    def observations(self) -> Floats:
+        weights = self.model.freq_weights
+        totals = self.counts if weights is None else np.add.reduceat(weights, self.spans[:, 0])
+        return totals.astype(np.float64)
+
+    def map(self, function: Callable[..., T], *args: object) -> list[T]:
+        if not self._slices:
+            return [function(self, *args)]
+        threads = thread_count(self.threads)
+        return run_tasks(lambda i: function(self._slices[i], *args), len(self._slices), threads)
+
+    def sums(self, kind: Kind, coordinates: Coordinates, which: Indices, theta: Floats) -> Sums:
+        if self.stays_sparse and len(self.counts) == 1 and len(which) and kind != Kind.VALUE:
+            return self.products.sparse_sums(kind, coordinates, 0, theta)
+        return super().sums(kind, coordinates, which, theta)
+
+    def fused(self, coordinates: Coordinates) -> _kernels.FusedPass | None:
+        return None if self._slices or self.sparse else _fused(self, coordinates)
+
+    @cached_property
+    def sample(self) -> Problems | None:
+        enough = self.counts[0] // THINNING >= max(_LEAST_SAMPLE, 20 * sum(self.shape))
+        if len(self.counts) > 1 or self.sparse or not enough:
+            return None
+        return LocalProblems(self.model, None, self.threads, self.period * THINNING)
+
+
+def _fused(part: LocalProblems, coordinates: Coordinates) -> _kernels.FusedPass:
+    return _kernels.FusedPass(part.model, part.spans, part.period, coordinates)
+
+
+def _sums(
+    part: LocalProblems, kind: Kind, coordinates: Coordinates, which: Indices, theta: Floats
+) -> Floats:
+    sums = np.zeros((len(which), Sums.width(theta.shape[1], kind)))
+    if part.sparse or (part.needs_blas and kind is not Kind.GRADIENT):
+        part.products.fill(kind, coordinates, which, theta, sums)
+    else:
+        _fused(part, coordinates).fill(kind, which, np.ascontiguousarray(theta), sums)
+    return sums
+
+
+def _subset_sums(
+    part: LocalProblems,
+    coordinates: Coordinates,
+    which: Indices,
+    theta: Floats,
+    shares: Floats,
+    sharp: bool,
+) -> Floats:
+    sums = np.zeros((*shares.shape[:2], Sums.width(part.shape[0])))
+    if part.sparse or part.needs_blas:
+        part.products.fill_subsets(coordinates, which, theta, shares, sharp, sums)
+    else:
+        theta, shares = np.ascontiguousarray(theta), np.ascontiguousarray(shares)
+        _fused(part, coordinates).fill_subsets(which, theta, shares, sharp, sums)
+    return sums
+
+
+def _summary(part: LocalProblems) -> Floats:
+    model, spans = part.model, part.spans
+    shared = len(spans) > 1 and spans[-1, 1] == spans[0, 1]
+    spans = spans[:1] if shared else spans
+    summary, p = np.ones((len(spans), 3, sum(part.shape))), part.shape[0]
+    summary[..., :p] = _summarise(model.X, spans)
+    if model.scale is not None:
+        summary[..., p:] = _summarise(model.scale, spans)
+    return summary.repeat(len(part.spans), axis=0) if shared else summary
+
+
+def _summarise(design: Design, spans: Indices) -> Floats:
+    summary = np.empty((len(spans), 3, design.shape[1]))
+    if isinstance(design, np.ndarray):
+        _kernels.summarise(design, spans, summary)
+        return summary
+    for (_, first, count), (low, high, total) in zip(spans, summary, strict=True):
+        entries = slice(design.indptr[first], design.indptr[first + count])
+        columns, values = design.indices[entries], design.data[entries]
+        full = np.bincount(columns, minlength=len(low)) == count
+        low[:], high[:] = np.where(full, np.inf, 0), np.where(full, -np.inf, 0)
+        np.fmin.at(low, columns, values)
+        np.fmax.at(high, columns, values)
+        total[:] = np.bincount(columns, values, minlength=len(low))
+    return summary
+
+
+def _full_factor(problems: Problems) -> Flags:
+    """In a mean with no intercept, the indicators of a factor that stands in for one."""
+    low, high, total = problems.summary[:, :, : problems.shape[0]].swapaxes(0, 1)
+    levels = np.zeros(low.shape, bool)
+    for problem in np.flatnonzero(~((low == high) & (high != 0)).any(axis=1)):
+        # Look for neighbouring indicators whose totals make up the number of rows.
+        count, indicator = problems.counts[problem], (low[problem] == 0) & (high[problem] == 1)
+        running = np.concatenate([[0], np.where(indicator, total[problem], 2 * count).cumsum()])
+        for start in np.flatnonzero(np.isin(running + count, running))[:3]:
+            columns = slice(start, np.searchsorted(running, running[start] + count))
+            if all(problems.map(_add_up_to_one, problem, columns)):
+                levels[problem, columns] = True
+                break
+    return levels
+
+
+def _add_up_to_one(part: LocalProblems, problem: int, columns: slice) -> bool:
+    _, first, count = part.spans[problem]
+    return bool((part.model.X[first : first + count, columns].sum(axis=1) == 1).all())
