@@ -230,7 +230,7 @@ void ISA_NAME(censlik_accumulate_subsets)(const fit_model *model, fit_span span,
         predict(z, theta, p, n, eta);
         predict(z + p, theta + p, q, n, log_scales);
         block_terms(model, SUM_LIKELIHOOD, (size_t)span.row + done, n, eta,
-                    (censlik_column){log_scales, 1}, false, terms);
+                    (censlik_column){log_scales, 1}, true, terms);
         whole -= total(terms[SCALE_SCALE], n);
         for (size_t k = 0; k < subsets.count; k++) {
             const double *shares = subsets.shares + k * (q + 1);

@@ -47,6 +47,26 @@ def test_the_fused_pass_agrees_with_the_kernels(isa, family, p, q):
     assert_allclose(fit.cov @ information, np.eye(len(fit.se)), atol=1e-6)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("p", "sharp"), [(2, True), (7, True), (7, False)])
+def test_the_sums_of_subsets_agree_with_the_kernels(isa, form, p, sharp):
+    y, X, options = regression("normal", 301, p)
+    S, copies = np.column_stack([np.ones(301), X[:, 1] > 0]), np.arange(301) % 3
+    fit = cl.fit(y, form(X), scale=form(S), freq_weights=copies, **options)
+    rows, optimum = fit._record.data, fit._record.optimum
+    coordinates, shares = optimum.coordinates, np.array([[0.0, 0, 1], [0.5, 0.25, -1]])
+    sums = rows.subset_sums(coordinates, np.zeros(1, np.int64), optimum.theta, shares[None], sharp)
+
+    weights = shares[:, :1] + shares[:, 1:] @ S.T
+    weights = copies * (weights.clip(0) ** 8 + 1e-6 if sharp else weights)
+    d = cl.derivatives(options.pop("family"), y, X @ fit.params[:p], S @ fit.params[p:], **options)
+    Z = (X - coordinates.centre[0, :p]) * coordinates.gain[0, :p]
+    assert_allclose(sums.gradient, (weights * d.d_eta) @ Z, atol=1e-9)
+    assert_allclose(sums.information, -(Z.T * (weights * d.d_eta_eta)[:, None]) @ Z, atol=1e-9)
+    assert_allclose(sums.extra, -weights @ d.d_scale_scale)
+    assert_allclose(sums.value, -copies @ d.d_scale_scale)
+
+
 def test_scores_of_interval_rows():
     fit = cl.fit(cl.Censored([0, 1, 1, 2, 4], [1, 2, 3, 4, 5]), family="normal", cov="robust")
     assert_allclose(fit.params, [2.289498581738955, np.log(1.358294233810822)], rtol=1e-11)

@@ -18,8 +18,7 @@ from ..data import ModelData
 from ..errors import DataError
 from ..families import Family
 from ..fitting.batch import LocalBatch
-from ..fitting.partition import Partition
-from ..fitting.passes import LocalProblems, Problems
+from ..fitting.problems import LocalProblems, Problems
 from .arrays import by_responses, by_rows, on_each, opaque
 
 T = TypeVar("T")
@@ -30,17 +29,14 @@ class DaskProblem(Problems):
 
     def __init__(self, family: Family, arguments: Mapping[str, object]) -> None:
         parts, self.template, rows = _rows(family, arguments)
-        prepare = dask.delayed(lambda data: Partition(data.prepared(1)))
+        prepare = dask.delayed(lambda data: LocalProblems(data.prepared(1)))
         self.parts = dask.persist(*map(prepare, parts))
         nobs, clusters, self._censoring = zip(*self.map(_totals), strict=True)
-        data = self.template
-        self.family, self.shape, self.sparse = family, data.shape, data.sparse
-        self.counts, self.nobs, self.clusters = np.array([rows]), sum(nobs), max(clusters)
-        self.truncated, self.modelled_scale = data.truncation is not None, data.scale is not None
-        self.weighted, self.sampled = data.weights is not None, data.sampling_weights is not None
+        super().__init__(self.template, np.array([rows]))
+        self.nobs, self.clusters = sum(nobs), max(clusters)
 
     def map(self, function: Callable[..., T], *args: object) -> list[T]:
-        def quietly(part: Partition, *args: object) -> T:
+        def quietly(part: LocalProblems, *args: object) -> T:
             with np.errstate(all="ignore"):
                 return function(part, *args)
 
@@ -63,9 +59,8 @@ class DaskProblem(Problems):
         return replace(whole, labels=labels, notes=self.template.notes).prepared()
 
 
-def _totals(part: Partition) -> tuple[float, int, dict[str, float]]:
-    data = part.model
-    return data.nobs, 0 if data.cluster is None else int(data.cluster.max()) + 1, data.censoring()
+def _totals(part: LocalProblems) -> tuple[float, int, dict[str, float]]:
+    return part.nobs, part.clusters, part.censoring()
 
 
 def _rows(family: Family, arguments: Mapping[str, object]) -> tuple[list[Delayed], ModelData, int]:

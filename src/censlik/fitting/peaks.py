@@ -180,8 +180,7 @@ def _misfitted(search: Search, subsets: Sums) -> Flags:
     gain = np.einsum("bj,bj->b", subsets.gradient, subsets.solve()[0]) / 2
     rows = _stretch(search) ** 2 / 2  # for a unit of information on log_scale
     own, rest = rows * subsets.extra, rows * (subsets.value - subsets.extra)
-    least = np.minimum(own / 4, 2 * rest)
-    return (rest != 0) & ~(gain < _CAUTION * least)
+    return ~(gain < _CAUTION * np.minimum(own / 4, 2 * rest))
 
 
 def _batches(count: int, problems: int, size: int) -> list[slice]:
