@@ -262,7 +262,7 @@ def spoiled(values, value):
         ({"cov": "HC3"}, "observed"),
         ({"scale": np.ones((301, 1))}, "no scale to model"),
         ({"weights": 2}, "ambiguous"),
-        ({"by": np.ones(301)}, "fit has no option 'by'"),
+        ({"by": np.ones(301)}, "call fit_many with by"),
         ({"y": []}, "no rows"),
         ({"y": np.ones((301, 2))}, "Censored"),
     ],

@@ -112,6 +112,9 @@ class DaskBatch:
             done(len(self.keys))
         return found
 
+    def require_unchanged(self, designs: bool = True) -> None:
+        """The cluster holds its own rows."""
+
     def rows_of(self, fit: int) -> ModelData:
         i = int(np.searchsorted(self.starts, fit, "right")) - 1
         return on_each(self.parts[i : i + 1], LocalBatch.rows_of, int(fit - self.starts[i]))[0]

@@ -46,6 +46,9 @@ class Batch(Protocol):
     def rows_of(self, fit: int) -> ModelData:
         """The prepared rows of the fit at this position."""
 
+    def require_unchanged(self, designs: bool = True) -> None:
+        """As `Problems.require_unchanged`."""
+
 
 class LocalBatch:
     """Groups of rows, or responses that share the designs."""
@@ -96,9 +99,12 @@ class LocalBatch:
         return run_tasks(run, len(cuts) - 1, outer)
 
     def rows_of(self, fit: int) -> ModelData:
-        self.data.require_unchanged(threads=self.threads)
+        self.require_unchanged()
         rows = self._rows(slice(fit, fit + 1)).prepared(self.threads)
         return replace(rows, by=None, keys=None).retained(self.threads)
+
+    def require_unchanged(self, designs: bool = True) -> None:
+        self.data.require_unchanged(designs, self.threads)
 
     def _problems(self, fits: slice, threads: int | None) -> LocalProblems:
         data, starts = (

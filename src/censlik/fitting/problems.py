@@ -55,6 +55,9 @@ class Problems(ABC):
     def censoring(self) -> dict[str, float]:
         """As `ModelData.censoring`."""
 
+    def require_unchanged(self, designs: bool = True) -> None:  # noqa: B027
+        """Raise if the caller has since written to the arrays. A cluster holds its own."""
+
     @cached_property
     def sample(self) -> Problems | None:
         """A sample of one large problem, from which to take a start."""
@@ -170,6 +173,9 @@ class LocalProblems(Problems):
 
     def censoring(self) -> dict[str, float]:
         return self.model.censoring()
+
+    def require_unchanged(self, designs: bool = True) -> None:
+        self.model.require_unchanged(designs, self.threads)
 
     def observations(self) -> Floats:
         weights = self.model.freq_weights
