@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 import censlik as cl
 from censlik._reading import read_data
 from censlik.families import find_family
-from censlik.fitting.passes import LocalProblems
-from censlik.fitting.solver import regression
+from censlik.fitting.objective import Regression
+from censlik.fitting.problems import LocalProblems
 from censlik.fitting.supremum import Supremum
 
 GROUP, ONLY = np.arange(48) % 4, np.array([0])
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # callers sil
 
 def limit_of(y, X, family, **options):
     problems = LocalProblems(read_data(find_family(family), {"y": y, "X": X, **options}))
-    return Supremum.of(regression(problems), np.array([True]))
+    return Supremum.of(Regression(problems, problems.coordinates()), np.array([True]))
 
 
 def hiding(groups, family, seed):
