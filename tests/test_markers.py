@@ -7,6 +7,7 @@ from hosts import host
 from numpy.testing import assert_allclose, assert_array_equal
 
 import censlik as cl
+from censlik.tables.cells import Table
 from censlik.tables.frames import as_column
 from censlik.tables.intervals import read_response
 
@@ -244,7 +245,7 @@ def test_a_flag_is_declared_once():
 
 def response(columns, markers, **options):
     options = {"counts": False, "marker_column": "flag" if "flag" in columns else None} | options
-    read = read_response(pd.DataFrame(columns), "y", markers=markers, **options)
+    read = read_response(Table(pd.DataFrame(columns)), "y", markers=markers, **options)
     return list(zip(read.lower.tolist(), read.upper.tolist(), strict=True)), read
 
 

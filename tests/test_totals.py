@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import censlik as cl
+from censlik.tables.cells import Table
 from censlik.tables.totals import find_totals
 
 
@@ -15,7 +16,7 @@ def published(counts):
 
 
 def found(table):
-    rows = [rows for rows, _ in find_totals(table, ["n"])]
+    rows = [totals.rows for totals in find_totals(Table(table), ["n"])]
     return np.unique(np.concatenate(rows)).tolist() if rows else []
 
 

@@ -72,10 +72,9 @@ def _profile(column: pd.Series) -> Profile:
         return Profile(name, "lists or records")
     if cells.blank.all():
         return Profile(name, "empty")
-    relation, values, _ = cells.read("," if cells.proven_marks() == {","} else ".")
+    relation, values, _ = cells.read()
     exact = relation == Relation.EQUAL
-    others = np.flatnonzero(~exact & ~cells.blank)
-    others = others[np.argsort(-cells.counts[others], kind="stable")]
+    others = cells.commonest(~exact & ~cells.blank)
     blanks = int(cells.counts[cells.blank].sum())
     is_code = cells.where("padded").any()
     words = {flag_of(text) or text for text in map(cells.text, others[relation[others] == 0])}

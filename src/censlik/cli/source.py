@@ -24,7 +24,7 @@ def given(arguments: Namespace, flags: Iterable[str]) -> dict[str, object]:
 
 def read_source(arguments: Namespace, *, truncated: bool) -> pd.DataFrame:
     options = {flag: getattr(arguments, flag) for flag in FILE_FLAGS}
-    options["totals"] = options["totals"] or "flagged"
+    options["totals"] = options["totals"] or "raise"
     if Path(arguments.file).is_dir():
         raise ValueError(f"{arguments.file} is a directory. Name a file in it.")
     try:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from .._arrays import Flags
 from ..errors import ROWS, DataError, RowLabels
-from ..tables.cells import is_numeric
+from ..tables.cells import Cells, is_numeric
 from ..tables.markers import Markers, marker_key
 from ..tables.numbers import Numbers, read_numbers
 from ..wording import listing, marker_option, quoted
@@ -72,7 +72,9 @@ def read_column(
         return _factor(column, use, markers)
     if undecided and use & Use.TERM and _is_factor(column, markers, labels, header):
         return _factor(column, use, markers)
-    read = read_numbers(column, markers=markers, decimal=known and known.decimal, labels=labels)
+    cells = Cells(column, labels)
+    read = read_numbers(cells, markers=markers, decimal=known and known.decimal)
+    read = read._replace(values=cells.spread(read.values), declared=cells.spread(read.declared))
     answers = not use & Use.TERM and any(text.lower() in _TRUTH for text in read.strays)
     if undecided and read.strays and np.isnan(read.values).all():
         words = {text.lower() for text in read.strays if not _NO_NUMBER.fullmatch(text)}
@@ -90,12 +92,9 @@ def _is_factor(
     words among each column's numbers. With none, they are codes or the user made them text. So
     it is with a column that the file lacks, unless that may be one with words under a new name.
     """
-    codes, cells = pd.factorize(column)
-    rows = np.zeros(len(cells) + 1, np.int64)
-    rows[codes] = np.arange(len(codes))
-    distinct = pd.Series(cells.to_numpy(object), name=column.name, dtype=object)
-    read = read_numbers(distinct, markers=markers, labels=labels.take(rows[:-1], len(codes)))
-    numbers = distinct[~np.isnan(read.values)].tolist()
+    cells = Cells(column, labels)
+    read = read_numbers(cells, markers=markers)
+    numbers = cells.values[~np.isnan(read.values)].tolist()
     words = [text for text in read.strays if not _NO_NUMBER.fullmatch(text)]
     name, record = in_formula(column.name), column.attrs.get("strays", {})
     in_file = record.get(column.name)
@@ -105,6 +104,8 @@ def _is_factor(
         return True
     elif words:
         held = f"numbers such as {quoted(numbers[0])}, but also {quoted(words[0])}"
+    elif in_file and in_file[0].startswith("0"):
+        return True
     elif in_file is not None and all(map(_NO_NUMBER.fullmatch, in_file)):
         return not in_file
     elif all(isinstance(cell, str) and _WHOLE.fullmatch(cell) for cell in numbers):

@@ -11,6 +11,7 @@ import pandas as pd
 from .._arrays import Indices, is_lazy
 from ..errors import DataError, RowLabels
 from ..families import Family
+from ..tables.cells import Table
 from ..tables.frames import select, with_labels
 from ..tables.totals import judge_totals
 from ..tables.wonder import check_truncation
@@ -76,11 +77,10 @@ def _complete_sample(request: Request, table: object) -> tuple[Sample, tuple[str
     attrs, labels, arrays = frame.attrs, RowLabels(frame.index), row_arrays(request, frame)
     sizes = [request.sources[k].text for k in ("exposure", "trials") if k in request.sources]
     keep, on_totals = judge_totals(
-        with_labels(frame, table),
+        Table(with_labels(frame, table), labels),
         request.response_columns[:1] and [request.response_columns[0], *sizes],
         totals=request.totals,
         by=request.groups.get("by", ()),
-        labels=labels,
     )
     if keep is not None:
         rows = np.flatnonzero(keep)

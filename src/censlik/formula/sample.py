@@ -14,7 +14,7 @@ from .._arrays import Flags, Floats, Indices, as_floats, is_lazy
 from ..errors import ROWS, DataError, RowLabels
 from ..families import Family
 from ..response import Censored
-from ..tables.cells import float_type
+from ..tables.cells import Table, float_type
 from ..tables.frames import as_column, column_names, require_columns
 from ..tables.intervals import Conventions, Intervals, read_response
 from ..tables.markers import Markers, checked_markers, marker_columns, marker_key
@@ -135,13 +135,12 @@ class Request:
         repeats: np.ndarray | None = None,
     ) -> Intervals:
         return read_response(
-            frame,
+            Table(frame, labels),
             self.response_columns[0],
             markers=self.markers,
             marker_column=self.marker_column,
             counts=self.counts,
             rounded_to=self.rounded_to,
-            labels=labels,
             conventions=conventions,
             repeats=repeats,
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._arrays import Floats
+from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from ..errors import DataError, RowLabels
 from ..wording import on_command_line, option, quoted
@@ -43,55 +43,81 @@ def located(error: DataError, labels: RowLabels) -> DataError:
     return error
 
 
-class Cells:
-    """The distinct cells of a column. A null is the blank cell.
+class Table:
+    """A frame whose columns become `Cells` on first use, and only once."""
 
-    In a column of numbers every row counts as distinct, which saves the search for repeats.
-    `repeats` says how many rows each element of `column` stands for. With `codes`, `column` holds
-    the distinct cells alone.
+    def __init__(self, frame: pd.DataFrame, labels: RowLabels | None = None) -> None:
+        self.frame, self.labels = frame, labels or RowLabels(frame.index)
+        self.known: dict[Hashable, Cells] = {}
+
+    def __getitem__(self, name: Hashable) -> Cells:
+        if name not in self.known:
+            self.known[name] = Cells(self.frame[name], self.labels)
+        return self.known[name]
+
+    def take(self, rows: Indices) -> Table:
+        return Table(self.frame.take(rows), self.labels.take(rows, len(self.frame)))
+
+
+class Cells:
+    """The distinct `values` of a column, and the `codes` that give each row's. A null is "".
+
+    In a column of numbers every row counts as distinct, and there are no codes.
     """
 
     def __init__(
         self,
         column: pd.Series,
         labels: RowLabels | None = None,
-        repeats: np.ndarray | None = None,
-        codes: np.ndarray | None = None,
+        factorized: tuple[np.ndarray, ArrayLike] | None = None,
     ) -> None:
-        self.title = "The column" if column.name is None else f"Column {quoted(column.name)}"
-        self.name = column.name
-        self.labels = labels or RowLabels()
-        self.float_type = float_type(column.dtype)
-        self._repeats = repeats
+        self.column, self.name, self.labels = column, column.name, labels or RowLabels()
         self.codes: np.ndarray | None = None
         if is_numeric(column):
-            self.values = self._numbers = column.to_numpy(np.float64, na_value=np.nan)
+            self.values = column.to_numpy(np.float64, na_value=np.nan)
             return
-        self.codes, distinct = pd.factorize(column) if codes is None else (codes, column)
-        self.values = np.asarray(distinct, object)
-        if (null := self.codes < 0).any():
-            self.codes = np.where(null, len(self.values), self.codes)
+        codes, distinct = factorized or pd.factorize(column.array)
+        self.codes, self.values = codes, np.asarray(distinct, object)
+        if codes.min(initial=0) < 0:
+            self.codes = np.where(codes < 0, len(self.values), codes)
             self.values = np.append(self.values, "")
-        self._numbers = np.full(len(self.values), np.nan)
-        texts = self.values.tolist()
+
+    def replaced(self, texts: Sequence[str]) -> Cells:
+        """A column with one of these texts in place of each distinct cell."""
+        merged, distinct = pd.factorize(np.array([text or None for text in texts], object))
+        codes = self.spread(merged)
+        column = pd.Series(distinct).array.take(codes, allow_fill=True)
+        series = pd.Series(column, self.column.index, name=self.name, copy=False)
+        return Cells(series, self.labels, (codes, distinct))
+
+    @cached_property
+    def stored(self) -> Floats:
+        """The cells that are numbers and not text, with NaN for the others."""
+        if self.codes is None:
+            return self.values
+        numbers = np.full(len(self.values), np.nan)
         if pd.api.types.infer_dtype(self.values) != "string":
-            for slot, value in enumerate(texts):
-                texts[slot] = str(value)
-                if isinstance(value, Real | Decimal | np.bool_):
-                    with suppress(OverflowError):
-                        self._numbers[slot], texts[slot] = float(value), ""
-        self.texts = np.array(tidy(texts), dtype=object)
+            for slot, value in enumerate(self.values):
+                with suppress(OverflowError):
+                    numbers[slot] = value if isinstance(value, Real | Decimal | np.bool_) else None
+        return numbers
+
+    @cached_property
+    def texts(self) -> np.ndarray:
+        """The cells that are text, made tidy, with "" for the others."""
+        texts = np.where(np.isnan(self.stored), self.values, "")
+        return np.array(tidy(list(map(str, texts))), dtype=object)
 
     @cached_property
     def counts(self) -> np.ndarray:
         """How many rows hold each distinct cell."""
         if self.codes is None:
-            return np.ones(len(self.values), np.intp) if self._repeats is None else self._repeats
-        return np.bincount(self.codes, self._repeats, len(self.values))
+            return np.ones(len(self.values), np.intp)
+        return np.bincount(self.codes, minlength=len(self.values))
 
     @cached_property
-    def blank(self) -> np.ndarray:
-        no_number = np.isnan(self._numbers)
+    def blank(self) -> Flags:
+        no_number = np.isnan(self.stored)
         return no_number if self.codes is None else no_number & (self.texts == "")
 
     @cached_property
@@ -108,12 +134,7 @@ class Cells:
             if (form := form_of(shape))
         ]
 
-    def rewrite(self, texts: Mapping[int, str]) -> None:
-        """Read some distinct cells as other texts. Messages still show them as they were."""
-        self.texts[list(texts)] = list(texts.values())
-        vars(self).pop("forms", None)
-
-    def where(self, quality: Literal["ambiguous", "plain", "padded", "percent"]) -> np.ndarray:
+    def where(self, quality: Literal["ambiguous", "plain", "padded", "percent"]) -> Flags:
         """Which distinct cells have a quality that `Form` defines."""
         found = np.zeros(len(self.values), bool)
         for form, slots in self.forms:
@@ -124,8 +145,10 @@ class Cells:
         """The decimal marks that some cell cannot be read without."""
         return {form.marks for form, _ in self.forms if len(form.marks) == 1}
 
-    def read(self, decimal: str) -> Statements:
-        first, second = self._numbers.copy(), np.full(len(self.values), np.nan)
+    def read(self, decimal: str | None = None) -> Statements:
+        """What the cells say. The decimal mark is a point, unless they prove it a comma."""
+        decimal = decimal or ("," if self.proven_marks() == {","} else ".")
+        first, second = self.stored.copy(), np.full(len(self.values), np.nan)
         relation = np.where(np.isnan(first), np.int8(Relation.NOTHING), np.int8(Relation.EQUAL))
         for form, slots in self.forms:
             if decimal in form.marks:
@@ -133,10 +156,10 @@ class Cells:
                 texts = self.texts[slots].tolist()
                 for numbers, span in zip((first, second), form.spans, strict=False):
                     numbers[slots] = to_numbers(texts, span, decimal)
-        relation[(relation == Relation.BETWEEN) & (first > second)] = Relation.NOTHING
+        relation[first > second] = Relation.NOTHING
         return Statements(relation, first, second)
 
-    def decimal_mark(self, *, counts: bool = False, settled: np.ndarray | None = None) -> str:
+    def decimal_mark(self, counts: bool, settled: Flags) -> str:
         """The column's decimal mark: a point unless its cells show otherwise.
 
         Raises where cells such as 1.000, other than the `settled` ones, may hold thousands.
@@ -154,8 +177,7 @@ class Cells:
         if proven == {","}:
             return ","
         pointed = self.ambiguous_with(".")
-        if settled is not None:
-            pointed = pointed[~settled[pointed]]
+        pointed = pointed[~settled[pointed]]
         if pointed.size and (counts or (not proven and self.seems_grouped(pointed))):
             raise self.ambiguity(pointed[0])
         return "."
@@ -185,6 +207,17 @@ class Cells:
         """One value a distinct cell, as one value a row."""
         return per_cell if self.codes is None else per_cell[self.codes]
 
+    def commonest(self, wanted: Flags) -> np.ndarray:
+        """Some distinct cells, in order of how many rows hold them."""
+        slots = np.flatnonzero(wanted)
+        return slots[np.argsort(-self.counts[slots], kind="stable")] if len(slots) > 1 else slots
+
+    def rows(self, slots: ArrayLike) -> np.ndarray:
+        """The rows that hold any of some distinct cells."""
+        if self.codes is None:
+            return np.atleast_1d(slots)
+        return np.flatnonzero(np.isin(self.codes, slots))
+
     def text(self, slot: int | np.integer) -> str:
         value = self.values[slot]
         if isinstance(value, float):
@@ -192,7 +225,7 @@ class Cells:
         return str(value).strip()
 
     def first_row(self, slot: int | np.integer) -> str:
-        return self.labels.describe(self._rows(slot)[0])
+        return self.labels.describe(self.rows(slot)[0])
 
     def show(self, slot: int | np.integer) -> str:
         """A cell and the first row that holds it."""
@@ -200,13 +233,7 @@ class Cells:
 
     def error(self, predicate: str, slots: ArrayLike, option: str | None = None) -> DataError:
         """What is wrong with the column, about every row that holds one of some cells."""
-        column = None if self.name is None else str(self.name)
-        message = f"{self.title} {predicate}"
-        return located(
-            DataError(message, self._rows(slots), column=column, option=option), self.labels
-        )
-
-    def _rows(self, slots: ArrayLike) -> np.ndarray:
-        if self.codes is None:
-            return np.atleast_1d(slots)
-        return np.flatnonzero(np.isin(self.codes, slots))
+        name = None if self.name is None else str(self.name)
+        message = f"{'The column' if name is None else f'Column {quoted(name)}'} {predicate}"
+        error = DataError(message, self.rows(slots), column=name, option=option)
+        return located(error, self.labels)

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .._arrays import Floats
+from .._arrays import Floats, Indices
 from ..errors import ROWS, DataError, RowLabels
 from ..wording import listing, marker_option, option, plural, quoted
-from .cells import Cells, Statements, located
+from .cells import Cells, Statements, Table, float_type, located
 from .frames import as_column, require_columns
-from .markers import Markers, Meaning, checked_markers, marker_columns, marker_key, match_markers
-from .notation import Relation, check_decimal, flag_of
+from .markers import Declared, Markers, Meaning, marker_columns, marker_key
+from .notation import Relation, check_decimal, flag_of, relation_of
 
 Range = tuple[float, float]
 _MOST_LISTED = 12
@@ -24,9 +23,9 @@ _MOST_LISTED = 12
 class Conventions(NamedTuple):
     """What is decided once for a whole column, and then holds for each part of it."""
 
-    decimal: str
-    prints_zeros: bool
-    covered: tuple[Range, ...]  # by markers, and so not by rounded values
+    decimal: str | None = None
+    prints_zeros: bool = False
+    covered: tuple[Range, ...] | None = None  # by markers, and so not by rounded values
     coded_flags: bool = False  # the marker column holds numbers
 
 
@@ -62,7 +61,7 @@ class Intervals(NamedTuple):
 
 
 def parse_cells(
-    cells: object,
+    values: object,
     markers: Markers | None,
     *,
     counts: bool,
@@ -70,60 +69,62 @@ def parse_cells(
     decimal: str | None = None,
 ) -> Intervals:
     """The intervals in a column of any kind, or in a 2-D array as one column."""
-    if isinstance(cells, np.ndarray) and cells.ndim == 2:
-        flat = parse_cells(
-            cells.ravel(), markers, counts=counts, rounded_to=rounded_to, decimal=decimal
-        )
-        return flat.take(np.arange(cells.size).reshape(cells.shape))
-    column = as_column(cells)
     if names := marker_columns(markers, None):
         raise ValueError(f"A marker's range names the column {quoted(names[0])}: use a formula.")
     check_decimal(decimal)
-    distinct = Cells(column, RowLabels(column.index))
-    return _read_cells(distinct, checked_markers(markers), counts, rounded_to, decimal, None)
+    matrix = values if isinstance(values, np.ndarray) and values.ndim == 2 else None
+    column = as_column(values if matrix is None else matrix.ravel())
+    cells = Cells(column, RowLabels(column.index))
+    read = _read_cells(cells, Declared(markers), counts, rounded_to, Conventions(decimal))
+    return read if matrix is None else read.take(np.arange(matrix.size).reshape(matrix.shape))
 
 
 def read_response(
-    frame: pd.DataFrame,
-    column: str,
+    table: Table,
+    name: str,
     *,
     markers: Markers | None,
     marker_column: str | None = None,
     counts: bool,
     rounded_to: float | None = None,
-    labels: RowLabels | None = None,
     conventions: Conventions | None = None,
     repeats: np.ndarray | None = None,
 ) -> Intervals:
-    """The intervals in a column. `conventions` are those of the table that `frame` is part of."""
-    given, labels, n = checked_markers(markers), labels or RowLabels(), len(frame)
-    require_columns([column, *marker_columns(given, marker_column)], list(frame))
+    """The intervals in a column. `conventions` are those of a whole that `table` is part of."""
+    declared, conventions = Declared(markers), conventions or Conventions()
+    require_columns([name, *marker_columns(markers, marker_column)], list(table.frame))
     if marker_column is None:
-        cells = Cells(frame[column], labels, repeats)
-        read = _read_cells(cells, given, counts, rounded_to, None, conventions)
+        cells = _repeated(table[name], repeats)
+        read = _read_cells(cells, declared, counts, rounded_to, conventions)
     else:
-        marker, coded = _read_marker_column(Cells(_as_flags(frame[marker_column]), labels), given)
-        coded = conventions.coded_flags if conventions else coded
+        marker, coded = _read_marker_column(table, marker_column, declared)
+        conventions = conventions._replace(coded_flags=conventions.coded_flags or coded)
         free = np.flatnonzero(marker < 0)
-        part = None if repeats is None else repeats[free]
-        cells = Cells(frame[column].iloc[free], labels.take(free, n), part)
-        # Where the flags are 0 and 1, a response of 1 is no marker.
-        own = _read_cells(cells, given, counts, rounded_to, None, conventions, coded=not coded)
-        lower, upper, missing = _marker_ranges(given, marker)
+        cells = _repeated(_some_rows(table, name, free), None if repeats is None else repeats[free])
+        own = _read_cells(cells, declared, counts, rounded_to, conventions)
+        lower, upper = declared.lower[marker], declared.upper[marker]
+        missing = declared.missing[marker]
         lower[free], upper[free], missing[free], marker[free] = own[:4]
         read = own._replace(lower=lower, upper=upper, missing=missing, reading=marker)
-        read = read._replace(conventions=own.conventions._replace(coded_flags=coded))
-    _fill_limits(read, frame, given, labels)
+    _fill_limits(read, table, declared)
     return read._replace(repeats=repeats)
 
 
-def _as_flags(column: pd.Series) -> pd.Series:
-    return column.astype("string") if pd.api.types.infer_dtype(column) == "boolean" else column
+def _repeated(cells: Cells, repeats: np.ndarray | None) -> Cells:
+    if repeats is not None and cells.codes is not None:
+        cells.counts = np.bincount(cells.codes, repeats, len(cells.values))
+    return cells
 
 
-def _read_marker_column(cells: Cells, given: Mapping[str, Meaning]) -> tuple[np.ndarray, bool]:
+def _some_rows(table: Table, name: str, rows: Indices) -> Cells:
+    return Cells(table.frame[name].iloc[rows], table.labels.take(rows, len(table.frame)))
+
+
+def _read_marker_column(table: Table, name: str, declared: Declared) -> tuple[np.ndarray, bool]:
     """The marker that replaces each row's response or -1, and whether markers here are numbers."""
-    marker, said, _ = match_markers(cells, given, ".")
+    is_truth = pd.api.types.infer_dtype(table.frame[name]) == "boolean"
+    cells = Cells(table.frame[name].astype("string"), table.labels) if is_truth else table[name]
+    marker, said, _ = declared.match(cells, ".")
     if (unknown := (marker < 0) & ~cells.blank).any():
         texts, described = _listed_markers(cells, unknown)
         raise cells.error(
@@ -134,41 +135,20 @@ def _read_marker_column(cells: Cells, given: Mapping[str, Meaning]) -> tuple[np.
             np.flatnonzero(unknown),
             "markers",
         )
-    marker[cells.blank | _is_exact(given, marker)] = -1
-    return cells.spread(marker), cells.codes is None or bool(
-        (said.relation == Relation.EQUAL).any()
-    )
+    marker[cells.blank | declared.exact[marker]] = -1
+    return cells.spread(marker), cells.codes is None or Relation.EQUAL in said.relation
 
 
-def _is_exact(given: Mapping[str, Meaning], marker: np.ndarray) -> np.ndarray:
-    return np.array([*(meaning == "exact" for meaning in given.values()), False])[marker]
-
-
-def _marker_ranges(
-    given: Mapping[str, Meaning], marker: np.ndarray
-) -> tuple[Floats, Floats, np.ndarray]:
-    """The ends of each marker's range, NaN where they name a column, and whether it is missing."""
-    ends = np.tile([-np.inf, np.inf], (len(given) + 1, 1))
-    for k, meaning in enumerate(given.values()):
-        if isinstance(meaning, tuple):
-            ends[k] = [np.nan if isinstance(end, str) else end for end in meaning]
-    missing = np.array([*(meaning is None for meaning in given.values()), False])
-    return ends[:, 0][marker], ends[:, 1][marker], missing[marker]
-
-
-def _fill_limits(
-    read: Intervals, frame: pd.DataFrame, given: Mapping[str, Meaning], labels: RowLabels
-) -> None:
+def _fill_limits(read: Intervals, table: Table, declared: Declared) -> None:
     """Take the ends that name columns from the rows that have their marker."""
-    for k, (text, meaning) in enumerate(given.items()):
-        for bound, end in zip(
-            read[:2], meaning if isinstance(meaning, tuple) else (), strict=False
-        ):
+    for k, (text, meaning) in enumerate(declared.meanings.items()):
+        ends = meaning if isinstance(meaning, tuple) else ()
+        for bound, end in zip((read.lower, read.upper), ends, strict=False):
             if not isinstance(end, str):
                 continue
             rows = np.flatnonzero(read.reading == k)
-            cells = Cells(frame[end].iloc[rows], labels.take(rows, len(frame)))
-            said = match_markers(cells, {text: "exact"}).said
+            cells = _some_rows(table, end, rows)
+            _, said, _ = Declared({text: "exact"}).match(cells)
             if (bad := np.isnan(said.first) | ~np.isnan(said.second)).any():
                 raise cells.error(
                     f"holds no limit in {ROWS}, where the marker {quoted(text)} needs one.",
@@ -177,74 +157,54 @@ def _fill_limits(
             bound[rows] = cells.spread(said.first)
             if (reversed_rows := rows[read.lower[rows] > read.upper[rows]]).size:
                 message = f"The range of the marker {quoted(text)} ends below its start in {ROWS}."
-                raise located(DataError(message, reversed_rows, column=end), labels)
+                raise located(DataError(message, reversed_rows, column=end), table.labels)
 
 
 def _read_cells(
-    cells: Cells,
-    given: Mapping[str, Meaning],
-    counts: bool,
-    rounded_to: float | None,
-    decimal: str | None,
-    conventions: Conventions | None,
-    coded: bool = True,
+    cells: Cells, declared: Declared, counts: bool, rounded_to: float | None, known: Conventions
 ) -> Intervals:
-    decimal = conventions.decimal if conventions else decimal
-    reading, said, decimal = match_markers(cells, given, decimal, counts=counts, coded=coded)
-    reading[_is_exact(given, reading)] = -1
+    reading, said, decimal = declared.match(cells, known.decimal, counts=counts)
+    # Where the marker column holds 0 and 1, a response of 1 is no marker.
+    are_numbers = [relation_of(text) == Relation.EQUAL for text in [*declared.meanings, ""]]
+    reading[(declared.exact | (np.array(are_numbers) & known.coded_flags))[reading]] = -1
     free = reading < 0
     exact = free & (said.relation == Relation.EQUAL) & np.isfinite(said.first)
-    stated = np.flatnonzero(free & (said.relation > Relation.EQUAL))
-    if exact.sum() + len(stated) < free.sum():
-        raise _unknown_markers(cells, free & ~exact & (said.relation <= Relation.EQUAL))
+    if (unknown := free & ~exact & (said.relation <= Relation.EQUAL)).any():
+        raise _unknown_markers(cells, unknown)
     _check_units(cells, said.first, exact, free & cells.where("percent"), counts)
 
-    lower, upper, missing = said.first, said.first.copy(), np.zeros(len(free), bool)
-    marked = np.flatnonzero(~free)
-    lower[marked], upper[marked], missing[marked] = _marker_ranges(given, reading[marked])
-    prints_zeros = (
-        conventions.prints_zeros
-        if conventions
-        else bool(((exact | ~free) & (lower == 0) & (upper == 0)).any())
-    )
+    lower, upper = said.first, said.first.copy()
+    marked, stated = np.flatnonzero(~free), cells.commonest(free & ~exact)
+    lower[marked], upper[marked] = declared.lower[reading[marked]], declared.upper[reading[marked]]
+    prints_zeros = known.prints_zeros or bool(((exact | ~free) & (lower == 0) & (upper == 0)).any())
     ends = _stated_ranges(cells, said, stated, counts, prints_zeros)
     as_measured = _stated_ranges(cells, said, stated, False, prints_zeros)
     needs_counts = counts and (rounded_to is not None or not np.array_equal(ends, as_measured))
     lower[stated], upper[stated] = ends
+    missing = declared.missing[reading]
 
-    readings = _marker_readings(cells, given)
-    commonest = stated[np.argsort(-cells.counts[stated], kind="stable")] if len(stated) else stated
-    for slot in commonest[:_MOST_LISTED]:
-        reading[slot] = len(readings)
+    prefix = "" if cells.name is None else f"{cells.name}: "
+    readings = [(prefix + _reading(*marker), "") for marker in declared.meanings.items()]
+    reading[stated] = len(readings) + np.minimum(np.arange(len(stated)), _MOST_LISTED)
+    for slot in stated[:_MOST_LISTED]:
         inferred = counts and lower[slot] == 1 and said.relation[slot] <= Relation.AT_MOST
-        words = _reading(cells, cells.text(slot), (lower[slot], upper[slot]))
+        words = prefix + _reading(cells.text(slot), (lower[slot], upper[slot]))
         readings.append((words, ", since zeros are printed" if inferred else ""))
-    if (rest := commonest[_MOST_LISTED:]).size:
-        reading[rest] = len(readings)
-        readings.append((f"{_prefix(cells)}other markers read in the same way", ""))
+    readings += [(f"{prefix}other markers read in the same way", "")] * (len(stated) > _MOST_LISTED)
 
-    remarks = ["the comma read as the decimal mark"] * (decimal == ",")
-    covered: tuple[Range, ...] = ()
+    remarks, covered = [f"{prefix}the comma read as the decimal mark"] * (decimal == ","), None
     if rounded_to is not None:
         ranges = {*zip(lower[stated].tolist(), upper[stated].tolist(), strict=True)}
-        declared = zip(*_marker_ranges(given, np.arange(len(given)))[:2], strict=True)
-        ranges.update((a, b) for a, b in declared if np.isfinite([a, b]).any() and a <= b)
+        given = zip(declared.lower.tolist(), declared.upper.tolist(), strict=True)
+        ranges.update((a, b) for a, b in given if np.isfinite([a, b]).any() and a <= b)
         rounded = _unround(cells, lower, exact, rounded_to, counts)
-        covered = conventions.covered if conventions else _covered(ranges, *rounded, counts)
+        covered = _covered(ranges, *rounded, counts) if known.covered is None else known.covered
         lower[exact], upper[exact] = _without(covered, *rounded, counts)
         less = ", less what a marker covers" if covered else ""
-        remarks.insert(0, f"numbers read as rounded to {rounded_to:g}{less}")
-    return Intervals(
-        cells.spread(lower),
-        cells.spread(upper),
-        cells.spread(missing),
-        cells.spread(reading),
-        None,
-        readings,
-        [_prefix(cells) + remark for remark in remarks],
-        Conventions(decimal, prints_zeros, covered),
-        needs_counts,
-    )
+        remarks.insert(0, f"{prefix}numbers read as rounded to {rounded_to:g}{less}")
+    lower, upper, missing, reading = map(cells.spread, (lower, upper, missing, reading))
+    found = Conventions(decimal, prints_zeros, covered, known.coded_flags)
+    return Intervals(lower, upper, missing, reading, None, readings, remarks, found, needs_counts)
 
 
 def _listed_markers(cells: Cells, unknown: np.ndarray) -> tuple[list[str], str]:
@@ -353,7 +313,7 @@ def _unround(
         raise ValueError(f"rounded_to must be a positive {'whole ' * counts}number, not {unit!r}.")
     published = values[exact]
     steps = published / unit
-    slack = 1e-6 + (1e-7 if cells.float_type is np.float32 else 1e-15) * np.abs(steps)
+    slack = 1e-6 + (1e-7 if float_type(cells.column.dtype) is np.float32 else 1e-15) * np.abs(steps)
     if (odd := np.abs(steps - np.rint(steps)) > slack).any():
         slots = np.flatnonzero(exact)[odd]
         raise cells.error(
@@ -395,19 +355,11 @@ def _without(
     return lower, upper
 
 
-def _prefix(cells: Cells) -> str:
-    return "" if cells.name is None else f"{cells.name}: "
-
-
 def _marker_name(text: str) -> str:
     return quoted(text) if text.strip() else "a blank"
 
 
-def _marker_readings(cells: Cells, given: Mapping[str, Meaning]) -> list[tuple[str, str]]:
-    return [(_reading(cells, text, meaning), "") for text, meaning in given.items()]
-
-
-def _reading(cells: Cells, text: str, meaning: Meaning) -> str:
+def _reading(text: str, meaning: Meaning) -> str:
     words: str = "missing"
     if isinstance(meaning, tuple):
         low, high = (quoted(end) if isinstance(end, str) else f"{end:.15g}" for end in meaning)
@@ -417,4 +369,4 @@ def _reading(cells: Cells, text: str, meaning: Meaning) -> str:
             words = "any value" if low == "-inf" else f"{low} or more"
         else:
             words = f"{'up' if low == '-inf' else low} to {high}"
-    return f"{_prefix(cells)}{_marker_name(text)} read as {words}"
+    return f"{_marker_name(text)} read as {words}"

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import copy
 import re
 import unicodedata
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from ..wording import marker_option, quoted
-from .cells import Cells, Statements
+from .cells import Cells, Statements, float_type
 from .notation import Relation, relation_of, tidy
 
 End = float | str  # a number, or the name of a column
@@ -20,14 +21,6 @@ Given = tuple[End | None, End | None] | float | Literal["exact"] | None
 Markers = Mapping[str, Given] | Mapping[float, Given] | Mapping[str | float, Given]
 
 _MOST_FLAGS = 4  # after one number
-
-
-class Matched(NamedTuple):
-    """A column's distinct cells, read with the user's markers."""
-
-    marker: np.ndarray  # the position of the marker that replaces each, or -1
-    said: Statements  # without any flags
-    decimal: str
 
 
 def marker_key(text: str) -> str:
@@ -88,113 +81,86 @@ def _end(end: End | None, unbounded: float) -> End:
     return unbounded if end is None else float(end)
 
 
-def limit_columns(meaning: Meaning) -> list[str]:
-    return [end for end in meaning if isinstance(end, str)] if isinstance(meaning, tuple) else []
-
-
 def marker_columns(markers: Markers | None, marker_column: str | None) -> list[str]:
     """The columns, beside the response, that reading it needs."""
-    limits = [name for ends in checked_markers(markers).values() for name in limit_columns(ends)]
+    ranges = (ends for ends in checked_markers(markers).values() if isinstance(ends, tuple))
+    limits = [end for ends in ranges for end in ends if isinstance(end, str)]
     return list(dict.fromkeys(limits if marker_column is None else [marker_column, *limits]))
 
 
-def match_markers(
-    cells: Cells,
-    given: Mapping[str, Meaning],
-    decimal: str | None = None,
-    *,
-    counts: bool = False,
-    coded: bool = True,
-) -> Matched:
-    """Find the cells that are markers, and read the others. This takes flags off `cells`.
+class Declared:
+    """The user's markers as arrays. A last element, at position -1, stands for no marker."""
 
-    Unless `coded`, a cell that is a number is no marker.
-    """
-    marker = _match_texts(cells, given)
-    _strip_flags(cells, given, marker)
-    decimal = decimal or cells.decimal_mark(counts=counts, settled=marker >= 0)
-    said = cells.read(decimal)
-    _match_values(cells, said, given, decimal, marker)
-    if not coded:
-        marker[
-            np.isin(
-                marker, [k for k, text in enumerate(given) if relation_of(text) == Relation.EQUAL]
-            )
-        ] = -1
-    return Matched(marker, said, decimal)
+    def __init__(self, markers: Markers | None) -> None:
+        self.meanings = checked_markers(markers)
+        self.positions = {marker_key(text): k for k, text in enumerate(self.meanings)}
+        meanings = [*self.meanings.values(), (-np.inf, np.inf)]
+        self.exact = np.array([meaning == "exact" for meaning in meanings])
+        self.missing = np.array([meaning is None for meaning in meanings])
+        ranges = [meaning if isinstance(meaning, tuple) else meanings[-1] for meaning in meanings]
+        ends = [[np.nan if isinstance(end, str) else end for end in pair] for pair in ranges]
+        self.lower, self.upper = np.array(ends).T  # NaN where an end names a column
 
+    def match(
+        self, cells: Cells, decimal: str | None = None, *, counts: bool = False
+    ) -> tuple[np.ndarray, Statements, str]:
+        """Each distinct cell's marker or -1, what it says without flags, and the decimal mark."""
+        marker = np.full(len(cells.values), -1, np.int32)
+        if "" in self.positions:
+            marker[cells.blank] = self.positions[""]
+        if cells.codes is not None and self.meanings:
+            spelled, unread = ~cells.blank, ~cells.blank
+            for form, slots in cells.forms:  # spares a million numbers the comparison
+                spelled[slots] = form.ambiguous or form.padded or form.relation != Relation.EQUAL
+                unread[slots] = False
+            marker[spelled] = [self.positions.get(_tidy_key(t), -1) for t in cells.texts[spelled]]
+            cells = self._without_flags(cells, np.flatnonzero(unread & (marker < 0)), marker)
+        decimal = decimal or cells.decimal_mark(counts, settled=marker >= 0)
+        said = cells.read(decimal)
+        self._match_values(cells, said, decimal, marker)
+        return marker, said, decimal
 
-def _match_texts(cells: Cells, given: Mapping[str, Meaning]) -> np.ndarray:
-    """For each distinct cell, which given marker is spelled like it, or -1."""
-    matches = np.full(len(cells.values), -1, np.int32)
-    keys = {marker_key(text): k for k, text in enumerate(given)}
-    if "" in keys:
-        matches[cells.blank] = keys[""]
-    if cells.codes is not None and keys:
-        candidates = cells.texts != ""
-        lengths = {len(key) for key in keys if any(map(str.isdigit, key))}
-        for form, slots in cells.forms:  # spares a million numbers the comparison
-            candidates[slots] = len(marker_key(cells.texts[slots[0]])) in lengths and (
-                form.ambiguous or form.padded or form.relation != Relation.EQUAL
-            )
-        slots = np.flatnonzero(candidates)
-        matches[slots] = [keys.get(_tidy_key(text), -1) for text in cells.texts[slots]]
-    return matches
+    def _without_flags(self, cells: Cells, slots: np.ndarray, marker: np.ndarray) -> Cells:
+        """Read '131 e' and '16.6 (e)' as numbers, and put the marker e in `marker`.
 
+        A marker with a fixed range is never a flag: 120* is not the 1 to 9 that * alone stands for.
+        """
+        is_flag = self.exact | self.missing | np.isnan(self.lower) | np.isnan(self.upper)
+        flags = [key for key, k in self.positions.items() if key and is_flag[k]]
+        flags = sorted((key for key in flags if not relation_of(key)), key=len, reverse=True)
+        if not (flags and slots.size):
+            return cells
+        spelled = "|".join(r"\s*".join(map(re.escape, key)) for key in flags)
+        last_flag = re.compile(rf"[\s,]*(?:({spelled})|[(\[]\s*({spelled})\s*[)\]])$", re.I)
+        bare = copy.copy(cells)  # whose messages still show the cells as they are
+        bare.texts = cells.texts.copy()
+        del bare.forms
+        for slot in slots.tolist():
+            text, found = cells.texts[slot], []
+            for _ in range(_MOST_FLAGS):
+                flag = last_flag.search(text, max(0, len(text) - 200))
+                if not flag or (text and _tidy_key(text) in self.positions):
+                    break
+                text = text[: flag.start()]
+                found.append(self.positions.get(_tidy_key(flag[1] or flag[2]), -1))
+            own = self.positions.get(_tidy_key(text), -1)
+            if text and min(found, default=-1) >= 0 and (own >= 0 or relation_of(text)):
+                bare.texts[slot] = text
+                marker[slot] = next((k for k in [*found, own] if not self.exact[k]), -1)
+        return bare
 
-def _strip_flags(cells: Cells, given: Mapping[str, Meaning], matches: np.ndarray) -> None:
-    """Read '131 e' and '16.6 (e)' as numbers with the marker e beside them.
-
-    A marker with a fixed range is never a flag: 120* is not the 1 to 9 that * alone stands for.
-    """
-    meanings = list(given.values())
-    flags = {
-        marker_key(text): k
-        for k, (text, meaning) in enumerate(given.items())
-        if marker_key(text)
-        and relation_of(text) == Relation.NOTHING
-        and (meaning in ("exact", None) or limit_columns(meaning))
-    }
-    if cells.codes is None or not flags:
-        return
-    spelled = "|".join(r"\s*".join(map(re.escape, key)) for key in sorted(flags, key=len)[::-1])
-    last_flag = re.compile(rf"[\s,]*(?:({spelled})|[(\[]\s*({spelled})\s*[)\]])$", re.I)
-    keys = {marker_key(text): k for k, text in enumerate(given)}
-    unread = (matches < 0) & (cells.texts != "")
-    for _, slots in cells.forms:
-        unread[slots] = False
-    bare = {}
-    for slot in np.flatnonzero(unread).tolist():
-        text = cells.texts[slot]
-        found: list[int] = []
-        while len(found) < _MOST_FLAGS and (
-            flag := last_flag.search(text, max(0, len(text) - 200))
-        ):
-            text = text[: flag.start()]
-            found.append(flags.get(_tidy_key(flag[1] or flag[2]), -1))
-            if text and _tidy_key(text) in keys:
-                found.append(keys[_tidy_key(text)])
-                break
-        if found and min(found) >= 0 and text and (_tidy_key(text) in keys or relation_of(text)):
-            bare[slot] = text
-            matches[slot] = next((k for k in found if meanings[k] != "exact"), -1)
-    if bare:
-        cells.rewrite(bare)
-
-
-def _match_values(
-    cells: Cells, said: Statements, given: Mapping[str, Meaning], decimal: str, matches: np.ndarray
-) -> None:
-    """Add to `matches` the cells that say what a given marker says: 10.0 for '10'."""
-    for k, text in enumerate(given):
-        if relation_of(text) == Relation.NOTHING:
-            continue
-        marker = Cells(pd.Series([text], dtype=object))
-        thousands = marker.where("ambiguous")[0] and text.endswith(f"{decimal}000")
-        if cells.codes is not None and (thousands or marker.where("padded")[0]):
-            continue  # '1.000' and '01' are spellings, which say nothing of the cell '1'
-        (relation,), (first,), (second,) = marker.read(next(iter(marker.proven_marks()), decimal))
-        if relation != Relation.NOTHING:
-            stored = cells.float_type(first)
-            same = (matches < 0) & (said.relation == relation) & (said.first == stored)
-            matches[same & (said.second == second) if relation == Relation.BETWEEN else same] = k
+    def _match_values(
+        self, cells: Cells, said: Statements, decimal: str, marker: np.ndarray
+    ) -> None:
+        """Add to `marker` the cells that say what a marker says: 10.0 for '10'."""
+        for k, text in enumerate(self.meanings):
+            if not relation_of(text):
+                continue
+            own = Cells(pd.Series([text], dtype=object))
+            thousands = own.where("ambiguous")[0] and text.endswith(f"{decimal}000")
+            if cells.codes is not None and (thousands or own.where("padded")[0]):
+                continue  # '1.000' and '01' are spellings, which say nothing of the cell '1'
+            (relation,), (first,), (second,) = own.read(next(iter(own.proven_marks()), decimal))
+            same = (said.relation == relation) & (relation != Relation.NOTHING) & (marker < 0)
+            same &= said.first == float_type(cells.column.dtype)(first)
+            marker[same & (said.second == second) if relation == Relation.BETWEEN else same] = k

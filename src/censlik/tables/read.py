@@ -16,11 +16,12 @@ import pandas as pd
 
 from ..wording import listing, on_command_line, option, plural, quoted
 from . import wonder
+from .cells import Table
 from .delimited import read_delimited
 from .frames import from_arrow
 from .notation import check_decimal
 from .numbers import RawTable, typed_columns
-from .totals import find_totals
+from .totals import check_totals, find_totals, rows_to_drop
 from .workbook import read_workbook
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
@@ -43,7 +44,7 @@ def read_table(
     decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
     hidden_rows: Literal["raise", "truncated"] = "raise",
-    totals: Literal["flagged", "drop", "keep"] = "flagged",
+    totals: Literal["raise", "drop", "keep"] = "raise",
 ) -> pd.DataFrame:
     """Read a table as agencies, laboratories and spreadsheets save them.
 
@@ -62,9 +63,9 @@ def read_table(
     hidden_rows : {"raise", "truncated"}
         "truncated" accepts a CDC WONDER export that leaves out its small counts. A fit then
         needs the `truncation` that the footer implies.
-    totals : {"flagged", "drop", "keep"}
-        "flagged" drops the rows that WONDER flags as totals; others that sum rows are kept, and
-        stop a fit. "drop" drops those too. "keep" keeps every row, and lets a fit use it.
+    totals : {"raise", "drop", "keep"}
+        As in `fit`: rows that sum others stay and stop a fit, are left out, or stay and are
+        fitted. Those that WONDER flags as totals are left out, unless you keep them.
 
     Returns
     -------
@@ -84,39 +85,42 @@ def read_table(
     _check_options(header, delimiter, decimal, hidden_rows, totals)
     data, kind = _content(path, sheet)
     if kind == "parquet":
-        table = _read_parquet(data)
+        raw = _read_parquet(data)
     elif kind in ("xlsx", "xls", "ods"):
-        table = read_workbook(data, kind, sheet, header)
+        raw = read_workbook(data, kind, sheet, header)
     else:
         data, notes = (data, []) if kind == "utf-8" else _as_utf8(data, encoding)
-        table = read_delimited(data.removeprefix("\ufeff".encode()), delimiter, header, decimal)
-        table.notes[:0] = notes
-    as_stored = kind == "parquet" and not table.wonder_footer
-    frame = table.frame if as_stored else typed_columns(table, decimal)
+        raw = read_delimited(data.removeprefix("\ufeff".encode()), delimiter, header, decimal)
+        raw.notes[:0] = notes
+    as_stored = kind == "parquet" and not raw.wonder_footer
 
-    attrs: dict[str, object] = {}
-    if table.wonder_footer and (hidden := wonder.hidden_rows(table.wonder_footer, frame)):
+    def typed_without(rows: np.ndarray) -> Table:
+        # A row of totals may be all that makes a column text.
+        frame = (
+            raw.frame.take(np.delete(np.arange(len(raw.frame)), rows)) if len(rows) else raw.frame
+        )
+        return Table(frame) if as_stored else typed_columns(raw._replace(frame=frame), decimal)
+
+    dropped = np.empty(0, np.intp) if totals == "keep" else wonder.flagged_totals(raw.frame)
+    table, attrs = typed_without(dropped), {}
+    if raw.wonder_footer and (hidden := wonder.hidden_rows(raw.wonder_footer, table.frame)):
         if hidden_rows == "raise":
             raise ValueError(wonder.advice(hidden, reading=True))
         attrs["hidden_rows"] = hidden
-    dropped = wonder.flagged_totals(frame) & (totals != "keep")
-    rest = frame[~dropped] if dropped.any() else frame
-    searches = totals == "drop" or (totals == "flagged" and len(rest) <= _MOST_ROWS_SEARCHED)
-    found = list(find_totals(rest, list(rest))) if searches else []
+    searches = totals == "drop" or (totals == "raise" and len(table.frame) <= _MOST_ROWS_SEARCHED)
+    found = find_totals(table, list(table.frame)) if searches else []
     if totals == "drop" and found:
-        dropped[np.flatnonzero(~dropped)[np.concatenate([rows for rows, _ in found])]] = True
-    elif labels := [label for _, label in found if label]:
+        kept = np.delete(np.arange(len(raw.frame)), dropped)
+        table = typed_without(dropped := np.union1d(dropped, kept[rows_to_drop(found, table)]))
+    elif labels := [own.label for own in found if own.label]:
         attrs["totals"] = labels  # which a fit knows even among a few of the rows
     elif totals == "keep":
         attrs["totals"] = "keep"
-    if dropped.any():
-        lines = frame.index[dropped]
+    if len(lines := raw.frame.index[dropped]):
         where = f"{lines.name or 'row'}{'s' * (len(lines) > 1)} {listing(map(str, lines), 5)}"
-        table.notes.append(f"Dropped {plural(len(lines), 'Total row')}: {where}")
-        table = table._replace(frame=table.frame.take(np.flatnonzero(~dropped)))
-        # Total may have been all that made a column text.
-        frame = table.frame if as_stored else typed_columns(table, decimal)
-    frame.attrs.update(attrs, **({"reading_notes": tuple(table.notes)} if table.notes else {}))
+        raw.notes.append(f"Dropped {plural(len(lines), 'Total row')}: {where}")
+    frame = table.frame
+    frame.attrs.update(attrs, **({"reading_notes": tuple(raw.notes)} if raw.notes else {}))
     if not on_command_line.get():  # there, messages give each row's line
         frame.index = pd.RangeIndex(len(frame))
     return frame
@@ -138,8 +142,7 @@ def _check_options(
         raise ValueError(f"delimiter must be one character, such as ';', not {delimiter!r}.")
     if hidden_rows not in ("raise", "truncated"):
         raise ValueError(f"hidden_rows must be 'raise' or 'truncated', not {hidden_rows!r}.")
-    if totals not in ("flagged", "drop", "keep"):
-        raise ValueError(f"totals must be 'flagged', 'drop' or 'keep', not {totals!r}.")
+    check_totals(totals)
 
 
 def _content(path: Source, member: str | int | None) -> tuple[bytes, str]:

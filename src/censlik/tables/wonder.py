@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from .._arrays import Floats
 from ..errors import DataError
 from ..wording import on_command_line, option, truncation_option
+from .cells import Cells, is_numeric
 
 # A spreadsheet may take the rule for a formula, and pandas puts a row's number before it.
 _RULE = re.compile(
@@ -51,8 +52,12 @@ def split_footer(data: bytes) -> tuple[bytes, str | None]:
 
 
 def flagged_totals(table: pd.DataFrame) -> np.ndarray:
-    flags = [name for name in table if str(name).casefold() == "notes"]
-    return table[flags[0]].isin(["Total"]).to_numpy(bool) if flags else np.zeros(len(table), bool)
+    """The positions of the rows that have Total in the column Notes."""
+    for name, column in table.items():
+        if str(name).casefold() == "notes" and not is_numeric(column):
+            cells = Cells(column)
+            return cells.rows(np.flatnonzero(cells.texts == "Total"))
+    return np.empty(0, np.intp)
 
 
 def hidden_rows(footer: str, table: pd.DataFrame) -> HiddenRows | None:
