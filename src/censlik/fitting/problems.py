@@ -189,7 +189,8 @@ class LocalProblems(Problems):
         return run_tasks(lambda i: function(self._slices[i], *args), len(self._slices), threads)
 
     def sums(self, kind: Kind, coordinates: Coordinates, which: Indices, theta: Floats) -> Sums:
-        if self.stays_sparse and len(self.counts) == 1 and len(which) and kind != Kind.VALUE:
+        wide = self.sparse and len(self.counts) == 1 and theta.shape[1] > _WIDEST_DENSIFIED
+        if wide and len(which) and kind != Kind.VALUE:
             return self.products.sparse_sums(kind, coordinates, 0, theta)
         return super().sums(kind, coordinates, which, theta)
 
