@@ -114,6 +114,15 @@ def test_many_fits_on_a_cluster(client):
     assert_same_fits(fits, cl.fit_many(stack, X[:50], family="poisson"))
 
 
+def test_chunks_that_differ_stay_on_the_cluster_until_they_are_read(client):
+    matrix, X = left_censored()
+    X[7, 1], options = np.nan, {"family": "poisson", "missing": "drop"}
+    found = cl.fit(
+        split(matrix), split(X, 1100), cluster=split(np.arange(3000) % 9, 400), **options
+    )
+    assert_same_fit(found, cl.fit(matrix, X, cluster=np.arange(3000) % 9, **options))
+
+
 def test_a_worker_killed_in_mid_fit(client, monkeypatch):
     from censlik.distributed.fits import DaskProblem
 
@@ -131,6 +140,7 @@ def test_a_worker_killed_in_mid_fit(client, monkeypatch):
     undisturbed = cl.fit(split(matrix), split(X), family="poisson")
     monkeypatch.setattr(DaskProblem, "sums", sums_with_a_death)
     fit = cl.fit(split(matrix), split(X), family="poisson")
+    client.wait_for_workers(2)  # so that no later test, nor the cluster's end, meets the restart
     assert len(passes) > 3
     assert_array_equal(fit.params, undisturbed.params)
     assert_same_fit(fit, cl.fit(matrix, X, family="poisson"))
@@ -208,3 +218,54 @@ def test_an_array_beside_a_dask_one_may_change_after_the_fit():
         fit = cl.fit(split(y), X, family="poisson", offset=offset)
         X[:], offset[:] = 0, 0
         assert_allclose(fit.residuals(), expected, atol=1e-7)
+
+
+def test_what_is_in_memory_keeps_its_labels_and_notes():
+    matrix, X = left_censored()
+    texts = np.where(matrix[:, 2], "Hidden", matrix[:, 0].astype(str))
+    y = cl.Censored.parse(texts, markers={"Hidden": (0, 5)})
+    for design_given in (X, pd.DataFrame(X, np.arange(3000) + 7, list("abc"))):
+        found, expected = (
+            cl.fit(y, design_given, family="poisson", offset=offset)
+            for offset in (split(np.zeros(3000)), np.zeros(3000))
+        )
+        assert found.notes == expected.notes != []
+        assert type(found.predict()) is type(expected.predict())
+        pd.testing.assert_series_equal(pd.Series(found.predict()), pd.Series(expected.predict()))
+    wide = pd.DataFrame(matrix[:, 0].reshape(60, 50), [f"p{i}" for i in range(60)])
+    options = {"family": "poisson", "offset": split(np.zeros((60, 50)), 25)}
+    assert_array_equal(cl.fit_many(cl.Censored(wide, wide), **options).keys, wide.index)
+
+
+def test_a_response_read_as_counts_is_no_measurement():
+    y = cl.Censored.parse(["<5", "0", "7", "9"], counts=True)
+    with pytest.raises(cl.DataError, match="read as counts"):
+        cl.fit(y, split(np.ones((4, 1)), 2), family="normal")
+
+
+def test_a_scale_of_ones_is_no_model_of_the_scale():
+    y, X = left_censored()
+    found = cl.fit(split(y), split(X), family="normal", scale=np.ones((3000, 1)))
+    assert_allclose(found.conf_int(), cl.fit(y, X, family="normal").conf_int(), rtol=1e-7)
+
+
+def test_a_dask_scalar_is_a_number():
+    matrix, X = left_censored()
+    y = matrix[:, 0]
+    expected = cl.fit(y, X, family="poisson", exposure=2)
+    for given in (y, split(y)):
+        assert_same_fit(cl.fit(given, X, family="poisson", exposure=da.ones(2).sum()), expected)
+
+
+def test_frames_keep_their_missing_values_and_their_order_is_checked():
+    dd, (y, X) = host("dask.dataframe"), left_censored()
+    table = pd.DataFrame({"y": y[:, 0], "one": 1, "x": pd.array(X[:, 1], "Float64")})
+    table.loc[[5, 2000], "x"] = pd.NA
+    options = {"family": "poisson", "missing": "drop"}
+    response, lazy = dd.from_pandas(table.y, 4), dd.from_pandas(table[["one", "x"]], 3)
+    expected = cl.fit(table.y, table[["one", "x"]], **options)
+    pd.testing.assert_series_equal(cl.fit(response, lazy, **options).params, expected.params)
+    backwards = table[["one", "x"]].iloc[::-1]
+    for given in (backwards, dd.from_pandas(backwards, 3, sort=False)):
+        with pytest.raises(cl.DataError, match="same row labels in different orders"):
+            cl.fit(response, given, **options)

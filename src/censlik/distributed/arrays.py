@@ -1,156 +1,176 @@
-"""Cutting a call's Dask arrays into partitions of checked rows, which stay on the workers.
+"""A call's arrays as partitions, each read on a worker as a whole call is in memory.
 
 Partitions are persisted with their lineage, so the scheduler rebuilds those of a lost worker.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import TypeAlias, TypeVar, cast
+from typing import NamedTuple, cast
 
 import dask
-import dask.array as da
 import numpy as np
 import pandas as pd
 from dask.delayed import Delayed
 
 from .._arguments import as_response, column_names, hidden_rows
-from .._arrays import Flags, is_lazy, is_masked
+from .._arrays import Flags, is_lazy
 from .._censoring_codes import check_ranges, code_ranges
-from .._labels import check_alignment, label_codes
-from .._reading import read_data
+from .._labels import axis_labels, check_alignment, label_codes
+from .._reading import ALL_MISSING, dropped_note, read_data
 from .._rows import SIZE_KEYWORDS, ends_of
-from ..data import ModelData, RandomTerm
+from ..data import WEIGHTS, ModelData, RandomTerm
 from ..errors import DataError, RowLabels
 from ..families import Family
 from ..formula.missing import refuse_biased_drop
 from ..response import Censored
+from .blocks import Arrays, cut_alike, on_each, opaque, rank
 
-T = TypeVar("T")
-Array: TypeAlias = "np.ndarray | da.Array"
-
-_LABELS = ("cluster", "strata", "by", "groups")
-_PER_ROW = (*SIZE_KEYWORDS, "offset", "freq_weights", "sampling_weights", "X", "scale", *_LABELS)
-# Dask's tasks that give rows in the order in which they happen to arrive.
-_SHUFFLES = ("diskshuffle", "p2pshuffle", "hashjoinp2p")
+_GROUPINGS = ("cluster", "strata", "by", "groups")
+_PER_ROW = ("y", "X", "scale", "offset", *SIZE_KEYWORDS, *WEIGHTS, *_GROUPINGS)
 
 
-def on_each(parts: Sequence[object], function: Callable[..., T], *arguments: object) -> list[T]:
-    return list(dask.compute(*(dask.delayed(function)(part, *arguments) for part in parts)))
+class Partitions(NamedTuple):
+    parts: list[Delayed]  # a ModelData each, and none empty
+    template: ModelData  # like them, with no rows and with the notes of the whole
+    rows: int
+    complete: bool  # whether no row was dropped
 
 
-def opaque(value: object) -> Delayed:
-    """Dask would otherwise take a dataclass apart in search of tasks."""
-    return dask.delayed(value, traverse=False)
-
-
-def by_rows(family: Family, arguments: Mapping[str, object]) -> tuple[list[Delayed], int]:
-    """Each partition's ModelData, and how many rows there were before any was dropped."""
-    arrays = _sized_arrays(arguments)
-    starts, blocks = _blocks(arrays, [name for name, values in arrays.items() if values.ndim])
-    settings = _settings(arguments)
+def by_rows(family: Family, arguments: Mapping[str, object]) -> Partitions:
+    """Partitions that have some of the rows each."""
+    arrays = _arrays(arguments)
+    starts, blocks = cut_alike(arrays, [name for name in arrays if rank(arrays[name])])
     known = cast(dict[str, pd.CategoricalDtype], arguments.get("label_types", {}))
-    labels = {
-        name: known.get(name) or _label_type(name, arguments[name], blocks)
-        for name in _LABELS
+    types = {
+        name: known.get(name) or _label_type(name, arrays[name], blocks)
+        for name in _GROUPINGS
         if name in arrays
     }
-    # A formula has its own record of the rows that it dropped.
-    given = arguments.get("labels")
-    whole = given if isinstance(given, RowLabels) else RowLabels()
-    places = (whole.take(slice(*ends), starts[-1]) for ends in pairwise(starts))
-    parts = _persisted(family, blocks, [settings | {"labels": at} for at in places], labels)
-    if settings["missing"] == "drop" and given is None and arguments.get("truncation") is None:
-        masks = dask.compute(*map(dask.delayed(_hidden_and_dropped), blocks, parts, starts))
-        refuse_biased_drop(*np.concatenate(masks, axis=1))
-    return parts, starts[-1]
+    whole = _row_labels(arguments)
+    places = [whole.take(slice(*ends), starts[-1]) for ends in pairwise(starts)]
+    parts = _read_all(family, arguments, blocks, places, types)
+    lengths = on_each(parts, len)
+    if not (rows := sum(lengths)):
+        raise DataError(ALL_MISSING)
+    notes = [
+        *cast(Sequence[str], arguments.get("notes", ())),
+        *getattr(arrays.get("y"), "notes", ()),
+    ]
+    if rows < starts[-1]:
+        notes.append(dropped_note(starts[-1] - rows))
+        if "labels" not in arguments and arguments.get("truncation") is None:
+            masks = dask.compute(*map(dask.delayed(_hidden_and_dropped), blocks, parts, places))
+            refuse_biased_drop(*np.hstack(masks))
+    parts = [part for part, length in zip(parts, lengths, strict=True) if length]
+    complete = rows == starts[-1] and whole.positions is None
+    return Partitions(parts, _template(parts, notes), rows, complete)
 
 
-def _hidden_and_dropped(arrays: dict[str, np.ndarray], kept: ModelData, start: int) -> Flags:
-    hidden = hidden_rows(as_response(_response(arrays)))
-    return np.stack(
-        [hidden, ~np.isin(start + np.arange(len(hidden)), np.asarray(kept.labels.positions))]
-    )
-
-
-def _response(arrays: dict[str, np.ndarray]) -> object:
-    return arrays["y"] if "y" in arrays else Censored(arrays["lower"], arrays["upper"])
-
-
-def by_responses(family: Family, arguments: Mapping[str, object]) -> list[Delayed]:
-    """The ModelData of each partition of a batch of responses, whose designs are in memory."""
-    arrays = _sized_arrays(arguments)
-    unbatched = {name: 2 for name in arrays if name.startswith(("y", "X", "scale", "design"))}
-    split = [name for name, values in arrays.items() if values.ndim > unbatched.get(name, 1)]
-    if not any(is_lazy(arrays[name]) for name in split):
+def by_responses(family: Family, arguments: Mapping[str, object]) -> Partitions:
+    """Partitions that have some of a batch's responses each, and all the rows."""
+    arrays = _arrays(arguments)
+    matrices = ("X", "scale", "design", *([] if isinstance(arrays.get("y"), Censored) else ["y"]))
+    split = [name for name in arrays if rank(arrays[name]) > 1 + name.startswith(matrices)]
+    if not split:
         raise DataError(
-            "fit_many on Dask arrays needs by=groups, or a Dask (fits, n, 3) stack of matrices."
+            "fit_many on Dask arrays needs by=groups, or a batch of responses, such as a pair "
+            "(lower, upper) of shape (fits, n)."
         )
-    arrays |= dask.compute({name: arrays[name].copy() for name in arrays if name not in split})[0]
-    starts, blocks = _blocks(arrays, split)
-    given, settings = arguments.get("labels"), _settings(arguments)
-    whole = given if isinstance(given, RowLabels) else RowLabels()
-    places = (whole._replace(first_response=start) for start in starts[:-1])
-    return _persisted(family, blocks, [settings | {"labels": at} for at in places], {})
+    starts, blocks = cut_alike(arrays, split)
+    places = [_row_labels(arguments)._replace(first_response=start) for start in starts[:-1]]
+    parts = _read_all(family, arguments, blocks, places, {})
+    rows, notes = zip(*on_each(parts, lambda data: (len(data), data.notes)), strict=True)
+    template = _template(parts, [note for own in notes for note in own])
+    return Partitions(parts, template, rows[0], True)
+
+
+def _row_labels(arguments: Mapping[str, object]) -> RowLabels:
+    """A formula has its own record of the rows that it dropped."""
+    index = (*axis_labels(arguments.get("X")), None)[0]
+    return cast(RowLabels, arguments.get("labels", RowLabels(index)))
+
+
+def _template(parts: list[Delayed], notes: list[str]) -> ModelData:
+    (first,) = on_each(parts[:1], ModelData.take, np.zeros(0, np.int64))
+    return replace(first, notes=tuple(dict.fromkeys(notes)))
+
+
+def _arrays(arguments: Mapping[str, object]) -> Arrays:
+    """Each array of a call under a name of its own."""
+    arrays: Arrays = {name: arguments.get(name) for name in _PER_ROW}
+    if isinstance(y := arguments["y"], tuple) and len(y) == 2 and any(map(rank, y)):
+        arrays["y"], (arrays["lower"], arrays["upper"]) = None, y
+    elif not (is_lazy(y) or axis_labels(y)):
+        arrays["y"] = as_response(y)
+    if arguments.get("truncation") is not None:
+        arrays["least"], arrays["most"] = ends_of(arguments["truncation"])
+    for i, term in enumerate(_random(arguments)):
+        arrays[f"codes {i}"], arrays[f"design {i}"] = term.codes, term.design
+    check_alignment(arrays)
+    return {name: values for name, values in arrays.items() if values is not None}
 
 
 def _random(arguments: Mapping[str, object]) -> tuple[RandomTerm, ...]:
     return cast(tuple[RandomTerm, ...], arguments.get("random") or ())
 
 
-def _settings(arguments: Mapping[str, object]) -> dict[str, object]:
-    """What is not cut by rows."""
-    terms = (replace(term, codes=np.zeros(0, np.int64), design=None) for term in _random(arguments))
-    return {
-        "missing": arguments.get("missing"),
-        "notes": arguments.get("notes"),
-        "mean_names": arguments.get("mean_names") or column_names(arguments.get("X")),
-        "scale_names": arguments.get("scale_names") or column_names(arguments.get("scale")),
-        "random": tuple(terms),
-    }
+def _response(arrays: Arrays) -> object:
+    return arrays["y"] if "y" in arrays else Censored(arrays["lower"], arrays["upper"])
 
 
-def _persisted(
+def _read_all(
     family: Family,
-    blocks: list[dict[str, object]],
-    settings: list[dict[str, object]],
-    labels: dict[str, pd.CategoricalDtype],
+    arguments: Mapping[str, object],
+    blocks: list[Arrays],
+    places: list[RowLabels],
+    types: dict[str, pd.CategoricalDtype],
 ) -> list[Delayed]:
-    read, shared = dask.delayed(_read), opaque(labels)
-    parts = dask.persist(
-        *(
-            read(family, block, opaque(own), shared)
-            for block, own in zip(blocks, settings, strict=True)
-        )
-    )
-    check_ranges(np.min(on_each(parts, lambda data: code_ranges(data.matrix)), axis=0))
+    """Each block's ModelData, with the checks that need all of them."""
+    settings = {name: arguments.get(name) for name in ("missing", "notes")}
+    for names, design in ("mean_names", "X"), ("scale_names", "scale"):
+        settings[names] = arguments.get(names) or column_names(arguments.get(design))
+    none = np.zeros(0, np.int64)
+    settings["random"] = [replace(term, codes=none, design=None) for term in _random(arguments)]
+    read, shared = dask.delayed(_read), (opaque(settings), opaque(types))
+    tasks = (read(family, b, opaque(at), *shared) for b, at in zip(blocks, places, strict=True))
+    parts = dask.persist(*tasks)
+    facts = on_each(parts, lambda data: (code_ranges(data.matrix), _has_scale_of_ones(data)))
+    check_ranges(np.min([ranges for ranges, _ in facts], axis=0))
+    if all(constant for _, constant in facts):
+        parts = dask.persist(*(part.changed(scale=None) for part in parts))
     return list(parts)
+
+
+def _has_scale_of_ones(data: ModelData) -> bool:
+    return data.scale is not None and data.columns_of_ones()[data.shape[0] :] == [True]
 
 
 def _read(
     family: Family,
-    arrays: dict[str, np.ndarray],
+    arrays: Arrays,
+    labels: RowLabels,
     settings: dict[str, object],
-    labels: dict[str, pd.CategoricalDtype],
+    types: dict[str, pd.CategoricalDtype],
 ) -> ModelData:
-    arguments: dict[str, object] = {**arrays, **settings}
-    with cast(RowLabels, settings["labels"]).locating():
+    arguments = {**arrays, **settings, "labels": labels}
+    with labels.locating():
         arguments["y"] = _response(arrays)
     arguments["truncation"] = arrays.get("least"), arrays.get("most")
     arguments["random"] = tuple(
         replace(term, codes=arrays[f"codes {i}"], design=arrays.get(f"design {i}"))
         for i, term in enumerate(_random(settings))
     )
-    for name, dtype in labels.items():  # so that a code means the same in every partition
+    for name, dtype in types.items():  # so that a code means the same in every partition
         own, codes = label_codes(arrays[name], name, len(arrays[name]), gaps=True)
         codes = np.append(dtype.categories.get_indexer(own), -1)[codes]
         arguments[name] = pd.Categorical.from_codes(codes, dtype=dtype)
     return read_data(family, arguments)
 
 
-def _label_type(name: str, given: object, blocks: list[dict[str, object]]) -> pd.CategoricalDtype:
+def _label_type(name: str, given: object, blocks: list[Arrays]) -> pd.CategoricalDtype:
     """All the labels, in the order that they would have in memory."""
 
     def distinct(labels: np.ndarray) -> pd.Index:
@@ -164,75 +184,6 @@ def _label_type(name: str, given: object, blocks: list[dict[str, object]]) -> pd
     return pd.CategoricalDtype(keys)
 
 
-def _sized_arrays(arguments: Mapping[str, object]) -> dict[str, Array]:
-    """Every array of a call under its own name, as a NumPy, sparse or sized Dask array."""
-    named, y = {name: arguments.get(name) for name in _PER_ROW}, arguments["y"]
-    if arguments.get("truncation") is not None:
-        named["least"], named["most"] = ends_of(arguments["truncation"])
-    check_alignment(named | {"y": y})
-    for i, term in enumerate(_random(arguments)):
-        named[f"codes {i}"], named[f"design {i}"] = term.codes, term.design
-    if isinstance(y, Censored):
-        y = y.lower, y.upper
-    named |= dict(zip(("lower", "upper"), y, strict=True)) if isinstance(y, tuple) else {"y": y}
-    arrays = {name: _as_array(values) for name, values in named.items() if values is not None}
-    lazy = {name: values for name, values in arrays.items() if isinstance(values, da.Array)}
-    _check_one_shuffle(lazy)
-    # All at once, since a graph that ran twice might give its rows in two orders.
-    for name, values in zip(lazy, dask.persist(*lazy.values()), strict=True):
-        arrays[name] = values.compute_chunk_sizes() if np.isnan(values.shape).any() else values
-    return arrays
-
-
-def _as_array(values: object) -> Array:
-    if hasattr(values, "tocsr"):
-        return values.tocsr()
-    if not is_lazy(values):
-        return np.asanyarray(values) if is_masked(values) else np.asarray(values)
-    if isinstance(values, da.Array):
-        return values
-    # Optimised one by one, the columns of a frame would each get a shuffle of their own.
-    parts, width = values.to_delayed(optimize_graph=False), values.shape[1:]  # type: ignore[attr-defined]
-    convert = dask.delayed(np.asarray)
-    return da.concatenate(
-        [da.from_delayed(convert(part), (np.nan, *width), object) for part in parts]
-    )
-
-
-def _check_one_shuffle(arrays: Mapping[str, da.Array]) -> None:
-    """Arrays that were taken from a frame one at a time may each repeat its shuffle."""
-    seen: dict[frozenset[str], str] = {}
-    for name, values in arrays.items():
-        tasks = {str(key[0] if isinstance(key, tuple) else key) for key in values.__dask_graph__()}
-        shuffles = frozenset(t for t in tasks if t.startswith(_SHUFFLES))
-        if shuffles and seen.setdefault(shuffles, name) == name and len(seen) > 1:
-            raise DataError(
-                f"{next(iter(seen.values()))} and {name} come from separate runs of a shuffle, as "
-                "after a merge, so their rows may be in different orders. Pass the frame's columns "
-                "themselves, or persist() the frame before you take arrays from it."
-            )
-
-
-def _blocks(
-    arrays: dict[str, Array], split: list[str]
-) -> tuple[list[int], list[dict[str, object]]]:
-    """Cut the arrays in `split` alike along their first axis: the cuts, and each block's arrays."""
-    lazy = {name: values for name in split if isinstance(values := arrays[name], da.Array)}
-    leader = "X" if "X" in lazy else next(iter(lazy))
-    lengths = [length for length in lazy[leader].chunks[0] if length]
-    if not lengths:
-        raise DataError("y has no rows, so there is nothing to fit.")
-    starts = np.cumsum([0, *lengths]).tolist()
-    blocks: list[dict[str, object]] = [dict(arrays) for _ in lengths]
-    for name in split:
-        values = arrays[name]
-        if values.shape[0] != starts[-1]:
-            raise DataError(f"{name} has {values.shape[0]} rows, but {leader} has {starts[-1]}.")
-        if isinstance(values, da.Array):
-            whole_rows = (tuple(lengths), *(-1,) * (values.ndim - 1))
-            pieces = values.rechunk(whole_rows).to_delayed().ravel()
-        else:  # copies, since the caller may change the array after the fit
-            pieces = [values[start:stop].copy() for start, stop in pairwise(starts)]
-        for block, piece in zip(blocks, pieces, strict=True):
-            block[name] = piece
-    return starts, blocks
+def _hidden_and_dropped(arrays: Arrays, kept: ModelData, given: RowLabels) -> Flags:
+    dropped = ~np.isin(np.asarray(given.positions), np.asarray(kept.labels.positions))
+    return np.stack([hidden_rows(as_response(_response(arrays))), dropped])

@@ -13,13 +13,12 @@ from dask.delayed import Delayed
 
 from .._arrays import Indices
 from .._cached import cached_property
-from .._reading import ALL_MISSING, dropped_note
 from ..data import ModelData
-from ..errors import DataError
 from ..families import Family
 from ..fitting.batch import LocalBatch
 from ..fitting.problems import LocalProblems, Problems
-from .arrays import by_responses, by_rows, on_each, opaque
+from .arrays import by_responses, by_rows
+from .blocks import on_each, opaque
 
 T = TypeVar("T")
 
@@ -28,7 +27,7 @@ class DaskProblem(Problems):
     """One problem whose rows are partitioned."""
 
     def __init__(self, family: Family, arguments: Mapping[str, object]) -> None:
-        parts, self.template, rows = _rows(family, arguments)
+        parts, self.template, rows, self._complete = by_rows(family, arguments)
         prepare = dask.delayed(lambda data: LocalProblems(data.prepared(1)))
         self.parts = dask.persist(*map(prepare, parts))
         nobs, clusters, self._censoring = zip(*self.map(_totals), strict=True)
@@ -49,13 +48,7 @@ class DaskProblem(Problems):
     @cached_property
     def model(self) -> ModelData:
         whole = ModelData.joined(on_each(self.parts, lambda part: part.model))
-        labels = whole.labels
-        if (
-            labels.positions is not None
-            and labels.positions[-1] == len(whole) - 1
-            and not self.template.notes
-        ):
-            labels = labels._replace(positions=None)
+        labels = whole.labels._replace(positions=None) if self._complete else whole.labels
         return replace(whole, labels=labels, notes=self.template.notes).prepared()
 
 
@@ -63,36 +56,20 @@ def _totals(part: LocalProblems) -> tuple[float, int, dict[str, float]]:
     return part.nobs, part.clusters, part.censoring()
 
 
-def _rows(family: Family, arguments: Mapping[str, object]) -> tuple[list[Delayed], ModelData, int]:
-    """The partitions that have rows, a ModelData like theirs with none, and how many they have."""
-    parts, given = by_rows(family, arguments)
-    lengths = on_each(parts, len)
-    if not sum(lengths):
-        raise DataError(ALL_MISSING)
-    parts = [part for part, length in zip(parts, lengths, strict=True) if length]
-    template = on_each(parts[:1], ModelData.take, np.zeros(0, np.int64))[0]
-    dropped = (dropped_note(given - sum(lengths)),) * (given > sum(lengths))
-    template.notes = (*arguments.get("notes", ()), *dropped)  # type: ignore[misc]
-    return parts, template, sum(lengths)
-
-
 class DaskBatch:
     """Many fits, each wholly on one worker. It is a `Batch`."""
 
     def __init__(self, family: Family, arguments: Mapping[str, object]) -> None:
-        if arguments.get("by") is None:
-            parts = by_responses(family, arguments)
-            self.template = on_each(parts[:1], ModelData.take, np.zeros(0, np.int64))[0]
-        else:
-            # The cluster keeps these partitions only for as long as we refer to them.
-            self._rows, self.template, _ = _rows(family, arguments)
-            parts = _whole_groups(self._rows, len(self.template.keys))  # type: ignore[arg-type]
+        grouped = arguments.get("by") is not None
+        # The cluster keeps these partitions only for as long as we refer to them.
+        self._read, self.template, *_ = (by_rows if grouped else by_responses)(family, arguments)
+        parts = _whole_groups(self._read) if grouped else self._read
         self.parts = dask.persist(*map(dask.delayed(LocalBatch), parts))
         keys, ones = zip(*on_each(self.parts, lambda batch: (batch.keys, batch.ones)), strict=True)
         self.starts = np.cumsum([0, *map(len, keys)])
         self.ones = np.all(ones, axis=0).tolist()
-        by = arguments.get("by")
-        self.keys = np.arange(self.starts[-1]) if by is None else keys[0].append(list(keys[1:]))
+        named = self.template.keys is not None
+        self.keys = keys[0].append(list(keys[1:])) if named else np.arange(self.starts[-1])
 
     def map_chunks(
         self,
@@ -117,13 +94,15 @@ class DaskBatch:
 
     def rows_of(self, fit: int) -> ModelData:
         i = int(np.searchsorted(self.starts, fit, "right")) - 1
-        return on_each(self.parts[i : i + 1], LocalBatch.rows_of, int(fit - self.starts[i]))[0]
+        (rows,) = on_each(self.parts[i : i + 1], LocalBatch.rows_of, int(fit - self.starts[i]))
+        rows.notes = self.template.notes
+        return rows
 
 
-def _whole_groups(parts: list[Delayed], groups: int) -> list[Delayed]:
+def _whole_groups(parts: list[Delayed]) -> list[Delayed]:
     """Deal the groups, in order, into buckets of about a partition's size."""
     present = on_each(parts, lambda data: np.unique(data.by, return_counts=True))
-    counts = np.zeros(groups, np.int64)
+    counts = np.zeros(max(codes[-1] for codes, _ in present) + 1, np.int64)
     for codes, rows in present:
         counts[codes] += rows
     buckets = (counts.cumsum() - counts) * len(parts) // counts.sum()

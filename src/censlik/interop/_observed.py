@@ -46,7 +46,8 @@ def replicated(
     log_scale: ArrayLike | None = None,
 ) -> np.ndarray:
     """New values of Y, within the truncation window and before any censoring."""
-    if wrong := {*np.shape(eta)[-1:], *np.shape(log_scale)[-1:]} - {1, likelihood.n}:
+    lengths = {np.atleast_1d(p).shape[-1] for p in (eta, log_scale) if p is not None}
+    if wrong := lengths - {1, likelihood.n}:
         raise ValueError(
             f"eta or log_scale has {wrong.pop()} values, but the likelihood has {likelihood.n} "
             "rows. To predict others, observe a Likelihood of those, with ranges from -inf to inf."
