@@ -113,13 +113,14 @@ def _on_sheet(
 
 def _put_on_graph(models: list[Model], graph: object, unmatched: str) -> None:
     """Match each spatial term's areas to the graph."""
-    used = False
-    for arguments, _ in models:
-        terms = list(cast(Sequence[RandomTerm], arguments.get("random", ())))
-        for i in (i for i, term in enumerate(terms) if term.kind == "spatial"):
-            from .areas.graph import on_graph
+    designs = [list(cast(Sequence[RandomTerm], model[0].get("random", ()))) for model in models]
+    spatial = [i for i, term in enumerate(designs[0]) if term.kind == "spatial"] if models else []
+    for i in spatial:
+        from .areas.graph import on_graph
 
-            terms[i], used = on_graph(terms[i], graph, unmatched), True
+        matched = on_graph([terms[i] for terms in designs], graph, unmatched)
+        for (arguments, _), terms, term in zip(models, designs, matched, strict=True):
+            terms[i] = term
             arguments["random"] = tuple(terms)
-    if not used and (graph is not None or unmatched != "raise"):
+    if not spatial and (graph is not None or unmatched != "raise"):
         raise ValueError("graph and unmatched need a spatial(area) term in the formula.")

@@ -6,6 +6,7 @@ import pytest
 from hosts import host
 
 import censlik as cl
+from censlik.areas import graph as graph_module
 from censlik.areas.graph import on_graph
 from censlik.data import RandomTerm
 
@@ -23,6 +24,12 @@ FILES = {
     "sep line": f"sep=,\nNeighbours,\na,b\n{PLAIN}".encode(),
     "spaces": PLAIN.replace(",", "  ").encode(),
     "row numbers": b'"","a","b"\n"1","01001","01003"\n"2","01003","02005"\n"3","15001",""\n',
+    "numbered columns": b",0,1\n0,01001,01003\n1,01003,02005\n2,15001,15001\n",
+    "titled census": (
+        b"sep=|\nAdjacency|||\nName|GEOID|Neighbor|GEOID\n"
+        b"A, AL|01001|B, AL|01003\nB, AL|01003|C, AK|02005\nD, HI|15001|D, HI|15001\n"
+    ),
+    "mac.gal": b"4\r01001 1\r01003\r15001 0\r\r01003 2\r01001 02005\r02005 1\r01003\r",
     "old census": (
         '"Añil, AL"\t01001\t"Añil, AL"\t01001\n\t\t"Bay, AL"\t01003\n'
         '"Bay, AL"\t01003\t"Añil, AL"\t01001\n\t\t"Cove, AK"\t02005\n'
@@ -116,7 +123,7 @@ def test_mangled_files_are_read_or_refused(tmp_path):
 
 def matched(areas, graph, unmatched="raise"):
     codes, levels = pd.factorize(pd.Series(areas), sort=True)
-    return on_graph(RandomTerm("spatial(a)", "spatial", codes, levels), graph, unmatched)
+    return on_graph([RandomTerm("spatial(a)", "spatial", codes, levels)], graph, unmatched)[0]
 
 
 def test_ids_match_without_their_zeros_and_empty_areas_stay():
@@ -133,6 +140,31 @@ def test_areas_that_the_graph_lacks():
     assert list(term.neighbours.sum(axis=1)) == [1, 2, 1, 0, 0, 0]
     with pytest.raises(cl.DataError, match="lacks 2 of"):
         matched(["Autauga", "Baldwin"], LISTS, "island")
+
+
+def test_a_graph_with_no_neighbours_is_refused():
+    with pytest.raises(cl.DataError, match="No two areas"):
+        matched([1, 2], {1: [], 2: []})
+
+
+def test_a_column_of_boundaries_is_not_chosen_by_chance():
+    shapes = squares().assign(code=[2, 1, 7, 3], serial=[1, 2, 3, 4], name=list("abca"))
+    with pytest.raises(cl.DataError, match="which column"):
+        matched([1, 2, 3, 4], shapes, "island")
+    with pytest.raises(cl.DataError, match="Several boundaries have the name 'a'"):
+        matched(list("abc"), shapes)
+    assert list(cl.read_graph(shapes, id="name").ids) == list("abc")
+
+
+def test_a_batch_reads_its_graph_once(tmp_path, monkeypatch):
+    (tmp_path / "g.csv").write_text(PLAIN)
+    reads, read_pairs = [], graph_module.read_pairs
+    monkeypatch.setattr(graph_module, "read_pairs", lambda p: reads.append(p) or read_pairs(p))
+    kinds = list("aabbaabbccddccdd")  # each group has a design of its own
+    table = pd.DataFrame({"area": IDS * 4, "k": kinds, "g": np.arange(16) // 8, "y": range(5, 21)})
+    options = {"family": "poisson", "graph": tmp_path / "g.csv"}
+    assert cl.fit_many("y ~ k + spatial(area)", table, by="g", **options).ok.all()
+    assert len(reads) == 1
 
 
 def test_the_census_bureaus_file(shared):

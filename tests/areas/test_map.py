@@ -1,5 +1,6 @@
 """Maps, and the command that goes from a file to one."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,26 @@ def test_unreliable_areas_are_hatched_and_missing_ones_grey():
         assert ax.figure.axes[1].get_ylabel() == "Rate per 1,000"
 
 
+def test_a_column_keeps_its_hatching_however_it_was_picked_or_scaled():
+    fit = cl.fit([2, 300, 400, 3, 1, 200], np.eye(6), family="poisson")
+    areas, shapes = np.array(list("abcabc")), boxes(a=(0, 0), b=(4, 0), c=(0, 4))
+    by_year, by_area = fit.rates([areas, np.arange(6) // 3]), fit.rates(areas)
+
+    def hatched_and_label(values):
+        ax = drawn(values, shapes)
+        hatched = sum(len(c.get_paths()) for c in ax.collections if c.get_hatch())
+        return hatched, ax.figure.axes[1].get_ylabel()
+
+    assert hatched_and_label(by_year.xs(0, level=1).estimate) == (1, "Rate")
+    assert hatched_and_label(by_year.xs(1, level=1).estimate) == (2, "Rate")
+    assert hatched_and_label(by_area.estimate.set_axis(list("bca"))) == (1, "Rate")
+    assert hatched_and_label(1000 * by_area.estimate) == (1, "estimate")
+    assert hatched_and_label(by_area.assign(reliable=False)) == (3, "Rate")
+    with pytest.raises(cl.DataError, match="which of their rates are unreliable"):
+        drawn(1000 * by_year.xs(0, level=1).estimate, shapes)
+    assert json.loads(json.dumps(by_year.attrs)) == by_year.attrs  # as to_parquet saves them
+
+
 @pytest.mark.parametrize(
     "corners",
     [
@@ -57,6 +78,13 @@ def test_unreliable_areas_are_hatched_and_missing_ones_grey():
             "south": (-99, 27),
             "aleutian": (172, 51),
             "alaska": (-155, 62),
+        },
+        {
+            "west": (-122, 40),
+            "east": (-75, 40),
+            "south": (-99, 27),
+            "guam": (143, 12),
+            "samoa": (-172, -16),
         },
         {"fiji": (175, -19), "tonga": (-179, -22)},
     ],

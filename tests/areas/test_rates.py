@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import censlik as cl
 from censlik.areas.standards import age_weights
@@ -69,14 +69,58 @@ def test_labels_for_the_whole_table_skip_dropped_rows(table):
     assert 5 not in fit.rates().index
 
 
+def errors_in_sds(rates, values, weights):
+    """Of each rate's mean and ends, against a posterior with a column of weights for each."""
+    weights = weights / weights.sum(axis=0)
+    ends = [np.interp([0.025, 0.975], w.cumsum() - w / 2, values) for w in weights.T]
+    exact = np.column_stack([values @ weights, ends])
+    return np.abs(rates[["estimate", "lower", "upper"]] - exact).div(rates.se, axis=0).max()
+
+
 def test_a_few_events_give_the_gamma_posterior():
     fit = cl.fit([4, 3, 12], np.eye(2)[[0, 0, 1]], family="poisson", exposure=[1, 1, 3])
     rates, exact = fit.rates([0, 0, 1], exceeds=4), stats.gamma([7, 12], scale=[1 / 2, 1 / 3])
     assert_allclose(rates.estimate, exact.mean(), rtol=1e-3)
     for end, share in (("lower", 0.025), ("upper", 0.975)):
-        assert np.abs((rates[end] - exact.ppf(share)) / exact.std()).max() < 0.25
-    assert_allclose(rates.p_exceeds, exact.sf(4), atol=0.03)
+        assert np.abs((rates[end] - exact.ppf(share)) / exact.std()).max() < 0.05
+    assert_allclose(rates.p_exceeds, exact.sf(4), atol=0.01)
     assert list(cl.fit([3, 30], np.eye(2), family="poisson").rates().reliable) == [False, True]
+
+
+@pytest.mark.parametrize(("family", "options"), [("poisson", {}), ("binomial", {"trials": 40})])
+def test_one_event_or_one_hidden_cell_gives_its_own_posterior(family, options):
+    y, eta = cl.Censored([1, 2, 3, 1, 1, 5], [1, 2, 3, 9, 4, 9]), np.linspace(-16, 4, 4001)
+    rates = cl.fit(y, np.eye(6), family=family, **options).rates()
+    weights = np.exp(cl.Likelihood(family, y, **options).loglik(eta[:, None] + np.zeros(6)))
+    values = np.exp(eta) if family == "poisson" else special.expit(eta)
+    assert (errors_in_sds(rates, values, weights) < [0.02, 0.1, 0.1]).all()
+
+
+def test_a_rare_age_has_its_own_posterior_beside_random_effects():
+    rng = np.random.default_rng(0)
+    area, young = np.indices((20, 2)).reshape(2, -1)
+    deaths = rng.poisson(500 * np.exp(rng.normal(0, 0.3, 20)))[area] * (1 - young)
+    deaths[[1, 9, 21]] = 1
+    table = pd.DataFrame({"area": area, "young": young, "deaths": deaths})
+    rates = cl.fit("deaths ~ young + (1 | area)", table, family="poisson").rates("young")
+    values = np.linspace(0, 2, 4001)
+    weights = stats.gamma(3, scale=1 / 20).pdf(values)[:, None]
+    assert (errors_in_sds(rates[1:], values, weights) < [0.02, 0.1, 0.1]).all()
+
+
+def test_rows_of_no_weight_have_their_groups_rate(table):
+    options = {"family": "poisson", "exposure": "People", "freq_weights": (table.index > 0) * 1}
+    rates = cl.fit("Deaths ~ Age + (1 | Area)", table, **options).rates()
+    assert_allclose(rates.iloc[0, :4].astype(float), rates.iloc[1, :4].astype(float))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_two_groups_with_slopes_have_rates(seed):
+    """The posterior then reaches variances that leave the coefficients no information."""
+    rng, group = np.random.default_rng(seed), np.arange(8) % 2
+    table = pd.DataFrame({"g": group, "x": rng.normal(size=8), "y": rng.poisson(200 + 99 * group)})
+    rates = cl.fit("y ~ x + (1 + x | g)", table, family="poisson").rates("g")
+    assert (abs(rates.estimate - table.groupby("g").y.mean()) < rates.se).all()
 
 
 def test_a_negative_binomial_uses_each_rows_own_count():
@@ -217,5 +261,7 @@ def test_what_has_no_rate_is_refused(table):
         cl.fit("Deaths ~ 1", table, family="normal").rates()
     with pytest.raises(ValueError, match="exposure="):
         cl.fit("Deaths ~ 1", table, family="poisson", offset="np.log(People)").rates()
+    with pytest.raises(ValueError, match="names no column"):
+        cl.fit("Deaths ~ 1", table, family="poisson").rates([])
     with pytest.raises(ValueError, match="needs all of"):
         cl.fit("Deaths ~ 1", table, family="poisson").rates("Area", age="Age")

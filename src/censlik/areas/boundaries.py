@@ -6,13 +6,13 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from ..errors import DataError
-from ..wording import listing, option, quoted
+from ..wording import listing, on_command_line, option, quoted
 from . import ids
 
 if TYPE_CHECKING:
@@ -20,6 +20,14 @@ if TYPE_CHECKING:
 
 _SUFFIXES = (".json", ".geojson", ".topojson", ".shp", ".gpkg", ".fgb", ".kml", ".gml", ".zip")
 _ID_NAMES = ("geoid", "fips", "id")
+
+
+class _Column(NamedTuple):
+    """One that may hold the IDs of a layer's areas."""
+
+    frame: GeoDataFrame
+    name: str
+    keys: pd.Index
 
 
 def geo(module: str) -> ModuleType:
@@ -51,36 +59,56 @@ def read_boundaries(
     if isinstance(source, (str, PathLike)):
         frames = _layers(Path(source), layer, every=wanted is not None)
     else:
-        frames = [source if source.ndim == 2 else source.to_frame("geometry")]  # type: ignore[attr-defined]
-    choices = [(frame, name, keys) for frame in frames for name, keys in _id_columns(frame).items()]
-    names = listing(dict.fromkeys(quoted(name) for _, name, _ in choices), 20)
-    if id is not None:
-        choices = [choice for choice in choices if choice[1] == id]
-    if wanted is not None and choices:
-        found = [
-            np.count_nonzero(ids.positions(wanted, keys.unique()) >= 0) for *_, keys in choices
-        ]
-        if not max(found):
+        given = cast("GeoDataFrame | GeoSeries", source)
+        frames = [given if given.ndim == 2 else given.to_frame("geometry")]
+    columns = [column for frame in frames for column in _id_columns(frame)]
+    names = f"The columns are {listing(dict.fromkeys(quoted(each.name) for each in columns), 20)}."
+    columns = [column for column in columns if id in (None, column.name)]
+    if wanted is not None and columns:
+        if not (columns := _holding(wanted, columns)):
             raise DataError(
-                f"No column of the boundaries holds IDs such as {quoted(wanted[0])}. "
-                f"The columns are {names}."
+                f"No column of the boundaries holds IDs such as {quoted(wanted[0])}. {names}"
             )
-        choices = [choice for choice, n in zip(choices, found, strict=True) if n == max(found)]
     elif id is None:
-        choices = [choice for choice in choices if choice[2].is_unique]
-        choices = [choice for choice in choices if choice[1].lower() in _ID_NAMES] or choices
-    if not choices or not all(ids.alike(keys, choices[0][2]) for *_, keys in choices):
+        columns = [column for column in columns if column.keys.is_unique]
+        columns = [column for column in columns if column.name.lower() in _ID_NAMES] or columns
+    if not columns or not all(ids.alike(column.keys, columns[0].keys) for column in columns):
         raise DataError(
-            f"Say which column of the boundaries holds the IDs, as in {option('id', 'GEOID')}. "
-            f"The columns are {names}.",
+            f"Say which column of the boundaries holds the IDs, as in {_naming('GEOID')}. {names}",
             option="id",
         )
-    frame, _, keys = choices[0]
+    frame, name, keys = columns[0]
     shapes = frame.geometry.set_axis(keys)[keys != ""]
     shapes = shapes[shapes.geom_type.notna()].make_valid()
-    return (
-        shapes if shapes.index.is_unique else shapes.to_frame("geometry").dissolve(level=0).geometry
-    )
+    if shapes.index.is_unique:
+        return shapes
+    repeated = shapes.index[shapes.index.duplicated()].unique()
+    if id is None and wanted is not None and (at := ids.positions(wanted, repeated)).max() >= 0:
+        raise DataError(
+            f"Several boundaries have the {name} {quoted(repeated[at.max()])}. Use IDs that tell "
+            f"them apart, or if they are parts of one area, say {_naming(name)}.",
+            option="id",
+        )
+    return shapes.to_frame("geometry").dissolve(level=0).geometry
+
+
+def _naming(column: str) -> str:
+    calls = "" if on_command_line.get() else " to read_graph or plot_map"
+    return option("id", column) + calls
+
+
+def _holding(wanted: pd.Index, columns: list[_Column]) -> list[_Column]:
+    """Those with the most of these IDs, and any in the same layer with over half as many.
+
+    A column of serial numbers may hold more of them, by chance, than the right one.
+    """
+    found = [np.count_nonzero(ids.positions(wanted, each.keys.unique()) >= 0) for each in columns]
+    most, layer = max(found), columns[int(np.argmax(found))].frame
+    return [
+        column
+        for column, count in zip(columns, found, strict=True)
+        if 2 * count > most and (count == most or column.frame is layer)
+    ]
 
 
 def _layers(path: Path, layer: str | None, every: bool) -> list[GeoDataFrame]:
@@ -93,12 +121,12 @@ def _layers(path: Path, layer: str | None, every: bool) -> list[GeoDataFrame]:
         raise DataError(f"{path.name} cannot be read as boundaries. {error}") from None
 
 
-def _id_columns(frame: GeoDataFrame) -> dict[str, pd.Index]:
+def _id_columns(frame: GeoDataFrame) -> list[_Column]:
     """Row numbers are no IDs: a match to them would be a match by position."""
     columns = {str(name): frame[name] for name in frame.columns if frame[name].dtype != "geometry"}
     if frame.index.name is not None or not frame.index.equals(pd.RangeIndex(len(frame))):
         columns.setdefault(str(frame.index.name or "id"), frame.index)
-    return {name: ids.as_text(values) for name, values in columns.items()}
+    return [_Column(frame, name, ids.as_text(values)) for name, values in columns.items()]
 
 
 def touching_pairs(shapes: GeoSeries) -> tuple[pd.Index, pd.Index]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -95,17 +95,29 @@ def read_graph(source: object, *, id: str | None = None, layer: str | None = Non
     return _from_pairs(*_two_columns(source))
 
 
-def on_graph(term: RandomTerm, source: object, unmatched: str) -> RandomTerm:
-    """A spatial term whose levels are the data's areas, with all the graph's in their place."""
+def on_graph(terms: Sequence[RandomTerm], source: object, unmatched: str) -> list[RandomTerm]:
+    """A spatial term of each of a batch's designs, with all the graph's areas as its levels."""
     if source is None:
         raise DataError(
-            f"{term.name} needs to know which areas are neighbours: give "
+            f"{terms[0].name} needs to know which areas are neighbours: give "
             f"{option('graph', 'neighbours.csv')}.",
             option="graph",
         )
     if is_boundaries(source):  # the data show which column holds the IDs
-        source = read_boundaries(source, wanted=term.levels)
-    graph = read_graph(source)
+        areas = terms[0].levels.append([term.levels for term in terms[1:]]).unique()
+        graph = _from_pairs(*touching_pairs(read_boundaries(source, wanted=areas)))
+    else:
+        graph = read_graph(source)
+    if not graph.neighbours.nnz:
+        raise DataError(
+            f"No two areas of the graph are neighbours, so {terms[0].name} has nothing to smooth "
+            "over. If they are boundaries, they must be outlines that touch.",
+            option="graph",
+        )
+    return [_matched(term, graph, unmatched) for term in terms]
+
+
+def _matched(term: RandomTerm, graph: Graph, unmatched: str) -> RandomTerm:
     at = ids.positions(term.levels, graph.ids)
     absent = term.levels[at < 0]
     if len(absent) == len(at) or (len(absent) and unmatched == "raise"):

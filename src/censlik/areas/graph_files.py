@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 
 from ..errors import DataError
@@ -13,7 +13,7 @@ from ..wording import quoted
 
 Pairs = tuple[list[str], list[str]]
 
-_DELIMITERS = "\t|;,"
+_DELIMITERS = "\t|;,"  # names may hold the later ones
 
 
 def read_pairs(path: Path) -> Pairs:
@@ -35,8 +35,10 @@ def read_pairs(path: Path) -> Pairs:
             )
     columns = [list(column) for column in zip(*rows.values(), strict=True) if any(column)]
     if len(columns) == 3 and not columns[0][0]:  # the row numbers that R and pandas write
-        del columns[0]
-    first, second = _census(columns, path) if len(columns) != 2 else columns
+        return columns[1][1:], columns[2][1:]
+    if len(columns) != 2:
+        return _census(columns, path)
+    first, second = columns
     skipped = _header_rows(first, second)
     return first[skipped:], second[skipped:]
 
@@ -44,15 +46,14 @@ def read_pairs(path: Path) -> Pairs:
 def _records(text: str) -> dict[int, list[str]]:
     """The cells of each line that has any, by its number."""
     lines = io.StringIO(text, newline=None).readlines()
-    delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in lines))
-    reader = csv.reader(
-        lines, delimiter=delimiter if delimiter in text else " ", skipinitialspace=True
-    )
+    counts = {mark: sum(mark in line for line in lines) for mark in _DELIMITERS}
+    delimiter = next((mark for mark, n in counts.items() if 2 * n > max(counts.values())), " ")
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         records = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
     except csv.Error as error:
         raise DataError(f"Line {reader.line_num} of the graph cannot be read: {error}.") from None
-    return {line: cells for line, cells in records if any(cells)}
+    return {line: cells for line, cells in records if any(cells) and cells[0] != "sep="}
 
 
 def _header_rows(first: list[str], second: list[str]) -> int:
@@ -66,22 +67,21 @@ def _header_rows(first: list[str], second: list[str]) -> int:
 
 def _census(columns: list[list[str]], path: Path) -> Pairs:
     """A name and a code for each of the pair. The older files give the first only once."""
-    codes = columns[1][1:] + columns[3][1:] if len(columns) >= 4 else ["none"]
-    if not all(code.isdecimal() for code in codes if code):
+    first, second = (columns[1], columns[3]) if len(columns) >= 4 else ([], [])
+    start = next((row for row, code in enumerate(first) if code.isdecimal()), len(first))
+    first, second = first[start:], second[start:]
+    if not first or not all(code.isdecimal() for code in first + second if code):
         raise DataError(
-            f"{path.name} has {len(columns)} columns, and is not an adjacency file of the Census "
-            "Bureau. Keep only the two columns of IDs."
+            f"{path.name} has {len(columns)} columns, and is not laid out as the Census Bureau's "
+            "adjacency files are. Keep only the two columns of IDs."
         )
-    first = columns[1]
-    for i in range(1, len(first)):
-        first[i] = first[i] or first[i - 1]
-    return first, columns[3]
+    return list(accumulate(first, lambda above, code: code or above)), second
 
 
 def _gal(text: str) -> Pairs:
     """After a line with the number of areas: each one's ID, its count, and its neighbours."""
-    header, _, body = text.strip().partition("\n")
-    fields, words = header.split(), iter(body.split())
+    header, *lines = text.strip().splitlines() or [""]
+    fields, words = header.split(), iter(" ".join(lines).split())
     stated = (fields[1:] or fields or [""])[0]
     first, second, areas = [], [], 0
     for area in words:

@@ -10,7 +10,7 @@ from .._arrays import Flags, Floats, Indices
 from ..fitting.covariance import restricted
 from ..fitting.inference import Inference
 from ..fitting.newton import Ascent
-from ..fitting.status import Status
+from ..fitting.optimum import Status
 from .effects import RandomEffects
 from .objective import Marginal
 from .rows import StandardRows, means

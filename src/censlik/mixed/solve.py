@@ -11,10 +11,9 @@ from .._arrays import Flags, Floats, Indices
 from .._blas import one_blas_thread
 from ..data import ModelData
 from ..fitting.newton import Ascent
-from ..fitting.optimum import Blocks, Optimum
-from ..fitting.passes import LocalProblems
+from ..fitting.optimum import Blocks, Optimum, Status
+from ..fitting.problems import LocalProblems
 from ..fitting.solver import solve
-from ..fitting.status import Status
 from ..response import Censored
 from .maxima import Maxima
 from .objective import Marginal, OneFactor

@@ -8,8 +8,7 @@ import numpy as np
 from pandas import factorize, unique
 
 from .._arrays import Flags, Floats, Indices
-from ..fitting.optimum import Optimum
-from ..fitting.status import Status
+from ..fitting.optimum import Optimum, Status
 from .rows import StandardRows, means, totals
 
 _CLEAR_LOADING = 0.3

@@ -14,13 +14,13 @@ from .._arrays import Floats, Indices
 from .._blas import one_blas_thread
 from .._labels import label_codes
 from .._threads import run_tasks, thread_count
-from ..areas import ids
 from ..areas.standards import OwnStandard, Standard, age_weights
 from ..data import ModelData
 from ..errors import DataError
 from ..fitting.inference import check_level
 from ..mixed.quantiles import BLOCK_VALUES
 from ..wording import listing, option, quoted
+from . import rate_attrs
 from .distribution import Seed
 from .rate_draws import RateDraws
 from .record import Record
@@ -69,13 +69,9 @@ def rates(
     frame["reliable"] = frame["upper"] - frame["lower"] <= _WIDEST_RELIABLE * frame["estimate"]
     if exceeds is not None:
         frame["p_exceeds"] = columns[:, 4]
-    if by is not None and index.nlevels == 1:  # a column then has all that its map needs
+    if by is not None:
         name = "Rate" if age is None else "Age-standardised rate"
-        frame.attrs["unreliable"] = tuple(ids.as_text(index[~frame["reliable"]]))
-        frame.attrs["labels"] = {
-            "estimate": name + f" per {per:,.10g}" * (per != 1),
-            "p_exceeds": f"Chance of a rate over {exceeds or 0:,.10g}",
-        }
+        rate_attrs.attach(frame, name + f" per {per:,.10g}" * (per != 1), exceeds)
     return frame
 
 
@@ -123,15 +119,16 @@ def _labels(record: Record, rows: ModelData, given: object, name: str) -> pd.Ser
 def _groups(record: Record, rows: ModelData, by: Grouping | None) -> tuple[pd.Index, Indices]:
     if by is None:
         labels = rows.labels.of_rows()
-        return pd.RangeIndex(len(rows)) if labels is None else pd.Index(labels), np.arange(
-            len(rows)
-        )
+        return pd.Index(range(len(rows)) if labels is None else labels), np.arange(len(rows))
+    parts: Sequence[object] = [by]
     if isinstance(by, pd.DataFrame):
-        by = [column for _, column in by.items()]
-    several = isinstance(by, (list, tuple)) and (
-        len(by) < len(rows) or all(isinstance(part, (pd.Series, np.ndarray)) for part in by)
-    )
-    columns = [_labels(record, rows, part, "by") for part in (by if several else [by])]  # type: ignore[union-attr]
+        parts = [column for _, column in by.items()]
+    elif isinstance(by, (list, tuple)):  # of several groupings, unless it has a label for each row
+        arrays = all(isinstance(part, (pd.Series, np.ndarray)) for part in by)
+        parts = by if len(by) < len(rows) or arrays else [by]
+    if not parts:
+        raise DataError("by names no column. Leave it out for a rate for each row.", option="by")
+    columns = [_labels(record, rows, part, "by") for part in parts]
     with rows.labels.locating():
         levels, codes = zip(*(label_codes(c, "by", len(rows)) for c in columns), strict=True)
     groups = codes[0]

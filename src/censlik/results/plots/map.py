@@ -12,6 +12,7 @@ from ...areas import ids
 from ...areas.boundaries import geo, read_boundaries
 from ...errors import DataError
 from ...wording import listing, plural, quoted
+from .. import rate_attrs
 from .canvas import axes, plain
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ _INSETS = (
     ((-190, 51, -129, 72), 0.35, (0.11, 0.06)),  # Alaska
     ((-179, 18, -154, 29), 1.0, (0.33, 0.03)),  # Hawaii
     ((-68, 17, -64, 19), 2.0, (0.93, 0.02)),  # Puerto Rico and the Virgin Islands
+    ((144, 13, 147, 21), 2.0, (0.58, 0.0)),  # Guam and the Northern Marianas
+    ((-172, -15, -168, -10), 2.0, (0.68, 0.02)),  # American Samoa
 )
 
 
@@ -97,15 +100,15 @@ def _values(values: pd.Series | pd.DataFrame) -> tuple[pd.Series, np.ndarray, st
     index = values.index
     if index.nlevels > 1 or not index.is_unique:
         raise DataError("A map needs one value for each area, indexed by its ID alone.")
-    unreliable = ids.as_text(index).isin(values.attrs.get("unreliable", ()))
-    if isinstance(values, pd.DataFrame):
-        if "estimate" not in values:
-            raise DataError(f"Choose a column to draw: {listing(map(quoted, values.columns))}.")
-        if "reliable" in values:
-            unreliable = ~values["reliable"].to_numpy(bool)
-        values = values["estimate"]
-    label = values.attrs.get("labels", {}).get(values.name, values.name or "")
-    return pd.Series(as_floats(values, "values", ""), index), unreliable, str(label)
+    if isinstance(values, pd.DataFrame) and "estimate" not in values:
+        raise DataError(f"Choose a column to draw: {listing(map(quoted, values.columns))}.")
+    column = values if isinstance(values, pd.Series) else values["estimate"]
+    numbers = as_floats(column, "values", "")
+    if isinstance(values, pd.DataFrame) and "reliable" in values:
+        unreliable = values["reliable"].eq(False).to_numpy(bool, na_value=False)
+    else:
+        unreliable = rate_attrs.unreliable(column, numbers)
+    return pd.Series(numbers, index), unreliable, rate_attrs.label(column, numbers)
 
 
 def _draw(
@@ -130,7 +133,7 @@ def _draw(
     beyond = (colour[known].min() < low) + 2 * (colour[known].max() > high)
     extend = ("neither", "min", "max", "both")[beyond]
     ax.figure.colorbar(scale, ax=ax, label=label, extend=extend, shrink=0.7, pad=0.02, aspect=25)
-    edge = {"edgecolor": "#777777", "linewidth": min(0.5, 6 / np.sqrt(len(shapes)))}
+    edge = {"edgecolor": "#777777", "linewidth": min(0.5, 6 / np.sqrt(np.sum(known | missing)))}
     shapes[known].plot(ax=ax, color=scale.to_rgba(colour[known]), aspect=None, **edge)
     key = []
     for chosen, name, style in (
