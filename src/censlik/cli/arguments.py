@@ -235,6 +235,7 @@ def _add_rate_flags(parser: ArgumentParser) -> None:
     add("--map", metavar="FILE", help="draw the rates: .png, .pdf or .svg")
     add("--boundaries", metavar="FILE", help="the areas' outlines (default: --graph)")
     add("--id", metavar="COLUMN", help="the boundaries' IDs; seldom needed")
+    add("--layer", metavar="NAME", help="the boundaries' layer; seldom needed")
 
 
 def _add_file_flags(parser: ArgumentParser) -> None:
