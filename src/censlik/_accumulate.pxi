@@ -65,6 +65,9 @@ cdef extern from "fitting/coordinates.h" nogil:
     void covariance_to_user(size_t, size_t, const double *, const double *, const double *,
                             double *)
 
+cdef extern from "fitting/gather.h" nogil:
+    bint gather_rows(const double *, size_t, size_t, const int64_t *, size_t, double *)
+
 cdef extern from "fitting/start.h" nogil:
     double sharpness(const double *)
     bint scale_start(size_t, size_t, bint, const double *, double, double *)
@@ -422,6 +425,31 @@ def checksum(X, size_t first, size_t stop):
     with nogil:
         total = c_checksum(design, first, stop - first)
     return total
+
+
+def take_rows(values, const int64_t[::1] rows):
+    """``values[rows]`` for C-ordered doubles, several times as fast if the rows are shuffled."""
+    taken = np.empty((len(rows), *values.shape[1:]))
+    cdef const double[::1] source = aligned(values).reshape(-1)
+    cdef double[::1] target = taken.reshape(-1)
+    cdef size_t length = len(values), columns = values[:1].size
+    cdef bint within
+    with nogil:
+        within = gather_rows(&source[0], length, columns, &rows[0], rows.shape[0], &target[0])
+    return taken if within else values[np.asarray(rows)]
+
+
+def rows_by_group(codes, first_places):
+    """A stable counting sort. Group g, of codes that have been counted, starts at its place."""
+    cdef const int64_t[:] group = aligned(codes)
+    cdef int64_t[::1] place = first_places.copy(), order
+    cdef Py_ssize_t i
+    order = rows = np.empty(len(codes), np.int64)
+    with nogil:
+        for i in range(group.shape[0]):
+            order[place[group[i]]] = i
+            place[group[i]] += 1
+    return rows
 
 
 def next_ridge(double ridge, double pivot):

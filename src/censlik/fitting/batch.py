@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
 
+from .. import _kernels
 from .._arguments import in_range
 from .._arrays import Indices
 from .._threads import run_tasks, thread_count
@@ -73,8 +74,7 @@ class LocalBatch:
             counts = np.bincount(data.by)
             self.counts, self.keys = counts[counts > 0], data.keys[np.flatnonzero(counts)]
             if (data.by[1:] < data.by[:-1]).any():
-                # NumPy sorts 16-bit keys by radix, several times as fast.
-                self.order = data.by.astype(np.min_scalar_type(len(counts))).argsort(kind="stable")
+                self.order = _kernels.rows_by_group(data.by, counts.cumsum() - counts)
         self.starts = np.concatenate([[0], self.counts.cumsum()])
         self._mapped = False
 
