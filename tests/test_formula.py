@@ -682,7 +682,7 @@ def test_random_formulas_give_the_designs_of_formulaic():
         built, expected = normal(f"x ~ {terms}", data), formulaic.model_matrix(terms, data)
         assert built.names == list(expected.columns), terms
         assert_allclose(built.X, expected.to_numpy(float), atol=1e-12, err_msg=terms)
-        design = dataclasses.replace(built.formula.mean, sparse=True)
+        design = built.formula.mean._replace(sparse=True)
         sparse = dataclasses.replace(built.formula, mean=design).encode(data).X
         assert_allclose(sparse.toarray(), built.X, atol=1e-12, err_msg=terms)
 
@@ -764,7 +764,7 @@ def test_a_limit_is_needed_only_where_it_fills_a_gap():
     assert_allclose(fit.params, [0.9593, 0.4540], atol=6e-5)
 
 
-@pytest.mark.parametrize("kind", ["pandas", "dict", "polars"])
+@pytest.mark.parametrize("kind", ["pandas", "dict", "polars", "dask"])
 def test_totals_are_found_by_labels_outside_the_formula(kind):
     deaths = np.array([[131, 257], [342, 119], [223, 461], [187, 305], [411, 153], [266, 378]])
     columns = {
@@ -774,6 +774,7 @@ def test_totals_are_found_by_labels_outside_the_formula(kind):
     }
     with pytest.raises(cl.DataError, match="Both sexes"):
         build("y ~ 1", as_kind(kind, columns), "poisson")
+    assert len(build("y ~ 1", as_kind(kind, columns), "poisson", totals="keep").X) == 18
     built = build("y ~ 1", as_kind(kind, columns), "poisson", totals="drop", offset=np.arange(18))
     assert_array_equal(built.y.lower, deaths.ravel())
     assert_array_equal(built.options["offset"][:4], [0, 1, 3, 4])
@@ -789,11 +790,19 @@ def test_a_renamed_or_filtered_column_does_not_change_its_meaning_unnoticed(tmp_
         assert normal("y ~ code", data).names[-1] == "code[T.11.5]"
         with pytest.raises(cl.DataError, match=r"I\(years\).*C\(years\)"):
             normal("y ~ years", data, missing="drop")
+
+
+def test_a_derived_column_of_whole_numbers_is_a_factor_only_if_it_spells_integers(tmp_path):
+    rows = [f"{k},{2019 + k % 2},{30 + k if k else 'NA'}" for k in range(30)]
+    (path := tmp_path / "table.csv").write_text("\n".join(["y,year,age", *rows]))
     table = cl.read_table(path)
-    table = table.assign(copy=table["age"], made=(table["y"] % 2).astype(str))
-    assert normal("y ~ made", table).names == ["Intercept", "made[T.1]"]
-    with pytest.raises(cl.DataError, match=r"I\(copy\).*C\(copy\)"):
-        normal("y ~ copy", table, missing="drop")
+    table = table.assign(made=table["year"].astype(str), copy=table["age"])
+    table["decade"] = table["age"].str.replace(r"\d$", "0", regex=True)
+    for data in (table, table[table["age"] != "NA"]):
+        assert normal("y ~ made", data).names == ["Intercept", "made[T.2020]"]
+        for name in ("copy", "decade"):
+            with pytest.raises(cl.DataError, match=rf"I\({name}\).*C\({name}\)"):
+                normal(f"y ~ {name}", data, missing="drop")
 
 
 def test_a_transform_may_hold_text_with_quotes():

@@ -270,9 +270,8 @@ def test_text_in_a_saved_formula_stays_text(code, tmp_path):
 
 def test_a_file_cannot_import_a_module(tmp_path):
     def plant(document):
-        next(e for e in document["objects"] if e["@"] == "scope")["modules"] = {
-            "dict": [["np", "os"]]
-        }
+        entry = next(e for e in document["objects"] if e["@"] == "formula")
+        entry["modules"] = {"dict": [["np", "os"]]}
 
     normal("np.abs(x)").save(path := tmp_path / "saved")
     rewrite(path, contents(path), plant)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from itertools import filterfalse
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import dask
@@ -16,22 +16,28 @@ from dask.delayed import Delayed
 from .._arrays import Flags, Indices
 from ..data import RandomTerm
 from ..errors import DataError, RowLabels
-from ..formula.build import (
-    Arguments,
-    all_arguments,
-    groups_alike,
-    learn,
-    random_terms,
-    require_dropping,
-    row_arguments,
-)
-from ..formula.columns import read_column
-from ..formula.design import Evaluator, Factor, probe_rows
+from ..formula.columns import read_column, recoded
+from ..formula.design import learn, learns, probe_rows
 from ..formula.missing import Gap, dropping_notes, incomplete_rows
 from ..formula.model import Formula, require_row_wise
-from ..formula.sample import Decisions, Request, Sample, hidden_and_shown, read_sample
+from ..formula.parse import Request
+from ..formula.sample import (
+    Arguments,
+    Sample,
+    all_arguments,
+    groups_alike,
+    hidden_and_shown,
+    learn_formula,
+    read_intervals,
+    read_sample,
+    require_dropping,
+    row_arguments,
+    without_totals,
+)
 from ..response import Censored
-from ..tables.cells import is_numeric
+from ..tables.cells import Table, is_numeric
+
+_RUN = 1_000_000  # rows of consecutive partitions that one worker searches for totals
 
 
 class _Tally(NamedTuple):
@@ -39,125 +45,145 @@ class _Tally(NamedTuple):
 
     kept: int
     gaps: dict[str, Gap]
-    hidden_and_shown: Flags  # (2, rows), unless no row may be dropped
+    hidden_and_shown: Flags | None  # if rows may be dropped
     responses: pd.DataFrame  # the distinct ones that the notes count, from `_distinct`
     examples: pd.DataFrame  # complete rows as given: one for each level, and the extremes
     whole: pd.DataFrame  # the clean columns that splines, centring and the like must see in full
 
 
-@dataclass(eq=False)
-class _Reader:
-    """What every task shares."""
-
-    request: Request
-    decided: Decisions
-    formula: Formula | None = None
-    levels: tuple[pd.Index, ...] = ()  # of each random term
-
-    def read(self, part: pd.DataFrame, at: Indices) -> tuple[Sample, dict[str, Gap]]:
-        return read_sample(self.request, part, RowLabels(None, at), {}, self.decided)
-
-    def tally(self, part: pd.DataFrame, start: int) -> _Tally:
-        request = self.request
-        part = part.set_axis(at := np.arange(start, start + len(part)))
-        whole, gaps = self.read(part, at)
-        complete = ~incomplete_rows(gaps, len(part))
-        sample, responses = whole.take(np.flatnonzero(complete)), pd.DataFrame()
-        if whole.intervals and self.decided.conventions:
-            responses = _distinct(
-                part[request.response_columns][complete | whole.intervals.missing]
-            )
-        learning = {name for e in request.expressions if request.scope.learns(e) for name in e.uses}
-        return _Tally(
-            len(sample.frame),
-            {name: gap._replace(rows=gap.rows + start) for name, gap in gaps.items()},
-            hidden_and_shown(request, whole, gaps)
-            if request.missing == "drop"
-            else np.zeros(0, bool),
-            responses,
-            part[complete].iloc[_example_rows(request, sample) if complete.any() else []],
-            sample.frame[sorted(learning)],
-        )
-
-    def arrays(self, part: pd.DataFrame, start: int) -> dict[str, np.ndarray | None]:
-        assert self.formula
-        sample, gaps = self.read(part, np.arange(start, start + len(part)))
-        if gaps:
-            sample = sample.take(np.flatnonzero(~incomplete_rows(gaps, len(part))))
-        rows = row_arguments(
-            self.request, sample, self.formula, self.formula.evaluator(sample.frame)
-        )
-        y = cast(Censored, rows.pop("y"))
-        terms = cast(tuple[RandomTerm, ...], rows.pop("random", ()))
-        arrays: dict[str, np.ndarray | None] = {
-            k: np.asarray(v, object if k in self.request.groups else None) for k, v in rows.items()
-        }
-        for k, (term, levels) in enumerate(zip(terms, self.levels, strict=True)):
-            arrays[f"codes {k}"] = levels.get_indexer(term.levels)[term.codes]
-            arrays[f"design {k}"] = term.design
-        return {**arrays, "lower": y.lower, "upper": y.upper}
-
-
-def build_partitioned(request: Request, table: dd.DataFrame) -> tuple[Arguments, Formula] | None:
+def read_partitioned(request: Request, data: dd.DataFrame) -> tuple[Arguments, Formula] | None:
     """Dask arrays of equal, known chunks; or None if the model needs its rows in one place."""
-    if request.arrays:
-        name = next(iter(request.arrays))
-        raise DataError(f"With a Dask frame, give {name} as the name of a column.", option=name)
-    if request.totals == "drop":
-        raise DataError("Totals are not sought in a Dask frame. Filter them out.", option="totals")
-    if (request.random and "by" not in request.groups) or not request.response.text:
+    one_mixed_fit = request.random and "by" not in request.groups
+    if one_mixed_fit or not request.response or request.totals == "drop":
         return None
-    table = table[request.columns]
-    parts = table.to_delayed()
-    starts, decided = _decide(request, table._meta, parts)
-    reader = _Reader(request, decided)
-    shared = dask.delayed(reader, traverse=False)
-    tallies = dask.compute(*map(shared.tally, parts, starts))
-    labels, notes = _rows_kept(reader, tallies, starts[-1])
+    for name in request.arrays:
+        raise DataError(f"With a Dask frame, give {name} as the name of a column.", option=name)
+    parts = data[request.columns].to_delayed()
+    starts = _decide(request, data._meta, parts)
+    shared = dask.delayed(request, traverse=False)
+    tasks = [dask.delayed(_tally)(shared, *own) for own in zip(parts, starts, strict=False)]
+    if request.marked and request.totals != "keep":
+        dask.compute(*_searches(shared, data.to_delayed(), starts))
+    tallies = dask.compute(*tasks)
+    labels, notes = _rows_kept(request, tallies, starts[-1])
 
     filled = [tally for tally in tallies if tally.kept]
+    whole, learnt = pd.concat([tally.whole for tally in filled], ignore_index=True), {}
+    with labels.locating():
+        for code, expression in request.expressions.items():
+            if learns(expression, request.scope):
+                learnt[code] = learn(expression, request.scope, whole)[0]
     examples = pd.concat([tally.examples for tally in filled])
-    sample = reader.read(examples, examples.index.to_numpy())[0].take(np.arange(len(examples)))
-    values = Evaluator(sample.frame, request.scope, _learnt(request, filled, labels))
-    formula = learn(request, sample, values)
-    if groups_alike(sample, values):
+    sample = _complete(*read_sample(request, _located(examples), {}))
+    formula, values = learn_formula(request, sample, learnt)
+    if groups_alike(sample, formula, values):
         return None
-    require_row_wise(values.factors.values())
-    formula = replace(formula, mean=replace(formula.mean, sparse=False))
+    require_row_wise(formula.expressions.values())
 
-    terms = random_terms(sample, formula, values)
-    levels = tuple(term.levels for term in terms)
-    reader = _Reader(request, decided, replace(formula, factors=values.factors), levels)
-    shared = dask.delayed(reader, traverse=False)
+    rows = row_arguments(request, sample, formula, values)
+    terms = cast(tuple[RandomTerm, ...], rows["random"])
+    fixed = dask.delayed((request, formula, [term.levels for term in terms]), traverse=False)
     blocks = [
-        (shared.arrays(part, start), tally.kept)
+        (dask.delayed(_arrays)(fixed, part, start), tally.kept)
         for part, start, tally in zip(parts, starts, tallies, strict=False)
         if tally.kept
     ]
-
-    def gathered(key: str, *width: int, dtype: type = np.float64) -> np.ndarray:
-        chunks = [da.from_delayed(b[key], (kept, *width), dtype) for b, kept in blocks]
-        return cast(np.ndarray, da.concatenate(chunks))  # a Dask array, used as NumPy's would be
-
-    rows: Arguments = {name: gathered(name) for name in request.sources}
-    rows |= {name: gathered(name, dtype=object) for name in request.groups}
-    rows |= {
-        "y": (gathered("lower"), gathered("upper")),
-        "X": gathered("X", len(formula.mean.names)),
-    }
-    rows["random"] = tuple(
-        replace(
-            term,
-            codes=gathered(f"codes {k}", dtype=np.int64),
-            design=None if term.design is None else gathered(f"design {k}", len(term.columns)),
+    lazy: Arguments = {
+        key: da.concatenate(
+            [da.from_delayed(b[key], (n, *a.shape[1:]), a.dtype) for b, n in blocks]
         )
+        for key, a in _flat(rows).items()
+    }
+    lazy["y"] = lazy.pop("lower"), lazy.pop("upper")
+    lazy["random"] = tuple(
+        replace(term, codes=lazy.pop(f"codes {k}"), design=lazy.pop(f"design {k}", None))
         for k, term in enumerate(terms)
     )
     if "by" in sample.options:  # the examples hold every group
-        rows["label_types"] = {"by": sample.options["by"].dtype}
-    if formula.scale:
-        rows["scale"] = gathered("scale", len(formula.scale.names))
-    return all_arguments(request, formula, rows, labels, notes), formula
+        lazy["label_types"] = {"by": sample.options["by"].dtype}
+    return all_arguments(request, formula, lazy, labels, notes), formula.trimmed()
+
+
+def gathered(request: Request, data: dd.DataFrame) -> pd.DataFrame:
+    """The table in memory, with the columns that may name its totals if those are sought."""
+    sought = request.marked and request.totals != "keep"
+    return (
+        (data if sought else data[request.columns or request.header[:1]])
+        .compute()
+        .reset_index(drop=True)
+    )
+
+
+def _located(rows: pd.DataFrame) -> Table:
+    """Rows that are indexed by their positions in the whole table."""
+    return Table(rows, RowLabels(None, rows.index.get_level_values(0).to_numpy()))
+
+
+def _numbered(part: pd.DataFrame, start: int) -> pd.DataFrame:
+    return part.set_axis(pd.RangeIndex(start, start + len(part)))
+
+
+def _complete(sample: Sample, gaps: dict[str, Gap]) -> Sample:
+    return sample.take(np.flatnonzero(~incomplete_rows(gaps, len(sample.frame))))
+
+
+def _census(part: pd.DataFrame, selections: list[list[str]]) -> tuple[int, list[pd.DataFrame]]:
+    return len(part), [_numbered(part[names], 0).drop_duplicates() for names in selections]
+
+
+def _decide(request: Request, meta: pd.DataFrame, parts: list[Delayed]) -> list[int]:
+    """Settle how text and the response are read, and give where each partition starts."""
+    texts = [name for name in request.variables if meta[name].dtype.kind not in "biufmM"]
+    marked = bool(request.marked) and (
+        not is_numeric(meta[request.response]) or bool(request.markers or request.rounded_to)
+    )
+    selections = [[name] for name in texts] + [request.marked] * marked
+    censuses = dask.compute(*(dask.delayed(_census)(part, selections) for part in parts))
+    starts = np.cumsum([0, *(length for length, _ in censuses)]).tolist()
+    if not starts[-1]:
+        raise DataError("The data have no rows.")
+
+    def whole(k: int) -> pd.DataFrame:
+        found = zip((distinct[k] for _, distinct in censuses), starts, strict=False)
+        return pd.concat([own.set_axis(own.index + start) for own, start in found])
+
+    for k, name in enumerate(texts):
+        table = _located(
+            whole(k).astype("category") if meta[name].dtype == "category" else whole(k)
+        )
+        variable = request.variables[name]
+        request.variables[name] = read_column(table, name, variable, request.markers)[1]
+    if marked:
+        request.conventions = read_intervals(request, _located(whole(-1))).conventions
+    return starts
+
+
+def _searches(request: Delayed, parts: list[Delayed], starts: list[int]) -> list[Delayed]:
+    """For each run of partitions, a task that refuses its totals."""
+
+    def search(request: Request, run: list[pd.DataFrame], start: int) -> None:
+        without_totals(request, _located(_numbered(pd.concat(run), start)))
+
+    firsts = np.unique(np.array(starts[:-1]) // _RUN, return_index=True)[1]
+    runs = zip(firsts, [*firsts[1:], len(parts)], strict=True)
+    return [dask.delayed(search)(request, parts[a:b], starts[a]) for a, b in runs]
+
+
+def _tally(request: Request, part: pd.DataFrame, start: int) -> _Tally:
+    whole, gaps = read_sample(request, _located(part := _numbered(part, start)), {})
+    complete, sample = ~incomplete_rows(gaps, len(part)), _complete(whole, gaps)
+    responses = pd.DataFrame()
+    if whole.intervals and request.conventions:
+        responses = _distinct(part[request.marked][complete | whole.intervals.missing])
+    learning = [e for e in request.expressions.values() if learns(e, request.scope)]
+    return _Tally(
+        len(sample.frame),
+        {name: gap._replace(rows=gap.rows + start) for name, gap in gaps.items()},
+        hidden_and_shown(request, whole, gaps) if request.missing == "drop" else None,
+        responses,
+        part[complete].iloc[_example_rows(request, sample) if complete.any() else []],
+        sample.frame[sorted({name for expression in learning for name in expression.uses})],
+    )
 
 
 def _distinct(frame: pd.DataFrame) -> pd.DataFrame:
@@ -167,67 +193,30 @@ def _distinct(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.take(first).set_index(counts, append=True)
 
 
-def _census(part: pd.DataFrame, selections: list[list[str]]) -> tuple[int, list[pd.DataFrame]]:
-    return len(part), [part[names].reset_index(drop=True).drop_duplicates() for names in selections]
-
-
-def _decide(
-    request: Request, meta: pd.DataFrame, parts: list[Delayed]
-) -> tuple[list[int], Decisions]:
-    """Where each partition starts, and how each column of text and the response are to be read."""
-    uses, response = request.uses, request.response_columns
-    texts = [
-        name for name in uses if not is_numeric(meta[name]) and meta[name].dtype.kind not in "mM"
-    ]
-    marked = bool(response) and (
-        not is_numeric(meta[response[0]]) or bool(request.markers) or request.rounded_to is not None
-    )
-    selections = [[name] for name in texts] + [response] * marked
-    censuses = dask.compute(*(dask.delayed(_census)(part, selections) for part in parts))
-    starts = np.cumsum([0, *(length for length, _ in censuses)]).tolist()
-    if not starts[-1]:
-        raise DataError("The data have no rows.")
-
-    def whole(k: int) -> tuple[pd.DataFrame, RowLabels]:
-        found = zip((distinct[k] for _, distinct in censuses), starts, strict=False)
-        rows = pd.concat([own.set_axis(own.index + start) for own, start in found])
-        return rows, RowLabels(None, rows.index.to_numpy())
-
-    variables = {}
-    for k, name in enumerate(texts):
-        rows, labels = whole(k)
-        column = rows[name].astype("category") if meta[name].dtype == "category" else rows[name]
-        read = read_column(column, uses[name], labels, request.markers, header=request.header)
-        variables[name] = read.variable
-    conventions = request.read_intervals(*whole(-1)).conventions if marked else None
-    return starts, Decisions(variables, conventions)
-
-
 def _example_rows(request: Request, sample: Sample) -> Indices:
     """Rows that show every level and group, and whether a term looks at other rows."""
-    values = Evaluator(sample.frame, request.scope, {})
+    found = [column.array for _, column in sample.frame.items()]
     with sample.labels.locating():
-        for expression in filterfalse(request.scope.learns, request.factors):
-            values.learn(expression)
-    columns = (column.array for _, column in sample.frame.items() if column.dtype == "category")
-    coded = [*values.codings(), *columns]
+        for expression in request.expressions.values():
+            if not learns(expression, request.scope):
+                found.append(learn(expression, request.scope, sample.frame)[1].data)
     by = [pd.Categorical(sample.options["by"]).codes] if "by" in sample.options else []
-    keys = [pd.DataFrame(dict(enumerate([*by, factor.codes]))) for factor in coded]
-    groups = [term.codes for term in sample.random]
-    firsts = [key.drop_duplicates().index for key in [*keys, *map(pd.Series, by + groups)]]
+    keys = [[*by, factor.codes] for factor in found if isinstance(factor, pd.Categorical)]
+    keys += [[codes] for codes in (*by, *(groups.codes for groups in sample.random))]
+    firsts = [pd.DataFrame(dict(enumerate(key))).drop_duplicates().index for key in keys]
     return np.unique(np.concatenate([probe_rows(sample.frame), *firsts]))
 
 
 def _rows_kept(
-    reader: _Reader, tallies: tuple[_Tally, ...], n: int
+    request: Request, tallies: Sequence[_Tally], n: int
 ) -> tuple[RowLabels, tuple[str, ...]]:
     """Where the complete rows stand, and the notes on their markers and on the other rows."""
     notes: tuple[str, ...] = ()
     if responses := [tally.responses for tally in tallies if len(tally.responses)]:
         rows = pd.concat(responses)
-        at, counts = (rows.index.get_level_values(level).to_numpy() for level in (0, 1))
-        labels, conventions = RowLabels(None, at), reader.decided.conventions
-        notes = reader.request.read_intervals(rows, labels, conventions, counts).notes
+        notes = read_intervals(
+            request, _located(rows), rows.index.get_level_values(1).to_numpy()
+        ).notes
     gaps = {}
     for name in dict.fromkeys(name for tally in tallies for name in tally.gaps):
         own = [tally.gaps[name] for tally in tallies if name in tally.gaps]
@@ -235,17 +224,30 @@ def _rows_kept(
         gaps[name] = Gap(np.concatenate([gap.rows for gap in own]), texts)
     if not gaps:
         return RowLabels(), notes
-    require_dropping(reader.request, gaps, RowLabels())
-    hidden, shown = np.hstack([tally.hidden_and_shown for tally in tallies])
+    require_dropping(request, gaps, RowLabels())
+    hidden, shown = np.hstack([cast(Flags, tally.hidden_and_shown) for tally in tallies])
     notes += dropping_notes(gaps, RowLabels(), n, hidden, shown)
     return RowLabels(None, np.flatnonzero(~incomplete_rows(gaps, n))), notes
 
 
-def _learnt(request: Request, tallies: list[_Tally], labels: RowLabels) -> dict[str, Factor]:
-    """The factors such as bs(x), from their whole columns."""
-    whole = pd.concat([tally.whole for tally in tallies], ignore_index=True)
-    values = Evaluator(whole, request.scope, {})
-    with labels.locating():
-        for expression in filter(request.scope.learns, request.expressions):
-            values.learn(expression)
-    return values.factors
+def _arrays(
+    fixed: tuple[Request, Formula, list[pd.Index]], part: pd.DataFrame, start: int
+) -> dict[str, np.ndarray]:
+    request, formula, levels = fixed
+    sample = _complete(*read_sample(request, _located(_numbered(part, start)), {}))
+    groups = [recoded(*own) for own in zip(sample.random, levels, strict=True)]
+    return _flat(row_arguments(request, sample._replace(random=groups), formula))
+
+
+def _flat(rows: Arguments) -> dict[str, np.ndarray]:
+    """The arguments as plain arrays."""
+    rows = dict(rows)
+    y, terms = cast(Censored, rows.pop("y")), cast(tuple[RandomTerm, ...], rows.pop("random"))
+    rows |= {"lower": y.lower, "upper": y.upper}
+    for k, term in enumerate(terms):
+        rows |= {f"codes {k}": term.codes, f"design {k}": term.design}
+    return {
+        key: np.asarray(value, object if isinstance(value, pd.Categorical) else None)
+        for key, value in rows.items()
+        if value is not None
+    }

@@ -1,28 +1,37 @@
-"""From clean columns to the values of factors, and from those to design matrices."""
+"""From clean columns to design matrices. This is the only module that calls formulaic.
+
+It supplies the algebra of terms, the transforms, the contrasts and the choice of full-rank codings.
+The columns are multiplied out here, since its own matrices take 4 to 40 times as long.
+"""
 
 from __future__ import annotations
 
+import ast
 import itertools
-import math
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import lru_cache, partial, reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from formulaic import FactorValues, Formula, SimpleFormula, model_matrix
+from formulaic.transforms import TRANSFORMS
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
+from formulaic.utils.cast import as_columns
+from scipy.sparse import csr_array, hstack
 
 from .._arrays import Design as Matrix
 from .._arrays import Floats
 from ..errors import ROWS, DataError
 from ..wording import quoted
-from . import _formulaic
-from ._formulaic import Block, Levels, Numbers, State
 from .columns import as_factor, with_levels
-from .expression import Expression, Scope
-from .parse import Terms, is_literal
+from .expression import Expression, State, Use, called, mask, syntax_tree
 
 T = TypeVar("T")
+Scope = dict[str, object]  # the caller's functions, constants and modules that a formula names
+Terms = tuple[tuple[str, ...], ...]  # each term's codes; the intercept's is the literal 1
+# A multiplier, and the codes in a product. One marked True lacks a column that earlier terms span.
+Product = tuple[float, tuple[tuple[str, bool], ...]]
 
 # A design is sparse when it has more columns than this and would be large as an array.
 _WIDEST_DENSE = 40
@@ -30,95 +39,183 @@ _SMALL_CELLS = 200_000
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 
 
-class Factor(NamedTuple):
-    """An expression, and what it learnt from the fitted rows."""
+class Values(NamedTuple):
+    """An expression on some rows. The first four fields are the arguments of C()."""
 
-    expression: Expression
-    state: State  # centres, knots and the like
-    levels: tuple[Hashable, ...] | None  # None for numbers
-    row_wise: bool  # False for x - x.mean(), which would mean something else on other rows
+    data: pd.Categorical | dict[str, np.ndarray]  # numbers by suffix: '', or '[1]' in a spline
+    contrasts: object = None
+    levels: Sequence[Hashable] | None = None
+    spans_intercept: bool = True
+    text: str = ""
+
+    def numbers(self) -> Floats:
+        if not isinstance(self.data, dict) or len(self.data) != 1:
+            raise DataError(f"{quoted(self.text)} must give one number a row.")
+        return np.asarray(next(iter(self.data.values())), np.float64)
+
+    def names(self, reduced: bool) -> list[str]:
+        if isinstance(self.data, dict):
+            return [self.text + suffix for suffix in list(self.data)[reduced:]]
+        return [self.text + suffix for suffix in _coding(self, reduced)[0]]
+
+    def columns(self, reduced: bool) -> list[np.ndarray]:
+        if isinstance(self.data, dict):
+            return list(self.data.values())[reduced:]
+        codes = self.data.codes
+        if self.contrasts is None:  # indicators, at a byte a row
+            return [codes == level for level in range(reduced, len(self.data.categories))]
+        return [column[codes] for column in _coding(self, reduced)[1].toarray().T]
+
+    def sparse(self, reduced: bool) -> csr_array:
+        if isinstance(self.data, dict):
+            return csr_array(np.column_stack(self.columns(reduced)), dtype=np.float64)
+        return _coding(self, reduced)[1][self.data.codes]
 
 
-class Evaluator:
-    """The values of factors on some rows, each computed once."""
+FUNCTIONS: Scope = {
+    **TRANSFORMS,
+    "C": Values,
+    "exp10": lambda x: 10.0**x,  # formulaic's own gives x ** 10
+}
 
-    def __init__(self, frame: pd.DataFrame, scope: Scope, factors: dict[str, Factor]) -> None:
-        self.frame, self.scope, self.factors = frame, scope, factors
-        self._values: dict[str, Numbers | Levels] = {}
 
-    def learn(self, expression: Expression, state: State | None = None) -> Factor:
-        """Fix the levels, centres and knots of a factor from these rows, unless they are fixed."""
-        if (code := expression.code) not in self.factors:
-            state = state or {}
-            value = self._values[code] = self._evaluate(expression, state, self.frame)
-            levels = tuple(value.data.categories.tolist()) if isinstance(value, Levels) else None
-            row_wise = bool(expression.column) or self._is_row_wise(expression, state, value)
-            self.factors[code] = Factor(expression, state, levels, row_wise)
-        return self.factors[code]
+class Design(NamedTuple):
+    """Which products of expressions make a matrix."""
 
-    def __getitem__(self, code: str) -> Numbers | Levels:
-        if code not in self._values:
-            expression, state, levels, _ = self.factors[code]
-            self._values[code] = self._evaluate(expression, state, self.frame, levels)
-        return self._values[code]
+    terms: dict[str, tuple[str, ...]]  # by name, the codes of each term's expressions
+    products: list[Product]
+    names: list[str]  # of the columns
+    stops: list[int]  # where each term's columns end
+    sparse: bool
 
-    def codings(self) -> list[pd.Categorical]:
-        """The values of the factors that have levels."""
-        values = map(self.__getitem__, self.factors)
-        return [value.data for value in values if isinstance(value, Levels)]
-
-    def numbers(self, code: str) -> Floats:
-        """The value of a factor that must be one column of numbers."""
-        if isinstance(value := self[code], Levels) or len(value.columns) != 1:
-            raise DataError(
-                f"{quoted(self.factors[code].expression.text)} must give one number a row."
+    @classmethod
+    def learn(cls, terms: Terms, values: Mapping[str, Values], sparse_rows: int = 0) -> Design:
+        """It may be sparse if `sparse_rows` gives the number of rows."""
+        used = {code: values[code] for term in terms for code in term if code in values}
+        spanning = tuple((code, value.spans_intercept) for code, value in used.items())
+        design = cls({}, [], [], [], False)
+        for term, products in zip(terms, _full_rank(terms, spanning), strict=True):
+            codes = tuple(code for code in term if code in used)
+            name = (
+                ":".join(used[c].text if c in used else c for c in term) if codes else "Intercept"
             )
-        return np.asarray(next(iter(value.columns.values())), np.float64)
+            design.terms[name] = codes
+            design.products.extend(products)
+            for _, parts in products:
+                chosen = _combinations([used[code].names(cut) for code, cut in parts])
+                design.names.extend(":".join(names) or "Intercept" for names in chosen)
+            design.stops.append(len(design.names))
+        if sparse_rows and not all(isinstance(value.data, dict) for value in used.values()):
+            widest = max(_WIDEST_DENSE, 4 * len(terms), _SMALL_CELLS / sparse_rows)
+            return design._replace(sparse=len(design.names) > widest)
+        return design
 
-    def _evaluate(
-        self,
-        expression: Expression,
-        state: State,
-        frame: pd.DataFrame,
-        levels: tuple[Hashable, ...] | None = None,
-    ) -> Numbers | Levels:
-        value, text, n = self.scope.evaluate(expression, frame, state), expression.text, len(frame)
-        if not isinstance(value, Numbers | Levels):
-            labelled = levels is not None or _holds_labels(value)
-            value = Levels(value) if labelled else Numbers({"": np.asarray(value)})
-        if isinstance(value, Numbers):
-            columns = {key: _real(column, text, n) for key, column in value.columns.items()}
-            return value._replace(columns=columns)
-        if np.shape(value.data) != (n,):
-            raise DataError(f"The factor {quoted(text)} must give one label a row.")
-        factor = as_factor(pd.Series(value.data, name=text))
-        if (absent := np.flatnonzero(factor.codes < 0)).size:
-            raise DataError(
-                f"The factor {quoted(text)} has no level in {ROWS}. Give every value a level, or "
-                "remove those rows.",
-                absent,
+    @property
+    def codes(self) -> list[str]:
+        return [code for codes in self.terms.values() for code in codes]
+
+    def matrix(self, values: Mapping[str, Values], n: int) -> Matrix:
+        """A Fortran-ordered array, or a CSR matrix."""
+        for code in dict.fromkeys(self.codes):
+            _check_finite(values[code])
+        if self.sparse:
+            blocks = []
+            for multiplier, parts in self.products:
+                factors = (values[code].sparse(cut) for code, cut in parts)
+                blocks.append(reduce(_interact, factors, csr_array(np.full((n, 1), multiplier))))
+            return hstack(blocks, format="csr").sorted_indices()
+        matrix = np.empty((n, len(self.names)), order="F")
+        columns = iter(matrix.T)
+        for multiplier, parts in self.products:
+            for chosen in _combinations([values[code].columns(cut) for code, cut in parts]):
+                first, *others = chosen or (1.0,)
+                with np.errstate(over="ignore"):  # the fit reports it
+                    out = np.multiply(first, multiplier, out=next(columns))
+                    for other in others:
+                        out *= other
+        return matrix
+
+
+@lru_cache(maxsize=256)  # parsing takes as long as a small fit
+def expand(code: str, free: tuple[str, ...]) -> tuple[tuple[tuple[str, str], ...], ...]:
+    """Each term's factors, as ("lookup", "python" or "literal", code). A dot stands for `free`."""
+    try:
+        formula = Formula.from_spec(code, context={"__formulaic_variables_available__": free})
+    except Exception as error:  # on odd text its parser raises errors of many kinds
+        raise SyntaxError(str(error).partition("\n")[0]) from None
+    if not isinstance(formula, SimpleFormula):
+        raise SyntaxError("A formula has only one ~.")
+    return tuple(tuple((f.eval_method.value, f.expr) for f in term.factors) for term in formula)
+
+
+def learn(expression: Expression, scope: Scope, frame: pd.DataFrame) -> tuple[Expression, Values]:
+    """Fix an expression's levels, centres and knots from these rows, unless they are fixed."""
+    if expression.state is not None:
+        return expression, evaluate(expression, scope, frame)
+    value = evaluate(learnt := expression._replace(state={}), scope, frame)
+    if not expression.column:
+        learnt = learnt._replace(row_wise=is_row_wise(learnt, scope, frame, value))
+    if not isinstance(value.data, dict):
+        learnt = learnt._replace(levels=tuple(value.data.categories.tolist()))
+    return learnt, value
+
+
+def learns(expression: Expression, scope: Scope) -> bool:
+    """Whether it calls a transform such as center(), which must see all the rows."""
+    calls = map(called, ast.walk(syntax_tree(expression.code)))
+    return any(_is_stateful({**FUNCTIONS, **scope}.get(name)) for name in calls if name)
+
+
+def evaluate(expression: Expression, scope: Scope, frame: pd.DataFrame) -> Values:
+    """Transforms learn into the expression's state what it lacks."""
+    columns = {name: _as_used(frame[name], use) for name, use in expression.uses.items()}
+    text, n = expression.text, len(frame)
+    value = next(iter(columns.values()), None)
+    if not expression.is_column:
+        names = {**FUNCTIONS, "Q": columns.get, **scope, **columns}
+        names |= {mask(name): column for name, column in columns.items()}
+        try:
+            with np.errstate(all="ignore"):
+                value = _unwrapped(_run(expression.code, names, expression.state))
+        except Exception as error:
+            hint = " A power is written x ** 2." * ("^" in expression.code)
+            raise DataError(f"Cannot evaluate {quoted(text)}: {error}{hint}") from error
+    if not isinstance(value, Values):
+        labelled = expression.levels is not None or _holds_labels(value)
+        value = Values(value if labelled else {"": value}, spans_intercept=labelled)
+    if isinstance(value.data, dict):
+        numbers = {suffix: _real(np.asarray(v), text, n) for suffix, v in value.data.items()}
+        return value._replace(data=numbers, text=text)
+    if np.shape(value.data) != (n,):
+        raise DataError(f"The factor {quoted(text)} must give one label a row.")
+    factor = as_factor(pd.Series(value.data, name=text, copy=False))
+    if (absent := np.flatnonzero(factor.codes < 0)).size:
+        raise DataError(
+            f"The factor {quoted(text)} has no level in {ROWS}. Give every value a level, or "
+            "remove those rows.",
+            absent,
+        )
+    if (levels := expression.levels or value.levels) is not None:
+        factor = with_levels(factor, levels, f"The factor {quoted(text)}")
+    return value._replace(data=factor, text=text)
+
+
+def is_row_wise(expression: Expression, scope: Scope, frame: pd.DataFrame, value: Values) -> bool:
+    """Whether rows that are evaluated alone get the `value` that they have among the others."""
+    for row in probe_rows(frame[list(expression.uses)]):
+        try:
+            alone = evaluate(expression, scope, frame.iloc[row : row + 1]).data
+        except DataError:
+            return False
+        if isinstance(value.data, dict) and isinstance(alone, dict):
+            same = alone.keys() == value.data.keys() and all(
+                np.allclose(alone[key], value.data[key][row], 1e-9, 1e-12, True) for key in alone
             )
-        if (wanted := value.levels if levels is None else levels) is not None:
-            factor = with_levels(factor, wanted, f"The factor {quoted(text)}")
-        return value._replace(data=factor)
-
-    def _is_row_wise(self, expression: Expression, state: State, value: Numbers | Levels) -> bool:
-        for row in probe_rows(self.frame[list(expression.uses)]):
-            try:
-                alone = self._evaluate(expression, state, self.frame.iloc[row : row + 1])
-            except DataError:
-                return False
-            if isinstance(value, Levels):
-                same = isinstance(alone, Levels) and alone.data[0] == value.data[row]
-            else:
-                expected = [column[row : row + 1] for column in value.columns.values()]
-                found = list(alone.columns.values()) if isinstance(alone, Numbers) else []
-                same = len(found) == len(expected) and np.allclose(
-                    found, expected, 1e-9, 1e-12, True
-                )
-            if not same:
-                return False
-        return True
+        else:
+            same = type(alone) is type(value.data) and alone[0] == value.data[row]
+        if not same:
+            return False
+    return True
 
 
 def probe_rows(frame: pd.DataFrame) -> list[int]:
@@ -134,110 +231,49 @@ def probe_rows(frame: pd.DataFrame) -> list[int]:
     return sorted(rows)
 
 
-class Term(NamedTuple):
-    name: str
-    factors: tuple[str, ...]  # their codes
-    blocks: tuple[Block, ...]
-    start: int  # its columns in the design
-    stop: int
+def _run(code: str, names: Scope, state: State | None) -> object:
+    """Only the syntax tree is changed, so what runs is what `load` has checked.
+
+    formulaic's `stateful_eval` pastes the text of a call into new code, where a quote can end it.
+    """
+
+    def with_state(function: Callable[..., object], call: str) -> Callable[..., object]:
+        if state is None or not _is_stateful(function):
+            return function
+        return partial(function, _state=state.setdefault(call, {}), _context=names)
+
+    tree = ast.parse(code.strip(), mode="eval")
+    calls = [(node, ast.unparse(node)) for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    for node, text in calls:  # f(x) becomes with_state(f, "f(x)")(x)
+        node.func = ast.Call(ast.Name("<state>", ast.Load()), [node.func, ast.Constant(text)], [])
+    compiled = compile(ast.fix_missing_locations(tree), "<formula>", "eval")
+    return eval(compiled, {**names, "<state>": with_state})
 
 
-@dataclass(frozen=True)
-class Design:
-    """Which products of factors make a matrix."""
-
-    terms: tuple[Term, ...]
-    names: list[str]
-    sparse: bool
-
-    @classmethod
-    def learn(cls, terms: Terms, values: Evaluator, may_be_sparse: bool = False) -> Design:
-        factors = {f.code: values.learn(f) for term in terms for f in term if not is_literal(f)}
-        structure = _formulaic.full_rank_blocks(
-            tuple(tuple(f.code for f in term) for term in terms),
-            tuple((code, values[code].spans_intercept) for code in factors),
-        )
-        names: list[str] = []
-        found = []
-        for term, blocks in zip(terms, structure, strict=True):
-            start = len(names)
-            for block in blocks:
-                parts = [_names(values, *factor) for factor in block.factors]
-                names += [":".join(product) or "Intercept" for product in _products(parts)]
-            codes = tuple(f.code for f in term if f.code in factors)
-            name = ":".join(f.text for f in term) if codes else "Intercept"
-            found.append(Term(name, codes, blocks, start, len(names)))
-        wide = len(names) > max(_WIDEST_DENSE, 4 * len(terms), _SMALL_CELLS / len(values.frame))
-        has_levels = any(factor.levels for factor in factors.values())
-        return cls(tuple(found), names, may_be_sparse and wide and has_levels)
-
-    @property
-    def factors(self) -> list[str]:
-        return [code for term in self.terms for code in term.factors]
-
-    def matrix(self, values: Evaluator) -> Matrix:
-        """A Fortran-ordered array, or a CSR matrix."""
-        blocks = [block for term in self.terms for block in term.blocks]
-        for code in self.factors:
-            if isinstance(value := values[code], Numbers):
-                _check_finite(value, values.factors[code].expression.text)
-        if self.sparse:
-            return sparse.hstack([_sparse_block(block, values) for block in blocks], format="csr")
-        matrix = np.empty((len(values.frame), len(self.names)), order="F")
-        columns = iter(matrix.T)
-        for block in blocks:
-            for product in _products([_columns(values[code], cut) for code, cut in block.factors]):
-                first, *others = product or (1.0,)
-                with np.errstate(over="ignore"):  # the fit reports it
-                    out = np.multiply(first, block.multiplier, out=next(columns))
-                    for part in others:
-                        out *= part
-        return matrix
+def _is_stateful(function: object) -> bool:
+    return hasattr(function, "__is_stateful_transform__")
 
 
-def _products(parts: list[list[T]]) -> Iterator[tuple[T, ...]]:
-    """One of each part, the first changing fastest."""
-    return (product[::-1] for product in itertools.product(*reversed(parts)))
+def _unwrapped(value: object) -> object:
+    """`Values` for what formulaic calls categorical or sees several columns in."""
+    facts = getattr(value, "__formulaic_metadata__", None)
+    plain = value.__wrapped__ if isinstance(value, FactorValues) else value
+    if facts and facts.kind.value == "categorical":
+        return Values(plain)
+    if isinstance(columns := as_columns(value), dict):
+        named = {f"[{key}]": column for key, column in columns.items()}
+        return Values(named, spans_intercept=bool(facts and facts.spans_intercept))
+    return plain
 
 
-def _coding(value: Levels, reduced: bool) -> tuple[list[str], sparse.csr_array]:
-    try:
-        return _formulaic.coding(value.contrasts, value.data.categories.tolist(), reduced)
-    except (TypeError, ValueError) as error:
-        raise DataError(f"Cannot make the contrasts. {error}") from error
-
-
-def _names(values: Evaluator, code: str, reduced: bool) -> list[str]:
-    if isinstance(value := values[code], Numbers):
-        suffixes = list(value.columns)[reduced:]
-    else:
-        suffixes = _coding(value, reduced)[0]
-    return [values.factors[code].expression.text + suffix for suffix in suffixes]
-
-
-def _columns(value: Numbers | Levels, reduced: bool) -> list[np.ndarray]:
-    if isinstance(value, Numbers):
-        return list(value.columns.values())[reduced:]
-    codes = value.data.codes
-    if value.contrasts is None:  # indicators, at a byte a row
-        return [codes == level for level in range(reduced, len(value.data.categories))]
-    return [column[codes] for column in _coding(value, reduced)[1].toarray().T]
-
-
-def _sparse_block(block: Block, values: Evaluator) -> sparse.csr_array:
-    product = sparse.csr_array(np.full((len(values.frame), 1), block.multiplier))
-    for code, reduced in block.factors:
-        if isinstance(value := values[code], Levels):
-            part = _coding(value, reduced)[1][value.data.codes]
-        else:
-            part = sparse.csr_array(np.column_stack(_columns(value, reduced)), dtype=np.float64)
-        widths = part.shape[1], product.shape[1]
-        own, earlier = np.divmod(np.arange(math.prod(widths)), max(widths[1], 1))
-        if widths[1] == 1:
-            product = sparse.csr_array(part.multiply(product.toarray()))
-        else:
-            product = product[:, earlier].multiply(part[:, own])
-    return product
+def _as_used(column: pd.Series, use: Use) -> pd.Series:
+    if column.dtype.kind in "iu" and not use & (Use.FACTOR | Use.LABEL):
+        return column.astype(np.float64)  # x ** 7 must not overflow
+    # On a Categorical, pandas maps to levels even where they are numbers, and keeps replaced
+    # levels. But plain labels would lose an order of the column's own.
+    if use & Use.RECODED and column.dtype == "category":
+        return column.astype(object) if column.cat.categories.is_monotonic_increasing else column
+    return column
 
 
 def _holds_labels(value: object) -> bool:
@@ -253,11 +289,63 @@ def _real(array: np.ndarray, text: str, n: int) -> np.ndarray:
     return np.broadcast_to(array, n)
 
 
-def _check_finite(value: Numbers, text: str) -> None:
-    for suffix, column in value.columns.items():
+def _check_finite(value: Values) -> None:
+    for suffix, column in value.data.items() if isinstance(value.data, dict) else ():
         if column.dtype.kind == "f" and not (finite := np.isfinite(column)).all():
             raise DataError(
-                f"The term {quoted(text + suffix)} is {column[finite.argmin()]} in {ROWS}. Correct "
-                "or remove those rows, or change the term.",
+                f"The term {quoted(value.text + suffix)} is {column[finite.argmin()]} in {ROWS}. "
+                "Correct or remove those rows, or change the term.",
                 np.flatnonzero(~finite),
             )
+
+
+@lru_cache(maxsize=256)
+def _full_rank(terms: Terms, spanning: tuple[tuple[str, bool], ...]) -> list[list[Product]]:
+    """Each term's products. `spanning` says of each expression whether its columns sum to 1.
+
+    That alone decides the coding, so formulaic is shown two rows of stand-ins.
+    """
+    alias = {code: f"f{k}" for k, (code, _) in enumerate(spanning)}
+    code_of = {name: code for code, name in alias.items()}
+    rows = {alias[code]: pd.Categorical([0, 1]) if spans else [0, 1] for code, spans in spanning}
+    formula = " + ".join(["0", *(":".join(alias.get(f, f) for f in term) for term in terms)])
+    spec = model_matrix(formula, pd.DataFrame(rows, index=[0, 1]), context={}).model_spec
+    return [
+        [
+            (float(part.scale), tuple((code_of[f.factor.expr], f.reduced) for f in part.factors))
+            for part in term.scoped_terms
+        ]
+        for term in spec.structure or ()
+    ]
+
+
+def _coding(value: Values, reduced: bool) -> tuple[list[str], csr_array]:
+    """What each column of a factor adds to its name, and the contrast matrix, a row a level."""
+    assert isinstance(value.data, pd.Categorical)
+    levels = value.data.categories.tolist()
+    if reduced and len(levels) == 1:
+        return [], csr_array((1, 0))
+    given = TreatmentContrasts if value.contrasts is None else value.contrasts
+    try:
+        given = given() if isinstance(given, type) else given
+        contrasts = given if isinstance(given, Contrasts) else CustomContrasts(given)
+        pattern = contrasts.get_factor_format(levels, reduced)
+        fields = contrasts.get_coding_column_names(levels, reduced)
+        matrix = csr_array(contrasts.get_coding_matrix(levels, reduced, sparse=True), dtype=float)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"Cannot make the contrasts. {error}") from error
+    return [pattern.format(name="", field=field) for field in fields], matrix
+
+
+def _combinations(parts: list[list[T]]) -> Iterator[tuple[T, ...]]:
+    """One of each part, the first changing fastest."""
+    return (chosen[::-1] for chosen in itertools.product(*reversed(parts)))
+
+
+def _interact(first: csr_array, second: csr_array) -> csr_array:
+    """The product of each column of one with each of the other, in the order of `_combinations`."""
+    (n, width), entries = first.shape, np.arange(first.nnz)
+    partners = second[np.repeat(np.arange(n), np.diff(first.indptr))]  # a row for each entry
+    own = np.repeat(entries, np.diff(partners.indptr))
+    data, columns = first.data[own] * partners.data, first.indices[own] + width * partners.indices
+    return csr_array((data, columns, partners.indptr[first.indptr]), (n, width * second.shape[1]))

@@ -1,25 +1,16 @@
-"""The Python in a formula: which columns it uses in which way, and its value on some rows."""
+"""The Python in a formula, and which columns it uses in which way."""
 
 from __future__ import annotations
 
 import ast
-import builtins
-import inspect
 import re
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Iterator
 from enum import Flag, auto
 from functools import lru_cache
-from importlib import import_module
-from types import ModuleType
-
-import numpy as np
-import pandas as pd
+from typing import NamedTuple
 
 from ..errors import DataError
 from ..wording import quoted
-from . import _formulaic
-from ._formulaic import FUNCTIONS, State
 
 
 class Use(Flag):
@@ -32,21 +23,45 @@ class Use(Flag):
     RECODED = auto()  # x.map(...)
 
 
-Uses = dict[str, Use]
+State = dict[str, dict[str, object]]  # for each call such as center(x), its centre or knots
+STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
+
+_MASK = re.compile(r"\b_quoted_((?:[0-9a-f]{2})*)\b")
+_MOST_DEPTH = 200
 _METHOD_USES = {
     **dict.fromkeys(("isna", "isnull", "notna", "notnull"), Use.NULLS),
     **dict.fromkeys(("str", "cat"), Use.LABEL),
     **dict.fromkeys(("map", "replace"), Use.LABEL | Use.RECODED),
     "fillna": Use.NULLS | Use.RECODED,
 }
-_MOST_DEPTH = 200
-_HINTS = {
-    "offset": " Give an offset as an option.",
-    "factor": " A factor is written C(x).",
-    **dict.fromkeys(("walk", "spatial"), " A random term stands alone, added to the mean's terms."),
-}
-STRING = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
-_MASK = re.compile(r"\b_quoted_((?:[0-9a-f]{2})*)\b")
+
+
+class Expression(NamedTuple):
+    """A column, or Python in columns, with what it has learnt from the fitted rows."""
+
+    code: str  # with names masked
+    uses: dict[str, Use]
+    state: State | None = None  # None until it has learnt
+    levels: tuple[Hashable, ...] | None = None  # None for numbers
+    row_wise: bool = True  # False for x - x.mean(), which would mean something else on other rows
+
+    @property
+    def is_column(self) -> bool:
+        return bool(self.uses) and self.code.isidentifier()
+
+    @property
+    def text(self) -> str:
+        """As a coefficient's name shows it."""
+        return unmasked(self.code, "" if self.is_column else "`")
+
+    @property
+    def column(self) -> str | None:
+        """The x of x, Q("x") or C(x, ...)."""
+        node = syntax_tree(self.code)
+        if isinstance(node, ast.Call) and called(node) == "C" and node.args:
+            node = node.args[0]
+        plain = isinstance(node, ast.Name) or called(node) == "Q"
+        return next(iter(self.uses), None) if plain else None
 
 
 def mask(name: str) -> str:
@@ -65,9 +80,14 @@ def unmasked(code: str, tick: str = "`") -> str:
     return _MASK.sub(lambda m: tick + bytes.fromhex(m[1]).decode(errors="replace") + tick, code)
 
 
-def merged(*several: Uses) -> Uses:
-    uses: Uses = {}
-    for name, use in (item for more in several for item in more.items()):
+def in_formula(name: object) -> str:
+    return str(name) if str(name).isidentifier() else f"`{name}`"
+
+
+def merged(pairs: Iterable[tuple[str, Use]]) -> dict[str, Use]:
+    """All the uses of each column."""
+    uses: dict[str, Use] = {}
+    for name, use in pairs:
         uses[name] = uses.get(name, use) | use
     return uses
 
@@ -88,120 +108,12 @@ def syntax_tree(code: str) -> ast.expr:
     raise DataError(f"A term may be {_MOST_DEPTH} operations deep. Compute it as a column first.")
 
 
-@dataclass(frozen=True)
-class Expression:
-    """A column, or Python in columns."""
-
-    code: str  # with names masked
-    uses: Uses
-
-    @classmethod
-    def of_column(cls, name: str, use: Use) -> Expression:
-        return cls(mask(name), {name: use})
-
-    @property
-    def is_column(self) -> bool:
-        return bool(self.uses) and self.code.isidentifier()
-
-    @property
-    def text(self) -> str:
-        """As a coefficient's name shows it."""
-        return unmasked(self.code, "" if self.is_column else "`")
-
-    @property
-    def column(self) -> str | None:
-        """The x of x, Q("x") or C(x, ...)."""
-        node = syntax_tree(self.code)
-        if called(node) == "C" and node.args:  # type: ignore[attr-defined]
-            node = node.args[0]  # type: ignore[attr-defined]
-        plain = isinstance(node, ast.Name) or called(node) == "Q"
-        return next(iter(self.uses), None) if plain else None
-
-
-@dataclass
-class Scope:
-    """The caller's functions, constants and modules that a formula names."""
-
-    values: dict[str, object] = field(default_factory=dict)
-    modules: dict[str, str] = field(default_factory=dict)  # by name, since modules do not pickle
-
-    def expression(
-        self, code: str, columns: Collection[object], use: Use = Use.VALUE
-    ) -> Expression:
-        """Find out which of the names in `code` are columns, and borrow the others."""
-        tree = syntax_tree(code)
-        local = {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}  # lambda v: ...
-        found = []
-        for identifier, named_use in _names(tree, use):
-            name = unmasked(identifier, "")
-            if named_use is not None and (name in columns or name != identifier):
-                found.append({name: named_use})
-            elif (
-                name in local or name in FUNCTIONS or self._borrow(name) or hasattr(builtins, name)
-            ):
-                continue
-            elif named_use is None:
-                hint = _HINTS.get(name, "")
-                raise DataError(f"The formula calls an unknown function, {name}().{hint}")
-            else:  # to be reported with the other absent columns
-                found.append({name: named_use})
-        return Expression(ast.unparse(tree), merged(*found))
-
-    def _borrow(self, name: str) -> bool:
-        """Look for `name` where the library was called from."""
-        frame = inspect.currentframe()
-        while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "censlik":
-            frame = frame.f_back
-        value = frame and frame.f_locals.get(name, frame.f_globals.get(name))
-        if isinstance(value, ModuleType):
-            self.modules[name] = value.__name__
-        elif callable(value) or np.isscalar(value) or isinstance(value, list | tuple | dict):
-            self.values[name] = value
-        else:  # an array would not follow the rows that are dropped or predicted
-            return False
-        return True
-
-    def learns(self, expression: Expression) -> bool:
-        """Whether it calls a transform such as center(), which must see all the rows."""
-        known = {**FUNCTIONS, **self.values}
-        calls = map(called, ast.walk(syntax_tree(expression.code)))
-        return any(_formulaic.is_stateful(known.get(name)) for name in calls if name)
-
-    def evaluate(self, expression: Expression, frame: pd.DataFrame, state: State) -> object:
-        columns = {name: _as_used(frame[name], use) for name, use in expression.uses.items()}
-        if expression.is_column:
-            return next(iter(columns.values()))
-        names = {**FUNCTIONS, "Q": columns.get, **self.values, **columns}
-        names |= {name: import_module(path) for name, path in self.modules.items()}
-        names |= {mask(name): column for name, column in columns.items()}
-        try:
-            with np.errstate(all="ignore"):
-                return _formulaic.unpacked(_formulaic.evaluate(expression.code, names, state))
-        except Exception as error:
-            hint = " A power is written x ** 2." * ("^" in expression.code)
-            raise DataError(f"Cannot evaluate {quoted(expression.text)}: {error}{hint}") from error
-
-
 def called(node: ast.AST) -> str | None:
     """The f of f(...)."""
     return getattr(node.func, "id", None) if isinstance(node, ast.Call) else None
 
 
-def _as_used(column: pd.Series, use: Use) -> pd.Series:
-    if column.dtype.kind in "iu" and not use & (Use.FACTOR | Use.LABEL):
-        return column.astype(np.float64)  # x ** 7 must not overflow
-    # On a Categorical, pandas maps to levels even where they are numbers, and keeps replaced
-    # levels. But plain labels would lose an order of the column's own.
-    if use & Use.RECODED and column.dtype == "category":
-        return column.astype(object) if column.cat.categories.is_monotonic_increasing else column
-    return column
-
-
-def _holds_text(node: ast.AST) -> bool:
-    return any(isinstance(getattr(part, "value", None), str) for part in ast.walk(node))
-
-
-def _names(node: ast.AST, use: Use | None) -> Iterator[tuple[str, Use | None]]:
+def names_in(node: ast.AST, use: Use | None) -> Iterator[tuple[str, Use | None]]:
     """Each name below `node` and its use, which is None for a function that is called."""
     children: dict[ast.AST, Use | None] = dict.fromkeys(ast.iter_child_nodes(node), Use.VALUE)
     if isinstance(node, ast.Name):
@@ -215,8 +127,8 @@ def _names(node: ast.AST, use: Use | None) -> Iterator[tuple[str, Use | None]]:
             children[first] = Use.FACTOR
         elif method == "fillna" and first:  # needed only in the rows that it fills
             children[first] = Use.NULLS
-        elif method == "isin" and _holds_text(node):
-            children[node.func.value] = Use.LABEL  # type: ignore[attr-defined]
+        elif isinstance(node.func, ast.Attribute) and method == "isin" and _holds_text(node):
+            children[node.func.value] = Use.LABEL
             del children[node.func]
     elif isinstance(node, ast.Attribute):
         children[node.value] = _METHOD_USES.get(node.attr, Use.VALUE)
@@ -225,4 +137,8 @@ def _names(node: ast.AST, use: Use | None) -> Iterator[tuple[str, Use | None]]:
     ):
         children = dict.fromkeys(children, Use.LABEL)
     for child, child_use in children.items():
-        yield from _names(child, child_use)
+        yield from names_in(child, child_use)
+
+
+def _holds_text(node: ast.AST) -> bool:
+    return any(isinstance(getattr(part, "value", None), str) for part in ast.walk(node))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,20 @@ from .._arrays import Flags, Indices
 from ..errors import DataError, RowLabels
 from ..wording import listing, on_command_line, option, plural, quoted
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class Gap(NamedTuple):
     """The missing values of one column."""
 
     rows: Indices
     texts: tuple[str, ...] = ()  # such as NA
+
+
+def gap_in(given: pd.Series, absent: Flags) -> Gap:
+    texts = (cell.strip() for cell in given[absent].unique() if isinstance(cell, str))
+    return Gap(np.flatnonzero(absent), tuple(filter(None, texts)))
 
 
 def describe_gaps(gaps: Mapping[str, Gap], labels: RowLabels) -> str:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,15 @@ import pandas as pd
 from .._arrays import Design as Matrix
 from .._arrays import Flags, Floats, Indices
 from ..data import RandomTerm
-from ..errors import DataError, RowLabels
+from ..errors import DataError
+from ..tables.cells import Table
 from ..tables.frames import select
 from ..tables.markers import Markers
 from ..wording import quoted
-from .columns import Variable, as_factor, crossed, read_column, recoded, with_levels
-from .design import Design, Evaluator, Factor, Term
-from .expression import Scope, Use
-from .missing import Gap, refuse_gaps
+from .columns import Variable, as_factor, crossed, read_column, read_labels, recoded, with_levels
+from .design import Design, Scope, Values, evaluate
+from .expression import Expression, Use
+from .missing import Gap, gap_in, refuse_gaps
 from .parse import Grouping, split_factors
 
 
@@ -37,8 +38,8 @@ class Dependence(NamedTuple):
     positions: Indices  # the coefficients whose terms hold it, the scale's after the mean's
     main: Flags  # for each of those, whether the term holds no other variable
     linear: bool  # every such term is a product of bare columns
-    coded: bool  # every factor that holds it is a coding of its levels: g, or C(g, ...)
-    stepped: bool  # some factor that holds it has levels
+    coded: bool  # every expression that holds it is a coding of its levels: g, or C(g, ...)
+    stepped: bool  # some expression that holds it has levels
     levels: tuple[Hashable, ...] | None
     in_random: bool  # it has a random slope
 
@@ -50,17 +51,23 @@ class Formula:
     response: str | None
     scope: Scope
     variables: dict[str, Variable]
-    factors: dict[str, Factor]  # by their code
+    expressions: dict[str, Expression]  # by their code
     mean: Design
     scale: Design | None
-    sources: dict[str, str]  # for each option that new rows need too, its factor
+    sources: dict[str, str]  # for each option that new rows need too, its code
     random: tuple[tuple[Grouping, Design | None], ...]  # with the design of any slopes
     data: pd.DataFrame | None = None  # the fitted rows' clean columns, under their own index
     # The user's table and the fitted rows' positions in it, which are never stored.
     table: tuple[object, Indices | None] | None = None
 
-    def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "table": None}
+    def trimmed(self) -> Formula:
+        """With only what new rows need, and so nothing of the response or the weights."""
+        codes = [*self._fixed, *self._slopes, *self.sources.values()]
+        return replace(
+            self,
+            expressions={code: self.expressions[code] for code in codes},
+            variables={name: self.variables[name] for name in self._columns_of(codes)},
+        )
 
     def column(self, name: str) -> pd.Series:
         """Any column of the fitted rows: as it was read, or else as it stands in the table."""
@@ -83,44 +90,39 @@ class Formula:
     @property
     def predictors(self) -> list[str]:
         """The variables of the mean and the scale."""
-        return self._columns_of(code for design in self._designs for code in design.factors)
+        return self._columns_of(self._fixed)
 
     @property
     def term_names(self) -> list[str]:
         scale = self.scale.terms if self.scale else ()
-        return [term.name for term in self.mean.terms] + [f"scale:{term.name}" for term in scale]
+        return [*self.mean.terms, *(f"scale:{name}" for name in scale)]
 
     def term_columns(self, text: str) -> list[int] | None:
         """A term's coefficients, or None if there is no such term.
 
         ``g`` finds ``C(g)`` too. A term of the scale begins ``scale:``, or as its coefficients do.
         """
-        named = split_factors(text)
-        design, first = self.mean, 0
+        named, design = split_factors(text), self.mean
         if self.scale and len(named) > 1 and named[0] in ("scale", "log_sigma", "log_alpha"):
-            design, first, named = self.scale, len(self.mean.names), named[1:]
-        matches = [term for term in design.terms if term.name == ":".join(named)]
-        for loosely in (False, True):
-            matches += [t for t in design.terms if self._spelling(t, loosely) == _plain(named)]
-        return [first + j for j in range(matches[0].start, matches[0].stop)] if matches else None
-
-    def _spelling(self, term: Term, loosely: bool) -> list[str]:
-        expressions = (self.factors[code].expression for code in term.factors)
-        return _plain((loosely and e.column) or e.text for e in expressions)
+            named, design = named[1:], self.scale
+        terms = list(self._terms(design))
+        found = [at for name, _, at in terms if name == ":".join(named)]
+        found += [at for _, own, at in terms if _plain(e.text for e in own) == _plain(named)]
+        found += [
+            at for _, own, at in terms if _plain(e.column or e.text for e in own) == _plain(named)
+        ]
+        return list(found[0]) if found else None
 
     def dependence(self, name: str) -> Dependence:
         positions: list[int] = []
-        main, holding, linear, first = [], [], True, 0
-        for design in self._designs:
-            for term in design.terms:
-                if name in (used := self._columns_of(term.factors)):
-                    factors = [self.factors[code] for code in term.factors]
-                    positions += range(first + term.start, first + term.stop)
-                    main += [len(used) == 1] * (term.stop - term.start)
-                    linear &= all(factor.expression.is_column for factor in factors)
-                    holding += [factor for factor in factors if name in factor.expression.uses]
-            first = len(design.names)
-        codings = [f.levels for f in holding if f.levels and f.expression.column]
+        main, holding, linear = [], [], True
+        for _, expressions, at in self._terms(self.mean, self.scale):
+            if name in (used := {column for e in expressions for column in e.uses}):
+                positions += at
+                main += [len(used) == 1] * len(at)
+                linear &= all(e.is_column for e in expressions)
+                holding += [e for e in expressions if name in e.uses]
+        codings = [e.levels for e in holding if e.levels and e.column]
         levels = self.variables[name].levels or (codings[0] if codings else None)
         flag = self.data is not None and self.data[name].dtype.kind == "b"
         return Dependence(
@@ -128,7 +130,7 @@ class Formula:
             np.array(main, bool),
             linear,
             len(codings) == len(holding),
-            any(factor.levels for factor in holding),
+            any(e.levels for e in holding),
             (False, True) if flag else levels,
             name in self._columns_of(self._slopes),
         )
@@ -139,14 +141,13 @@ class Formula:
         `columns` picks the options in `sources` to resolve, for data that lack the others.
         """
         sources = {k: code for k, code in self.sources.items() if columns is None or k in columns}
-        codes = [code for design in self._designs for code in design.factors]
-        values, given = self._read(new, [*codes, *sources.values()])
-        with RowLabels(given.index).locating():
+        table, values = self._read(new, [*self._fixed, *sources.values()])
+        with table.labels.locating():
             return Encoded(
-                self.mean.matrix(values),
-                self.scale.matrix(values) if self.scale else None,
-                {option: values.numbers(code) for option, code in sources.items()},
-                given.index,
+                self.mean.matrix(values, n := len(table.frame)),
+                self.scale.matrix(values, n) if self.scale else None,
+                {option: values[code].numbers() for option, code in sources.items()},
+                table.frame.index,
             )
 
     def encode_random(
@@ -156,120 +157,116 @@ class Formula:
 
         Without `levels` every code is -1, and the rows need not say which group they are in.
         """
-        values, given = self._read(new, self._slopes, () if levels is None else self._groups)
-        labels, terms = RowLabels(given.index), []
-        for k, (grouping, slopes) in enumerate(self.random):
-            codes, known = np.full(len(given), -1), pd.Index([]) if levels is None else levels[k]
-            if levels is not None:
-                parts = [read_groups(given[c], grouping, labels) for c in grouping.columns]
-                if (absent := np.flatnonzero((groups := crossed(parts)).codes < 0)).size:
-                    refuse_gaps({grouping.name: Gap(absent)}, labels, " in the new data")
-                codes = _positions(groups, known, grouping)
-            with labels.locating():
-                terms.append(random_term(grouping, codes, known, slopes, values))
+        grouped = [name for grouping, _ in self.random for name in grouping.columns]
+        table, values = self._read(new, self._slopes, () if levels is None else grouped)
+        terms = []
+        for k, (grouping, _) in enumerate(self.random):
+            if levels is None:
+                codes, known = np.full(len(table.frame), -1), pd.Index([])
+            else:
+                codes, known = _positions(table, grouping, levels[k]), levels[k]
+            with table.labels.locating():
+                terms.append(self.random_term(k, codes, known, values))
         return tuple(terms)
 
-    def evaluator(self, frame: pd.DataFrame) -> Evaluator:
-        """For clean columns, whose factors may lack some of the fitted levels."""
-        columns = {name: column.array for name, column in frame.items()}
-        for name, variable in self.variables.items():
-            if name in columns and variable.kind == "factor":
-                columns[name] = with_levels(
-                    columns[name], variable.levels, f"Column {quoted(name)}"
-                )
-        conformed = pd.DataFrame(columns, pd.RangeIndex(len(frame)), copy=False)
-        return Evaluator(conformed, self.scope, dict(self.factors))
+    def random_term(
+        self, k: int, codes: np.ndarray, levels: pd.Index, values: Mapping[str, Values]
+    ) -> RandomTerm:
+        grouping, slopes = self.random[k]
+        return RandomTerm(
+            grouping.name,
+            grouping.kind,
+            codes.astype(np.int64),
+            levels,
+            np.ascontiguousarray(slopes.matrix(values, len(codes))) if slopes else None,
+            tuple(slopes.names) if slopes else ("Intercept",),
+            grouping.correlated,
+        )
+
+    def evaluate(self, frame: pd.DataFrame, codes: Iterable[str]) -> dict[str, Values]:
+        """Some expressions on clean columns, whose factors may lack some of the fitted levels."""
+        frame = frame.copy(deep=False)
+        for name in frame:
+            if (variable := self.variables[name]).kind == "factor":
+                title = f"Column {quoted(name)}"
+                frame[name] = with_levels(frame[name].array, variable.levels, title)
+        return {c: evaluate(self.expressions[c], self.scope, frame) for c in dict.fromkeys(codes)}
 
     def _read(
         self, new: object, codes: Sequence[str], others: Sequence[str] = ()
-    ) -> tuple[Evaluator, pd.DataFrame]:
-        """The factors on new rows, and the columns as given."""
+    ) -> tuple[Table, dict[str, Values]]:
+        """New rows as given, and some expressions on them."""
         if new is None and self.data is None:
             raise DataError("This fit keeps no rows. Give the data to use.")
         if new is not None:
-            require_row_wise(self.factors[code] for code in codes)
+            require_row_wise(self.expressions[code] for code in codes)
         names = self._columns_of(codes)
-        given = select(self.data if new is None else new, dict.fromkeys([*names, *others]))
-        labels, clean, gaps = RowLabels(given.index), {}, {}
+        table = Table(select(self.data if new is None else new, dict.fromkeys([*names, *others])))
+        clean, gaps = {}, {}
         for name in names:
-            variable = self.variables[name]
-            read = read_column(given[name], variable.use, labels, known=variable)
-            if read.absent.any() and not variable.use & Use.NULLS:
-                gaps[name] = Gap(np.flatnonzero(read.absent), read.texts)
-            clean[name] = read.values
-        refuse_gaps(gaps, labels, " in the new data")
-        with labels.locating():
-            return self.evaluator(pd.DataFrame(clean, pd.RangeIndex(len(given)), copy=False)), given
+            clean[name], variable = read_column(table, name, self.variables[name])
+            if not variable.use & Use.NULLS and (absent := pd.isna(clean[name])).any():
+                gaps[name] = gap_in(table.frame[name], absent)
+        refuse_gaps(gaps, table.labels, " in the new data")
+        frame = pd.DataFrame(clean, pd.RangeIndex(len(table.frame)), copy=False)
+        with table.labels.locating():
+            return table, self.evaluate(frame, codes)
+
+    def _terms(self, *designs: Design | None) -> Iterator[tuple[str, list[Expression], range]]:
+        """Each term's name, expressions and coefficients."""
+        for design in filter(None, designs):
+            start = first = 0 if design is self.mean else len(self.mean.names)
+            for (name, codes), stop in zip(design.terms.items(), design.stops, strict=True):
+                yield name, [self.expressions[code] for code in codes], range(start, first + stop)
+                start = first + stop
 
     def _columns_of(self, codes: Iterable[str]) -> list[str]:
-        return list({name: None for code in codes for name in self.factors[code].expression.uses})
+        return list({name: None for code in codes for name in self.expressions[code].uses})
 
     @property
-    def _designs(self) -> list[Design]:
-        return [self.mean, self.scale] if self.scale else [self.mean]
+    def _fixed(self) -> list[str]:
+        return self.mean.codes + (self.scale.codes if self.scale else [])
 
     @property
     def _slopes(self) -> list[str]:
-        return [code for _, slopes in self.random if slopes for code in slopes.factors]
-
-    @property
-    def _groups(self) -> list[str]:
-        return [column for grouping, _ in self.random for column in grouping.columns]
+        return [code for _, slopes in self.random if slopes for code in slopes.codes]
 
 
-def _plain(factors: Iterable[str]) -> list[str]:
-    return sorted(re.sub(r"[\s`]", "", text).replace('"', "'") for text in factors)
-
-
-def require_row_wise(factors: Iterable[Factor]) -> None:
-    for factor in factors:
-        if not factor.row_wise:
+def require_row_wise(expressions: Iterable[Expression]) -> None:
+    for expression in expressions:
+        if not expression.row_wise:
             raise DataError(
-                f"{quoted(factor.expression.text)} depends on other rows than its own, so it "
-                "cannot be carried over to new rows or partitions. Use center() or scale(), or "
-                "make it a column."
+                f"{quoted(expression.text)} depends on other rows than its own, so it cannot be "
+                "carried over to new rows or partitions. Use center() or scale(), or make it a "
+                "column."
             )
 
 
 def read_groups(
-    column: pd.Series,
-    grouping: Grouping,
-    labels: RowLabels,
-    markers: Markers | None = None,
+    table: Table, name: str, grouping: Grouping, markers: Markers | None = None
 ) -> pd.Categorical:
     """A column of a random term's groups. Those of a walk are numbers."""
     if grouping.kind != "walk":
-        return as_factor(column)
-    read = read_column(column, Use.NUMBER, labels, markers)
-    finite = np.isfinite(times := np.asarray(read.values, np.float64))
-    if read.texts and not finite.any():
-        raise DataError(f"{grouping.name} needs numbers, such as years.", column=str(column.name))
+        return read_labels(table, name)
+    times = np.asarray(read_column(table, name, Variable(Use.NUMBER), markers)[0], np.float64)
+    if not (finite := np.isfinite(times)).any() and gap_in(table.frame[name], ~finite).texts:
+        raise DataError(f"{grouping.name} needs numbers, such as years.", column=name)
     factor = as_factor(pd.Series(np.where(finite, times, np.nan)))
     whole = (factor.categories % 1 == 0).all() and abs(factor.categories).max() < 2**53
     return factor.rename_categories(factor.categories.astype(np.int64)) if whole else factor
 
 
-def random_term(
-    grouping: Grouping,
-    codes: np.ndarray,
-    levels: pd.Index,
-    slopes: Design | None,
-    values: Evaluator,
-) -> RandomTerm:
-    return RandomTerm(
-        grouping.name,
-        grouping.kind,
-        codes.astype(np.int64),
-        levels,
-        np.ascontiguousarray(slopes.matrix(values)) if slopes else None,
-        tuple(slopes.names) if slopes else ("Intercept",),
-        grouping.correlated,
-    )
-
-
-def _positions(groups: pd.Categorical, levels: pd.Index, grouping: Grouping) -> np.ndarray:
+def _positions(table: Table, grouping: Grouping, levels: pd.Index) -> np.ndarray:
+    """Where each row's group stands among the fitted `levels`, or -1."""
+    groups = crossed([read_groups(table, name, grouping) for name in grouping.columns])
+    if (absent := np.flatnonzero(groups.codes < 0)).size:
+        refuse_gaps({grouping.name: Gap(absent)}, table.labels, " in the new data")
     if grouping.kind != "spatial":
         return recoded(groups, levels).codes
     from ..areas.ids import positions
 
     return positions(groups.categories, levels)[groups.codes]
+
+
+def _plain(factors: Iterable[str]) -> list[str]:
+    return sorted(re.sub(r"[\s`]", "", text).replace('"', "'") for text in factors)

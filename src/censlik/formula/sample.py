@@ -1,175 +1,47 @@
-"""A call's formula and options, and the complete rows of a table as they ask for them."""
+"""From a table's rows to a fit's arguments, in the steps that pandas and Dask tables share."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from .._arrays import Flags, Floats, Indices, as_floats, is_lazy
+from .._arrays import Flags, Floats, Indices
 from ..errors import ROWS, DataError, RowLabels
-from ..families import Family
 from ..response import Censored
 from ..tables.cells import Table, float_type
-from ..tables.frames import as_column, column_names, require_columns
-from ..tables.intervals import Conventions, Intervals, read_response
-from ..tables.markers import Markers, checked_markers, marker_columns, marker_key
-from ..wording import marker_option, plural, quoted
-from .columns import Column, Variable, as_factor, crossed, in_formula, read_column
-from .design import Evaluator
-from .expression import Expression, Use, masked, merged
-from .missing import Gap, incomplete_rows
-from .model import read_groups
-from .parse import Grouping, Parser, Response, Terms, is_literal, split_sides
+from ..tables.intervals import Intervals, read_response
+from ..tables.markers import marker_key
+from ..tables.totals import judge_totals
+from ..wording import marker_option, option, quoted
+from .columns import Column, Variable, as_factor, crossed, pruned, read_column, read_labels
+from .design import Design, Values, learn
+from .expression import Expression, Use, in_formula
+from .missing import Gap, gap_in, incomplete_rows, refuse_gaps
+from .model import Formula, read_groups
+from .parse import PREDICTION_OPTIONS, WINDOW_ENDS, Request
 
-PREDICTION_OPTIONS = ("offset", "trials", "exposure", "replicates")
-WINDOW_ENDS = ("truncation lower", "truncation upper")
-_GROUP_OPTIONS = ("by", "cluster", "strata")
-_NUMBER_OPTIONS = (*PREDICTION_OPTIONS, "freq_weights", "sampling_weights", *WINDOW_ENDS)
+Arguments = dict[str, object]
 
 
-class Request:
-    """What the user asked to fit, and how it uses each column."""
-
-    def __init__(
-        self,
-        formula: str,
-        table: object,
-        family: Family,
-        *,
-        markers: Markers | None = None,
-        marker_column: str | None = None,
-        rounded_to: float | None = None,
-        totals: Literal["raise", "drop", "keep"] = "raise",
-        missing: Literal["raise", "drop"] = "raise",
-        **options: ArrayLike,
-    ) -> None:
-        self.counts, self.totals, self.missing = family.counts, totals, missing
-        self.markers, self.marker_column = checked_markers(markers), marker_column
-        self.rounded_to = rounded_to
-
-        parser = Parser(column_names(table))
-        self.scope, self.header = parser.scope, parser.columns
-        left, right = split_sides(formula, parser.columns)
-        self.response = parser.response(left) if left else Response("")
-        self.response_columns = []  # those of a response with markers
-        if self.response.column is not None:
-            further = marker_columns(self.markers, self.marker_column)
-            self.response_columns = list(dict.fromkeys([self.response.column, *further]))
-        elif (
-            self.marker_column
-            or self.rounded_to is not None
-            or any(meaning not in (None, "exact") for meaning in self.markers.values())
-        ):
-            raise DataError(
-                "Rounding, a marker column and the ranges of markers apply to a response of one "
-                f"column, as in 'Deaths ~ x', not to {quoted(left or formula)}."
-            )
-        self.sources: dict[str, Expression] = {}  # options that are computed from columns
-        self.groups: dict[str, list[str]] = {}  # options that name columns of labels
-        self.arrays: dict[str, ArrayLike] = {}  # options that have a value for each row
-        self._take_row_options(options, parser)
-
-        self.mean: Terms = ()
-        self.scale: Terms | None = None
-        self.random: list[tuple[Grouping, Terms | None]] = []
-        self.mean, self.random = parser.right_side(right, taken := self.columns)
-        if isinstance(scale := options.pop("scale", None), str):
-            self.scale, misplaced = parser.right_side(scale.strip().removeprefix("~"), taken)
-            if misplaced:
-                raise DataError("The scale's formula cannot have random terms.", option="scale")
-        elif scale is not None:
-            self.arrays["scale"] = scale
-        self.options = options
-        require_columns(self.columns, parser.columns)
-
-    def _take_row_options(self, options: dict[str, ArrayLike], parser: Parser) -> None:
-        if isinstance(window := options.get("truncation"), tuple | list) and len(window) == 2:
-            del options["truncation"]
-            options.update(zip(WINDOW_ENDS, window, strict=True))
-        for name in filter(options.__contains__, (*_NUMBER_OPTIONS, *_GROUP_OPTIONS)):
-            value = options[name]
-            if name in _GROUP_OPTIONS and (columns := _named_columns(value, parser.columns)):
-                self.groups[name] = columns
-            elif isinstance(value, str):
-                self.sources[name] = Expression.of_column(value, Use.NUMBER)
-                if name == "offset" and value not in parser.columns and set(value) & set("(*/+"):
-                    self.sources[name] = parser.expression(masked(value))
-            elif is_lazy(value) or np.ndim(value) > 0:
-                self.arrays[name] = value
-            else:
-                continue
-            del options[name]
-
-    @property
-    def factors(self) -> list[Expression]:
-        """Those of every design."""
-        sides: list[Terms] = [self.mean, self.scale or (), *(s or () for _, s in self.random)]
-        return [f for terms in sides for term in terms for f in term if not is_literal(f)]
-
-    @property
-    def expressions(self) -> list[Expression]:
-        return [*self.response.expressions, *self.sources.values(), *self.factors]
-
-    @property
-    def uses(self) -> dict[str, Use]:
-        return merged(*(expression.uses for expression in self.expressions))
-
-    @property
-    def columns(self) -> list[str]:
-        """Every column that the fit reads."""
-        groups = (*self.groups.values(), *(grouping.columns for grouping, _ in self.random))
-        return list(
-            dict.fromkeys([*self.response_columns, *self.uses, *(c for g in groups for c in g)])
-        )
-
-    def read_intervals(
-        self,
-        frame: pd.DataFrame,
-        labels: RowLabels,
-        conventions: Conventions | None = None,
-        repeats: np.ndarray | None = None,
-    ) -> Intervals:
-        return read_response(
-            Table(frame, labels),
-            self.response_columns[0],
-            markers=self.markers,
-            marker_column=self.marker_column,
-            counts=self.counts,
-            rounded_to=self.rounded_to,
-            conventions=conventions,
-            repeats=repeats,
-        )
-
-
-class Decisions(NamedTuple):
-    """What a whole table showed, for reading each of its partitions."""
-
-    variables: Mapping[str, Variable]
-    conventions: Conventions | None
-
-
-@dataclass
-class Sample:
+class Sample(NamedTuple):
     """Rows of a table, with every column read."""
 
     frame: pd.DataFrame  # numbers and Categoricals, under a fresh index
     variables: dict[str, Variable]
     labels: RowLabels
-    intervals: Intervals | None  # of a response of one column
+    intervals: Intervals | None  # of a response with markers
     options: dict[str, Floats | pd.Categorical]  # arrays, and the groups of options
     random: list[pd.Categorical]  # the groups of each random term
 
     def take(self, rows: Indices) -> Sample:
         """These rows, with only their own levels."""
 
-        def taken(values: np.ndarray | pd.Categorical) -> np.ndarray | pd.Categorical:
-            own = values[rows]
-            return own.remove_unused_categories() if isinstance(own, pd.Categorical) else own
+        def taken(values: Column) -> Column:
+            return pruned(values[rows]) if isinstance(values, pd.Categorical) else values[rows]
 
         columns = {name: taken(column.array) for name, column in self.frame.items()}
         return Sample(
@@ -182,102 +54,79 @@ class Sample:
         )
 
 
+def without_totals(request: Request, table: Table) -> tuple[Table, tuple[str, ...]]:
+    """Refuse the rows that sum others, or leave them out with a note."""
+    sizes = [request.sources[name] for name in ("exposure", "trials") if name in request.sources]
+    summed = [request.response, *(request.expressions[code].text for code in sizes)]
+    by = request.groups.get("by", ())
+    keep, notes = judge_totals(
+        table, summed if request.marked else [], totals=request.totals, by=by
+    )
+    return table if keep is None else table.take(np.flatnonzero(keep)), notes
+
+
 def read_sample(
-    request: Request,
-    frame: pd.DataFrame,
-    labels: RowLabels,
-    arrays: Mapping[str, Floats | pd.Series],
-    decided: Decisions | None = None,
+    request: Request, table: Table, arrays: Mapping[str, Floats | pd.Series]
 ) -> tuple[Sample, dict[str, Gap]]:
     """Every row, and which of them lack a value."""
     gaps: dict[str, Gap] = {}
 
-    def record(name: str, absent: Flags, texts: tuple[str, ...] = ()) -> None:
+    def record(name: str, absent: Flags, given: pd.Series | None = None) -> None:
         if absent.any():
-            earlier = gaps[name].rows if name in gaps else np.empty(0, np.int64)
-            gaps[name] = Gap(np.union1d(earlier, np.flatnonzero(absent)), texts)
+            absent = absent | incomplete_rows({name: gaps[name]} if name in gaps else {}, n)
+            gaps[name] = Gap(np.flatnonzero(absent)) if given is None else gap_in(given, absent)
 
     def groups(parts: Mapping[str, pd.Categorical]) -> pd.Categorical:
         for name, part in parts.items():
             record(name, part.codes < 0)
         return crossed(list(parts.values()))
 
-    intervals = None
-    if request.response_columns:
-        intervals = request.read_intervals(frame, labels, decided and decided.conventions)
-        record(request.response_columns[0], intervals.missing)
-    in_response = merged(*(expression.uses for expression in request.response.expressions))
-    columns = {}
-    for name, use in request.uses.items():
-        known = decided.variables.get(name) if decided else None
-        read = read_column(frame[name], use, labels, request.markers, known, request.header)
-        columns[name] = read
-        if name in in_response:
-            record(name, _missing_response(request, frame[name], read, labels), read.texts)
-        elif not use & Use.NULLS:
-            record(name, read.absent, read.texts)
-
-    options = {k: groups({c: as_factor(frame[c]) for c in v}) for k, v in request.groups.items()}
+    n, intervals = len(table.frame), None
+    if request.marked:
+        intervals = read_intervals(request, table)
+        record(request.response, intervals.missing)
+    columns, variables = {}, {}
+    for name, variable in request.variables.items():
+        columns[name], variables[name] = read_column(table, name, variable, request.markers)
+        if name in request.response_columns and not request.marked:
+            record(name, _missing_response(request, table, name, columns[name]), table.frame[name])
+        elif not variable.use & Use.NULLS:
+            record(name, pd.isna(columns[name]), table.frame[name])
+    options = {k: groups({c: read_labels(table, c) for c in v}) for k, v in request.groups.items()}
     for name, value in arrays.items():
         if isinstance(value, pd.Series):
             options[name] = groups({name: as_factor(value)})
         else:
             options[name] = value
-            record(name, np.isnan(value.reshape(len(frame), -1)).sum(axis=1) > 0)
+            record(name, np.isnan(value.reshape(n, -1)).sum(axis=1) > 0)
     random = [
-        groups({c: read_groups(frame[c], term, labels, request.markers) for c in term.columns})
+        groups({name: read_groups(table, name, term, request.markers) for name in term.columns})
         for term, _ in request.random
     ]
-    values = {name: column.values for name, column in columns.items()}
-    clean = pd.DataFrame(values, pd.RangeIndex(len(frame)), copy=False)
-    variables = {name: column.variable for name, column in columns.items()}
-    return Sample(clean, variables, labels, intervals, options, random), gaps
+    frame = pd.DataFrame(columns, pd.RangeIndex(n), copy=False)
+    return Sample(frame, variables, table.labels, intervals, options, random), gaps
 
 
-def row_arrays(request: Request, frame: pd.DataFrame) -> dict[str, Floats | pd.Series]:
-    """The options that were given with a value for each row."""
-    arrays = {}
-    for name, value in request.arrays.items():
-        if (n := np.shape(value)[0]) != len(frame):
-            counts = f"{plural(n, 'row')}, but the data have {len(frame):,}"
-            raise DataError(f"{name} has {counts}.", option=name)
-        if isinstance(value, pd.Series | pd.DataFrame) and not value.index.equals(frame.index):
-            raise DataError(
-                f"{name} has another index than the data, so their rows may not match. Make it a "
-                "column of the data, or give a plain array.",
-                option=name,
-            )
-        arrays[name] = as_column(value, name) if name in _GROUP_OPTIONS else as_floats(value, name)
-    return arrays
+def read_intervals(request: Request, table: Table, repeats: Indices | None = None) -> Intervals:
+    return read_response(
+        table,
+        request.response,
+        markers=request.markers,
+        marker_column=request.marker_column,
+        counts=request.counts,
+        rounded_to=request.rounded_to,
+        conventions=request.conventions,
+        repeats=repeats,
+    )
 
 
-def response(request: Request, sample: Sample, values: Evaluator) -> Censored:
-    if sample.intervals:
-        return Censored(sample.intervals.lower, sample.intervals.upper)
-    ends = [values.numbers(values.learn(end).expression.code) for end in request.response.ends]
-    lower, upper = ends[0], ends[-1]
-    for side, flag in request.response.flags:
-        if levels := values.learn(flag).levels:
-            name = in_formula(flag.text) if flag.is_column else flag.text
-            raise DataError(
-                f"The flag {quoted(flag.text)} holds text. Say which text marks a censored row, as "
-                f"in {name} == {side if side in levels else levels[0]!r}, or write {name}.notna() "
-                "if it is blank in exact rows."
-            )
-        if side == "left":
-            lower = Censored.left(lower, values.numbers(flag.code)).lower
-        else:
-            upper = Censored.right(upper, values.numbers(flag.code)).upper
-    if len(request.response.flags) > 1 and (both := np.isinf(lower) & np.isinf(upper)).any():
-        raise DataError(f"The response is censored on both sides in {ROWS}.", np.flatnonzero(both))
-    return Censored(lower, upper)
-
-
-def least_shown(request: Request, sample: Sample) -> ArrayLike | None:
-    """The lower end of the truncation."""
-    if source := request.sources.get(WINDOW_ENDS[0]):
-        return sample.frame[source.text].to_numpy(np.float64)
-    return {**request.options, **sample.options}.get(WINDOW_ENDS[0])
+def require_dropping(request: Request, gaps: Mapping[str, Gap], labels: RowLabels) -> None:
+    if request.missing == "raise":
+        advice = f" Fill them in, or leave those rows out with {option('missing', 'drop')}."
+        for name, variable in request.variables.items():
+            if name in gaps and gaps[name].texts and Use.TERM in variable.use:
+                advice += f" If that is a level of {quoted(name)}, write C({in_formula(name)})."
+        refuse_gaps(gaps, labels, advice=advice)
 
 
 def hidden_and_shown(request: Request, sample: Sample, gaps: Mapping[str, Gap]) -> Flags:
@@ -285,48 +134,169 @@ def hidden_and_shown(request: Request, sample: Sample, gaps: Mapping[str, Gap]) 
 
     Rows that a truncation leaves out are neither, since dropping them is right.
     """
-    kinds = np.zeros((2, len(sample.frame)), bool)
-    used = {*request.response_columns, *(c for e in request.response.expressions for c in e.uses)}
-    own = {name: gap for name, gap in gaps.items() if name in used}
-    if used and (rows := np.flatnonzero(~incomplete_rows(own, len(sample.frame)))).size:
-        known = sample.take(rows)
-        with known.labels.locating():
-            y = response(request, known, Evaluator(known.frame, request.scope, {}))
+    kinds = np.zeros((2, n := len(sample.frame)), bool)
+    known = ~incomplete_rows({k: gaps[k] for k in request.response_columns if k in gaps}, n)
+    if request.response and known.any():
+        sample = sample if known.all() else sample.take(np.flatnonzero(known))
+        codes = [*request.ends, *(code for _, code in request.flags)]
+        with sample.labels.locating():
+            values = {
+                c: learn(request.expressions[c], request.scope, sample.frame)[1] for c in codes
+            }
+            y = _response(request, sample, values)
         hidden = y.lower < y.upper
-        if known.intervals:  # a rounded number is not hidden
-            hidden &= known.intervals.reading >= 0
-        least = np.asarray(least_shown(request, known), np.float64)  # NaN if there is none
-        left_out = y.upper < least if request.counts else y.upper <= least
-        kinds[:, rows] = np.array([hidden, ~hidden]) & ~left_out
+        if sample.intervals:  # a rounded number is not hidden
+            hidden &= sample.intervals.reading >= 0
+        least = np.asarray(least_shown(request, sample), np.float64)  # NaN if there is none
+        inside = ~(y.upper < least if request.counts else y.upper <= least)
+        kinds[0][known], kinds[1][known] = hidden & inside, ~hidden & inside
     return kinds
 
 
-def _named_columns(value: object, columns: Collection[object]) -> list[str]:
-    """Nothing if `value` is the rows' own labels."""
-    if isinstance(value, list | tuple) and 0 < len(value) <= len(columns):
-        return list(value) if isinstance(value[0], str) and value[0] in columns else []
-    return [value] if isinstance(value, str) else []
+def least_shown(request: Request, sample: Sample) -> ArrayLike | None:
+    """The lower end of the truncation."""
+    if code := request.sources.get(WINDOW_ENDS[0]):
+        return sample.frame[request.expressions[code].text].to_numpy(np.float64)
+    return {**request.options, **sample.options}.get(WINDOW_ENDS[0])
 
 
-def _missing_response(request: Request, given: pd.Series, read: Column, labels: RowLabels) -> Flags:
-    """The rows of a part of the response that markers call missing. No other may be."""
-    markers = [marker_key(text) for text, meaning in request.markers.items() if meaning is None]
-    filled = read.variable.use & Use.NULLS
-    missing = read.absent & read.declared if filled else read.absent
-    stray = next((text for text in read.texts if marker_key(text) not in markers), "")
-    if (stray or "" not in markers) and (unasked := missing & ~np.asarray(read.declared)).any():
-        with labels.locating():
+def learn_formula(
+    request: Request,
+    sample: Sample,
+    learnt: Mapping[str, Expression] | None = None,
+    may_be_sparse: bool = False,
+) -> tuple[Formula, dict[str, Values]]:
+    """The formula that these rows fix, but for what is `learnt`; and its expressions on them."""
+    expressions: dict[str, Expression] = {}
+    values: dict[str, Values] = {}
+    with sample.labels.locating():
+        for code, expression in {**request.expressions, **(learnt or {})}.items():
+            expressions[code], values[code] = learn(expression, request.scope, sample.frame)
+    mean = Design.learn(request.mean, values, len(sample.frame) * may_be_sparse)
+    if not mean.names:
+        raise DataError(
+            "The formula leaves the mean no coefficient. Keep the intercept, or a term."
+        )
+    variables = dict(sample.variables)
+    for name, variable in variables.items():
+        if variable.kind == "factor":  # dropped rows may have taken levels with them
+            levels = tuple(sample.frame[name].array.categories.tolist())
+            variables[name] = variable._replace(levels=levels)
+    formula = Formula(
+        response=request.response or None,
+        scope=request.scope,
+        variables=variables,
+        expressions=expressions,
+        mean=mean,
+        scale=None if request.scale is None else Design.learn(request.scale, values),
+        sources={k: code for k, code in request.sources.items() if k in PREDICTION_OPTIONS},
+        random=tuple((g, Design.learn(s, values) if s else None) for g, s in request.random),
+    )
+    return formula, values
+
+
+def row_arguments(
+    request: Request, sample: Sample, formula: Formula, values: Mapping[str, Values] | None = None
+) -> Arguments:
+    """Those of a fit's arguments that have a value for each row."""
+    rows: Arguments = dict(sample.options)
+    with sample.labels.locating():
+        values = values or formula.evaluate(sample.frame, formula.expressions)
+        if request.response:
+            rows["y"] = _response(request, sample, values)
+        rows["X"] = formula.mean.matrix(values, len(sample.frame))
+        if formula.scale:
+            rows["scale"] = formula.scale.matrix(values, len(sample.frame))
+        rows |= {name: values[code].numbers() for name, code in request.sources.items()}
+        rows["random"] = tuple(
+            formula.random_term(k, groups.codes, groups.categories, values)
+            for k, groups in enumerate(sample.random)
+        )
+    return rows
+
+
+def all_arguments(
+    request: Request, formula: Formula, rows: Arguments, labels: RowLabels, notes: tuple[str, ...]
+) -> Arguments:
+    arguments = {**request.options, **rows, "labels": labels, "mean_names": formula.mean.names}
+    if WINDOW_ENDS[0] in arguments:
+        arguments["truncation"] = tuple(arguments.pop(end) for end in WINDOW_ENDS)
+    if formula.scale:
+        arguments["scale_names"] = formula.scale.names
+    return {**arguments, "notes": notes}
+
+
+def groups_alike(sample: Sample, formula: Formula, values: Mapping[str, Values]) -> list[Indices]:
+    """The rows of each set of groups in `by` that have the same levels, unless all have.
+
+    A transform that learns from the rows, such as center(), puts each group in a set of its own.
+    """
+    if "by" not in sample.options:
+        return []
+    by = pd.Categorical(sample.options["by"])
+    groups, count = by.codes.astype(np.int64), len(by.categories)
+    if any(e.state or not e.row_wise for e in formula.expressions.values()):
+        sets = np.arange(count)
+    else:
+        sets = np.zeros(count, np.int64)
+        for factor in (v.data for v in values.values() if not isinstance(v.data, dict)):
+            width = len(factor.categories)
+            if len(pairs := pd.unique(groups * width + factor.codes)) < count * width:
+                group, level = np.divmod(np.sort(pairs), width)
+                own = np.split(level, np.searchsorted(group, np.arange(1, count)))
+                patterns = [(k, levels.tobytes()) for k, levels in zip(sets, own, strict=True)]
+                sets = pd.factorize(pd.Index(patterns, tupleize_cols=False))[0]
+    if not sets.any():
+        return []
+    order = np.argsort(row_sets := sets[groups], kind="stable")
+    return np.split(order, np.cumsum(np.bincount(row_sets))[:-1])
+
+
+def _response(request: Request, sample: Sample, values: Mapping[str, Values]) -> Censored:
+    if sample.intervals:
+        return Censored(sample.intervals.lower, sample.intervals.upper)
+    lower, upper = values[request.ends[0]].numbers(), values[request.ends[-1]].numbers()
+    for side, code in request.flags:
+        if not isinstance((flag := values[code]).data, dict):
+            name = in_formula(flag.text) if request.expressions[code].is_column else flag.text
+            texts = flag.data.categories.tolist()
             raise DataError(
-                f"Column {quoted(given.name)} is {quoted(stray) if stray else 'blank'} in {ROWS}. "
-                "A blank or marked response may be a hidden value, so it is never dropped unasked. "
-                "Give its range, with -inf or inf for an open end, or write "
-                f"{marker_option({stray: None})} if it is truly missing."
-                + " For a flag that is blank in exact rows, write flag.notna()."
-                * bool(request.response.flags),
-                np.flatnonzero(given.astype(str).str.strip() == stray if stray else unasked),
-                column=str(given.name),
+                f"The flag {quoted(flag.text)} holds text. Say which text marks a censored row, as "
+                f"in {name} == {side if side in texts else texts[0]!r}, or write {name}.notna() "
+                "if it is blank in exact rows."
             )
-    if read.variable.kind == "number" and markers:
-        codes = pd.to_numeric(markers, errors="coerce")  # such as -999
-        return missing | np.isin(read.values, codes.astype(float_type(given.dtype)))
+        if side == "left":
+            lower = Censored.left(lower, flag.numbers()).lower
+        else:
+            upper = Censored.right(upper, flag.numbers()).upper
+    if len(request.flags) > 1 and (both := np.isinf(lower) & np.isinf(upper)).any():
+        raise DataError(f"The response is censored on both sides in {ROWS}.", np.flatnonzero(both))
+    return Censored(lower, upper)
+
+
+def _missing_response(request: Request, table: Table, name: str, values: Column) -> Flags:
+    """The rows of a part of the response that markers call missing. No other may lack a value."""
+    keys = [marker_key(text) for text, meaning in request.markers.items() if meaning is None]
+    given, filled = table.frame[name], bool(request.variables[name].use & Use.NULLS)
+    rows = np.flatnonzero(missing := np.array(pd.isna(values)))
+    codes, cells = pd.factorize(given.iloc[rows]) if rows.size else (rows, ())
+    for code in pd.unique(codes):
+        text = str(cells[code]).strip() if code >= 0 else ""
+        if filled:
+            missing[rows[codes == code]] = bool(text) and marker_key(text) in keys
+        elif marker_key(text) not in keys:
+            with table.labels.locating():
+                raise DataError(
+                    f"Column {quoted(name)} is {quoted(text) if text else 'blank'} in {ROWS}. A "
+                    "blank or marked response may be a hidden value, so it is never dropped "
+                    "unasked. Give its range, with -inf or inf for an open end, or write "
+                    f"{marker_option({text: None})} if it is truly missing."
+                    + " For a flag that is blank in exact rows, write flag.notna()."
+                    * bool(request.flags),
+                    rows[codes == code],
+                    column=name,
+                )
+    if keys and isinstance(values, np.ndarray):
+        numbers = pd.to_numeric(keys, errors="coerce")  # such as -999
+        return missing | np.isin(values, numbers.astype(float_type(given.dtype)))
     return missing

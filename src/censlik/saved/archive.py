@@ -6,7 +6,6 @@ import json
 import os
 import shutil
 import zipfile
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -14,8 +13,7 @@ from uuid import uuid4
 import numpy as np
 
 from .. import __version__
-from .kinds import Refusal
-from .state import VERSION, Reader, Writer, check_version
+from .state import VERSION, Functions, Refusal, Writer, assemble, check_version
 
 _DOCUMENT = "censlik.json"
 _LARGEST_DOCUMENT = 1 << 29
@@ -44,9 +42,8 @@ def save(result: object, path: str | os.PathLike[str], rows: bool) -> None:
             with zipfile.ZipFile(file, "w") as archive:
                 archive.writestr(zipfile.ZipInfo(_DOCUMENT), document)
                 for k, array in enumerate(writer.arrays):
-                    with archive.open(
-                        f"{k}.npy", "w", force_zip64=array.nbytes >> 30 > 0
-                    ) as member:
+                    large = array.nbytes >> 30 > 0
+                    with archive.open(f"{k}.npy", "w", force_zip64=large) as member:
                         np.lib.format.write_array(member, array, allow_pickle=False)
             file.flush()
             os.fsync(file.fileno())
@@ -55,9 +52,7 @@ def save(result: object, path: str | os.PathLike[str], rows: bool) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read(
-    file: BinaryIO, what: str, functions: Mapping[str, Callable[..., object]] | None
-) -> object:
+def read(file: BinaryIO, what: str, functions: Functions) -> object:
     with zipfile.ZipFile(file) as archive:
         growth = sum(member.file_size for member in archive.infolist()) - file.seek(0, os.SEEK_END)
         if growth > _LARGEST_GROWTH or archive.getinfo(_DOCUMENT).file_size > _LARGEST_DOCUMENT:
@@ -73,4 +68,4 @@ def read(
                 arrays.append(np.lib.format.read_array(member, allow_pickle=False))
                 if member.read(1):  # reaching the end checks the CRC
                     raise ValueError("an array is longer than it says")
-    return Reader(arrays, functions=functions).result(document["objects"])
+    return assemble(document["objects"], arrays, functions=functions)

@@ -9,8 +9,9 @@ from __future__ import annotations
 import ast
 import pickle
 import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -25,15 +26,14 @@ from ..fitting.coordinates import Coordinates
 from ..fitting.covariance import assess
 from ..fitting.inference import Inference
 from ..fitting.objective import Regression
-from ..fitting.optimum import Blocks, Optimum
-from ..fitting.passes import LocalProblems
-from ..fitting.status import Status
+from ..fitting.optimum import Blocks, Optimum, Status
+from ..fitting.problems import LocalProblems
 from ..fitting.surface import Surface
-from ..formula._formulaic import Block, State
 from ..formula.columns import Variable
-from ..formula.design import Design, Evaluator, Factor, Term
-from ..formula.expression import Expression, Scope, Use, masked, syntax_tree, unmasked
+from ..formula.design import Design, evaluate, is_row_wise
+from ..formula.expression import Expression, State, Use, mask, masked, syntax_tree, unmasked
 from ..formula.model import Formula
+from ..formula.parse import read_expression
 from ..likelihood import Likelihood, _restored
 from ..posterior.frame import Frame
 from ..posterior.importance import WeightedSample
@@ -48,7 +48,7 @@ from ..results.many import ManyFits
 from ..results.misfit import Misfit
 from ..results.naive import Comparison
 from ..results.record import Record
-from .kinds import Refusal
+from .state import Refusal
 
 Old = Any  # an object of a class of 0.1.0, which is gone and so cannot be named as a type
 # Notes named dropped rows by their labels, which a file that is saved without rows must not hold.
@@ -232,58 +232,38 @@ def _surface(old: Old) -> Surface:
 
 
 def _formula(old: Old) -> Formula:
-    scope, columns = Scope(old._scope._borrowed, old._scope._modules), list(old.variables)
-    data = old._rows and pd.DataFrame(*old._rows)
-    factors: dict[str, Factor] = {}
+    scope = old._scope._borrowed | {k: import_module(v) for k, v in old._scope._modules.items()}
+    variables = {k: Variable(Use(*old._uses[k].given), *v.given) for k, v in old.variables.items()}
+    data, expressions = old._rows and pd.DataFrame(*old._rows), {}
 
-    def factor(
-        expression: Expression, states: State, levels: Iterable[Hashable] | None = None
-    ) -> str:
-        state = _transform_state(expression, states)
-        row_wise = data is None or Evaluator(data, scope, {}).learn(expression, state).row_wise
-        factors[expression.code] = Factor(expression, state, tuple(levels or ()) or None, row_wise)
-        return expression.code
+    def added(text: str, use: Use, spec: Old = None) -> str:
+        found = Expression(mask(text), {text: use})
+        if text not in variables:
+            found = read_expression(masked(text), variables, scope, use)
+        levels = spec and spec.encoder_state.get(text, (None, {}))[1].get("categories")
+        state = _transform_state(found, spec.transform_state if spec else {})
+        found = found._replace(state=state, levels=tuple(levels) if levels else None)
+        row_wise = data is None or is_row_wise(found, scope, data, evaluate(found, scope, data))
+        expressions[found.code] = found._replace(row_wise=row_wise)
+        return found.code
 
     def design(spec: Old) -> Design:
-        def code(stored: Old) -> str:
-            if stored._eval_method.given == ("lookup",):
-                expression = Expression.of_column(stored.expr, Use.TERM)
-            else:
-                expression = scope.expression(masked(stored.expr), columns, Use.TERM)
-            levels = spec.encoder_state.get(stored.expr, (None, {}))[1].get("categories")
-            return factor(expression, spec.transform_state, levels)
-
-        names: list[str] = []
-        terms = []
-        for term, parts, own in (entry.given for entry in spec.structure):
-            codes = {f.expr: code(f) for f in term.factors if f._eval_method.given != ("literal",)}
-            blocks = tuple(
-                Block(
-                    part.scale,
-                    tuple((codes[f.factor.factor.expr], f.reduced) for f in part.factors),
-                )
-                for part in parts
-            )
+        new = Design({}, [], [], [], spec.output == "sparse")
+        for term, parts, names in (entry.given for entry in spec.structure):
+            texts = [f.expr for f in term.factors if f._eval_method.given != ("literal",)]
+            codes = {text: added(text, Use.TERM, spec) for text in texts}
             name = ":".join(f.expr for f in term.factors) if codes else "Intercept"
-            terms.append(Term(name, tuple(codes.values()), blocks, len(names), len(names + own)))
-            names += own
-        return Design(tuple(terms), names, spec.output == "sparse")
+            new.terms[name] = tuple(codes.values())
+            for part in parts:
+                factors = tuple((codes[f.factor.factor.expr], f.reduced) for f in part.factors)
+                new.products.append((part.scale, factors))
+            new.names.extend(names)
+            new.stops.append(len(new.names))
+        return new
 
-    sources = {
-        option: factor(
-            Expression.of_column(source, Use.NUMBER)
-            if source in columns
-            else scope.expression(masked(source), columns),
-            {},
-        )
-        for option, source in old.sources.items()
-    }
+    sources = {option: added(text, Use.VALUE) for option, text in old.sources.items()}
     mean, scale = design(old.mean.spec), old.scale and design(old.scale.spec)
-    variables = {
-        name: Variable(Use(*old._uses[name].given), *variable.given)
-        for name, variable in old.variables.items()
-    }
-    return Formula(old.response, scope, variables, factors, mean, scale, sources, (), data)
+    return Formula(old.response, scope, variables, expressions, mean, scale, sources, (), data)
 
 
 def _transform_state(expression: Expression, states: State) -> State:

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
 from typing import Literal, overload
 
 from ..results.fit import Fit
 from ..results.many import ManyFits
 from . import archive
-from .kinds import Refusal
-
-Functions = Mapping[str, Callable[..., object]]
+from .state import Functions, Refusal
 
 
 @overload
@@ -72,7 +69,7 @@ def load(
                 from .legacy import Unpickler
 
                 return Unpickler(file).load()
-            if isinstance(result := archive.read(file, what, functions), Fit | ManyFits):
+            if isinstance(result := archive.read(file, what, functions or {}), Fit | ManyFits):
                 return result
             raise ValueError("it holds no fit")
         except Refusal:

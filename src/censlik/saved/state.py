@@ -1,30 +1,36 @@
 """Results as JSON and arrays, which name no class and hold no code.
 
 Objects are listed so that each refers only to earlier ones, and the last is the result. Renaming
-a stored kind or field changes the format: raise VERSION, and convert the older one in `Reader`.
+a stored kind or field changes the format: raise VERSION, and convert the older one in `assemble`.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from importlib import import_module
+from types import ModuleType
 from typing import TypeAlias, cast
 
 import numpy as np
 
-from . import kinds
-
 VERSION = 1
 
 Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
+Fields = dict[str, object]
+Functions = Mapping[str, Callable[..., object]]
 _PLAIN = (type(None), bool, int, str)
+
+
+class Refusal(ValueError):
+    """A sound file that cannot be opened as asked."""
 
 
 class Writer:
     """Takes a result apart. For a pickle, `natives` holds what is the user's own to store."""
 
     def __init__(self, rows: bool, pickling: bool = False) -> None:
-        self.options = kinds.Options(rows, pickling)
+        self.rows, self.pickling = rows, pickling
         self.objects: list[Json] = []
         self.arrays: list[np.ndarray] = []
         self.natives: list[object] = []
@@ -51,11 +57,11 @@ class Writer:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biufmM":
             self.arrays.append(np.asarray(value))
             return {"array": len(self.arrays) - 1}
-        if found := kinds.split(value, self.options):
+        if found := _kinds().split(value, self.rows, self.pickling):
             kind, fields = found
             self.objects.append({"@": kind, **{k: self.write(v) for k, v in fields.items()}})
             return {"object": len(self.objects) - 1}
-        if not self.options.pickling:
+        if not self.pickling:
             raise TypeError(
                 f"The fit holds a {type(value).__name__}, which a saved file cannot. Use text, "
                 "numbers or dates for labels, and censlik's own priors; or pickle the fit."
@@ -64,45 +70,46 @@ class Writer:
         return {"native": len(self.natives) - 1}
 
 
-class Reader:
-    """Puts a result together. Without `natives` the state is a file's, and is not trusted."""
+def assemble(
+    objects: Sequence[Mapping[str, Json]],
+    arrays: Sequence[np.ndarray],
+    natives: Sequence[object] = (),
+    functions: Functions | None = None,
+) -> object:
+    """Put a result together. With `functions`, even none, it is a file's and is not trusted."""
+    made: list[object] = []
+    aligned = [np.require(array, None, "A") for array in arrays]  # a pickle's may not be
+    stores = {"array": aligned, "object": made, "native": natives}
 
-    def __init__(
-        self,
-        arrays: Sequence[np.ndarray],
-        natives: Sequence[object] | None = None,
-        functions: Mapping[str, Callable[..., object]] | None = None,
-    ) -> None:
-        self._options = kinds.Options(True, natives is not None, functions or {})
-        self._objects: list[object] = []
-        aligned = [np.require(array, None, "A") for array in arrays]  # a pickle's may not be
-        self._stores = {"array": aligned, "object": self._objects, "native": natives or ()}
-
-    def result(self, objects: Sequence[Mapping[str, Json]]) -> object:
-        for entry in objects:
-            fields = {name: self._read(node) for name, node in entry.items() if name != "@"}
-            self._objects.append(kinds.join(str(entry["@"]), fields, self._options))
-        return self._objects[-1]
-
-    def _read(self, node: Json) -> object:
+    def read(node: Json) -> object:
         match node:
             case list():
-                return list(map(self._read, node))
+                return list(map(read, node))
             case {"float": str(text)}:
                 return float(text)
             case {"tuple": list(items)}:
-                return tuple(map(self._read, items))
+                return tuple(map(read, items))
             case {"dict": list(pairs)}:
-                return dict(map(self._read, pairs))  # type: ignore[arg-type]
+                return dict(cast(list[tuple[object, object]], read(pairs)))
             case dict():
                 ((store, position),) = node.items()
-                return self._stores[store][position]  # type: ignore[index]
+                return stores[store][cast(int, position)]
         return node
+
+    for entry in objects:
+        fields = {name: read(node) for name, node in entry.items() if name != "@"}
+        made.append(_kinds().join(str(entry["@"]), fields, functions))
+    return made[-1]
+
+
+def _kinds() -> ModuleType:
+    """By name, since it imports the results' classes, which import this module for pickling."""
+    return import_module("censlik.saved.kinds")
 
 
 def check_version(version: object, what: str) -> None:
     if isinstance(version, int) and version > VERSION:
-        raise kinds.Refusal(
+        raise Refusal(
             f"{what} was written by a later version of censlik, in format {version}. This one "
             f"reads formats up to {VERSION}: upgrade censlik to open it."
         )
@@ -130,4 +137,4 @@ def unpickled(
 ) -> object:
     """Pickles name this function, so it keeps its place and its arguments."""
     check_version(version, "This pickle")
-    return Reader(arrays, natives).result(objects)
+    return assemble(objects, arrays, natives)
