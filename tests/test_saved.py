@@ -394,3 +394,10 @@ def test_rates_by_a_column_that_was_not_stored(tmp_path):
     with pytest.raises(cl.DataError, match="only the columns that its model uses"):
         loaded.rates(by="g")
     pd.testing.assert_frame_equal(loaded.rates(by=table()["g"], seed=0), fit.rates(by="g", seed=0))
+
+
+def test_rates_by_a_column_of_nested_groups(tmp_path):
+    fit = cl.fit("deaths ~ x + (1 | site:g)", table(), **RATE)
+    found = reloaded(fit, tmp_path, rows=True).rates(by="g", seed=0)
+    assert_array_equal(found, fit.rates(by=table()["g"], seed=0))
+    assert list(found.index) == list("abcd")

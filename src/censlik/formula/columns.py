@@ -67,6 +67,8 @@ def _is_factor(table: Table, name: str, read: Numbers) -> bool:
     words = [text for text in read.strays if not _NO_NUMBER.fullmatch(text)]
     # What `read_table` saw among the column's numbers, in rows that may since have been left out.
     in_file = table.frame.attrs.get("strays", {}).get(name, ())
+    kept_as_text = in_file and all(map(_NO_NUMBER.fullmatch, in_file))  # by NA alone
+    whole = all(isinstance(cell, str) and _WHOLE.fullmatch(cell) for cell in numbers)
     term = in_formula(name)
     if amount := next(filter(_AMOUNT.fullmatch, words), None):
         held = f"amounts such as {quoted(amount)}, which I({term}) needs as bare numbers"
@@ -74,9 +76,7 @@ def _is_factor(table: Table, name: str, read: Numbers) -> bool:
         return True
     elif words:
         held = f"numbers such as {quoted(numbers[0])}, but also {quoted(words[0])}"
-    elif not all(isinstance(cell, str) and _WHOLE.fullmatch(cell) for cell in numbers) or (
-        in_file and all(map(_NO_NUMBER.fullmatch, in_file))
-    ):
+    elif not whole or kept_as_text:
         return False
     elif _spells_integers(table.frame, name):
         return True

@@ -15,6 +15,7 @@ from ..tables.cells import Table
 from ..tables.frames import as_column, select, with_labels
 from ..tables.wonder import check_truncation
 from ..wording import plural
+from .columns import as_factor
 from .design import Values
 from .missing import dropping_notes, incomplete_rows
 from .model import Formula
@@ -121,6 +122,9 @@ def _kept(sample: Sample, formula: Formula) -> pd.DataFrame:
     """The columns that results need of the fitted rows."""
     columns = {name: sample.frame[name].array for name in formula.variables}
     for (grouping, _), groups in zip(formula.random, sample.random, strict=True):
-        if len(grouping.columns) == 1:
-            columns.setdefault(grouping.columns[0], groups)
+        for k, name in enumerate(grouping.columns):
+            own = groups
+            if len(grouping.columns) > 1:  # its levels are tuples
+                own = as_factor(pd.Series([level[k] for level in groups.categories]))[groups.codes]
+            columns.setdefault(name, own)
     return pd.DataFrame(columns, sample.labels.of_rows(), copy=False)
