@@ -12,8 +12,9 @@ from ..data import ModelData
 from ..fitting.partition import Partition
 from ..fitting.passes import Problems
 from ..response import Censored
+from .distribution import pick
 
-_SAMPLED_ROWS = 2000  # of each partition
+_SAMPLED_ROWS = 4000
 # Overdispersion is plain if the variance is this multiple of the model's, and so many errors over.
 _LEAST_DISPERSION, _LEAST_SCORE = 1.5, 5.0
 _LEAST_ABSENT = 10  # rows expected under the smallest count; seeing none has a chance of e^-10
@@ -28,74 +29,47 @@ class Misfit(NamedTuple):
 
 
 def find_misfit(problems: Problems, params: Floats) -> Misfit:
-    family, found = problems.family, Misfit()
-    if not family.counts:
-        return found
-    if family.scale_name is None:
-        squares, expected, worth = np.sum(problems.map(_score_sums, params), axis=0)
-        residual = max(1 - len(params) / problems.nobs, 0)
-        if expected > 0 and worth * residual > 0:
-            ratio = squares / expected / residual
-            if ratio > max(_LEAST_DISPERSION, 1 + _LEAST_SCORE * np.sqrt(2 / worth / residual)):
-                found = Misfit(float(ratio))
-    least = min(problems.map(_least_count))
-    if least >= 1 and (absent := sum(problems.map(_expected_under, params, least))) > _LEAST_ABSENT:
-        found = found._replace(least=least, absent=absent)
-    return found
-
-
-def _own_rows(part: Partition) -> slice:
-    first, _, count = part.spans[0]
-    return slice(first, first + count)
-
-
-def _sample(part: Partition, params: Floats) -> tuple[ModelData, Floats, Floats | None, Floats]:
-    """Some rows, their eta and log_scale, and how many observations each stands for."""
-    own = _own_rows(part)
-    stride = (own.stop - own.start) // _SAMPLED_ROWS | 1
-    rows = part.model.take(np.arange(own.start, own.stop, stride))
-    p, log_scale = rows.shape[0], None
-    eta = rows.X @ params[:p] + (0 if rows.offset is None else rows.offset)
-    if len(params) > p:
+    """From an even sample of the rows."""
+    stride = int(problems.counts[0]) // _SAMPLED_ROWS | 1
+    samples, leasts = zip(*problems.map(_sample_and_least, stride), strict=True)
+    rows, least, p = ModelData.joined(samples), min(leasts), problems.shape[0]
+    copies = np.ones(len(rows)) if rows.freq_weights is None else rows.freq_weights
+    eta, log_scale = rows.X @ params[:p] + (0 if rows.offset is None else rows.offset), None
+    found = Misfit()
+    if len(params) == p:
+        found = Misfit(_dispersion(rows, eta, copies, max(1 - p / problems.nobs, 0)))
+    else:
         scale = np.ones((len(rows), 1)) if rows.scale is None else rows.scale
         log_scale = scale @ np.maximum(params[p:], -800)  # an alpha of 0, without 0 * inf
-    copies = np.ones(len(rows)) if rows.freq_weights is None else rows.freq_weights
-    return rows, eta, log_scale, stride * copies * (rows.weights is None or rows.weights > 0)
+    start = 0 if rows.truncation is None else np.maximum(rows.truncation[0], 0)
+    if not len(could := np.flatnonzero(np.broadcast_to(start < least, len(rows)))):
+        return found
+    under = replace(rows.take(could), y=Censored(np.zeros(len(could)), least - 1)).likelihood
+    absent = stride * copies[could] @ np.exp(under.loglik(eta[could], pick(log_scale, could)))
+    return found._replace(least=least, absent=float(absent)) if absent > _LEAST_ABSENT else found
 
 
-def _score_sums(part: Partition, params: Floats) -> Floats:
+def _sample_and_least(part: Partition, stride: int) -> tuple[ModelData, float]:
+    """Of the partition's rows that have any weight: a sample, and the least count of all."""
+    model, (first, _, count) = part.model, part.spans[0]
+    own, sampled = slice(first, first + count), np.arange(first, first + count, stride)
+    used = True if model.weights is None else model.weights[own] > 0
+    least = float(model.likelihood.lower[own].min(where=used, initial=np.inf))
+    return model.take(sampled if used is True else sampled[used[::stride]]), least
+
+
+def _dispersion(rows: ModelData, eta: Floats, copies: Floats, residual: float) -> float | None:
     """Pearson's statistic for censored rows: a squared score should average its information.
 
-    Returns the totals of both, and the latter's total over the sampled rows alone.
+    The coefficients leave a `residual` share of the degrees of freedom.
     """
-    rows, eta, _, copies = _sample(part, params)
-    size = 1.0 if rows.size is None else rows.size
+    size, bounded = 1.0 if rows.size is None else rows.size, rows.family.bounded
+    if not len(used := np.flatnonzero(copies * (not bounded or size > 1))):  # one trial cannot vary
+        return None
     with np.errstate(all="ignore"):
         terms = rows.likelihood.derivatives(eta)
-        variance = size / (2 + 2 * np.cosh(eta)) if rows.family.bounded else size * np.exp(eta)
-        used = (copies > 0) & (not rows.family.bounded or size > 1)  # one trial cannot vary more
+        variance = size / (2 + 2 * np.cosh(eta)) if bounded else size * np.exp(eta)
         shares = np.array([terms.d_eta**2, -terms.d_eta_eta]) / (1 + variance)
-    squares, expected = shares[:, used] @ copies[used]
-    stride = (part.spans[0, 2] // _SAMPLED_ROWS) | 1
-    return np.array([squares, expected, expected / stride])
-
-
-def _least_count(part: Partition) -> float:
-    model, own = part.model, _own_rows(part)
-    used = model.weights is None or model.weights[own] > 0
-    return float(model.likelihood.lower[own].min(where=used, initial=np.inf))
-
-
-def _expected_under(part: Partition, params: Floats, least: float) -> float:
-    rows, eta, log_scale, copies = _sample(part, params)
-    could = copies > 0
-    if rows.truncation is not None:
-        could &= rows.truncation[0] < least
-    if not could.any():
-        return 0.0
-    under = Censored(np.zeros(could.sum()), least - 1)
-    rows, log_scale = (
-        replace(rows.take(np.flatnonzero(could)), y=under),
-        log_scale if log_scale is None else log_scale[could],
-    )
-    return float(copies[could] @ np.exp(rows.likelihood.loglik(eta[could], log_scale)))
+        squares, df = shares[:, used] @ copies[used] * [1, residual]
+        plain = df > 0 and squares / df > max(_LEAST_DISPERSION, 1 + _LEAST_SCORE * np.sqrt(2 / df))
+    return float(squares / df) if plain else None
