@@ -13,7 +13,7 @@ from .._cached import cached_property
 from ..data import ModelData
 from ..errors import DataError
 from ..fitting.batch import Batch
-from ..fitting.passes import LocalProblems, Problems
+from ..fitting.problems import LocalProblems, Problems
 from .limits import Limits, common_limits, contradicts, limits_shown
 from .misfit import Misfit, find_misfit
 
@@ -49,9 +49,9 @@ class RowFacts:
     def counts(self) -> dict[str, Floats]:
         """How many of each fit's observations are exact, and how many are censored in each way."""
         data = self._data
+        if not isinstance(data, Problems) or data.weighted:
+            data.require_unchanged(designs=False)
         if isinstance(data, Problems):
-            if data.weighted:
-                require_unchanged(data, designs=False)
             return {kind: np.array([count]) for kind, count in data.censoring().items()}
         chunks = data.map_chunks(lambda problems, _: _counts(problems))
         return {kind: np.concatenate([chunk[kind] for chunk in chunks]) for kind in chunks[0]}
@@ -64,7 +64,7 @@ class RowFacts:
     @cached_property
     def common(self) -> dict[str, float | list[float] | None]:
         """Of the offset, N and truncation that the fit has: its one value, or None if it varied."""
-        require_unchanged(self._data, designs=False)
+        self._data.require_unchanged(designs=False)
         parts = self._each_partition(_extremes)
         found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return {name: v[0].tolist() if (v == v[0]).all() else None for name, v in found.items()}
@@ -72,6 +72,7 @@ class RowFacts:
     @cached_property
     def limits(self) -> Limits | None:
         """The one rule that explains which rows are censored, if there is one."""
+        self._data.require_unchanged(designs=False)
         rule = common_limits(self._each_partition(limits_shown))
         refuted = rule is None or any(self._each_partition(partial(contradicts, rule)))
         return None if refuted else rule
@@ -83,13 +84,14 @@ class RowFacts:
         if isinstance(data, Problems):
             summary, p = data.summary, data.shape[0]
         else:
+            data.require_unchanged()
             summary = np.concatenate(data.map_chunks(lambda problems, _: problems.summary))
             p = data.template.shape[0]
         extremes = np.array([summary[:, 0].min(axis=0), summary[:, 1].max(axis=0)])
         positions = np.flatnonzero(extremes[0] < extremes[1]).tolist()
         found = {j: [j] for j in positions if j < p}
         for k in (k for k in positions if k >= p):
-            require_unchanged(data)
+            data.require_unchanged()
             alike = np.flatnonzero((extremes[:, :p] == extremes[:, [k]]).all(axis=0)).tolist()
             twins = (j for j in alike if all(self._each_partition(partial(_same_column, j, k - p))))
             found.setdefault(next(twins, k), []).append(k)
@@ -101,7 +103,7 @@ class RowFacts:
         if self._params is None or not isinstance(data, Problems) or not data.family.counts:
             return Misfit()
         try:
-            require_unchanged(data)
+            data.require_unchanged()
         except DataError:  # the summary stands without it
             return Misfit()
         return find_misfit(data, self._params)
@@ -112,12 +114,6 @@ class RowFacts:
         if isinstance(self._data, Problems):
             return self._data.map(lambda part: function(part.model))
         return self._data.map_chunks(lambda problems, _: function(problems.model))
-
-
-def require_unchanged(data: Problems | Batch, designs: bool = True) -> None:
-    """Raise if the caller has since written to one fit's arrays. A batch checks its own."""
-    if isinstance(data, LocalProblems):
-        data.model.require_unchanged(designs, data.threads)
 
 
 def _counts(problems: LocalProblems) -> dict[str, Floats]:

@@ -111,7 +111,7 @@ class _Sample(NamedTuple):
 
 def impute(predictor: Predictor, draws: int, level: float, seed: Seed) -> Imputation:
     check_level(level)
-    if not hasattr(draws, "__index__") or draws < 0:
+    if isinstance(draws, bool) or not hasattr(draws, "__index__") or draws < 0:
         raise ValueError(f"draws must be a whole number, such as 20, not {draws!r}.")
     record, rng = predictor.record, np.random.default_rng(seed)
     rows = record.rows("impute()")

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._arrays import Floats
 from ..data import ModelData
-from ..fitting.partition import Partition
-from ..fitting.passes import Problems
+from ..fitting.problems import LocalProblems, Problems
 from ..response import Censored
 from .distribution import pick
 
@@ -49,7 +48,7 @@ def find_misfit(problems: Problems, params: Floats) -> Misfit:
     return found._replace(least=least, absent=float(absent)) if absent > _LEAST_ABSENT else found
 
 
-def _sample_and_least(part: Partition, stride: int) -> tuple[ModelData, float]:
+def _sample_and_least(part: LocalProblems, stride: int) -> tuple[ModelData, float]:
     """Of the partition's rows that have any weight: a sample, and the least count of all."""
     model, (first, _, count) = part.model, part.spans[0]
     own, sampled = slice(first, first + count), np.arange(first, first + count, stride)

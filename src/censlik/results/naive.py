@@ -10,10 +10,9 @@ import numpy as np
 from .._arrays import Flags, Floats
 from ..data import ModelData
 from ..fitting.inference import check_level
-from ..fitting.optimum import Optimum
-from ..fitting.passes import LocalProblems
+from ..fitting.optimum import Optimum, Status
+from ..fitting.problems import LocalProblems
 from ..fitting.solver import solve
-from ..fitting.status import Status
 from .estimates import check_choice, estimate_frame, position_of
 from .plots.intervals import plot_intervals
 from .record import Record

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Floats, Indices
 from .._cached import cached_property
 from ..data import ModelData, RandomTerm
 from ..errors import FitError
 from ..families import Family
-from ..fitting.batch import Batch
+from ..fitting.batch import Batch, LocalBatch
 from ..fitting.inference import Inference
 from ..fitting.objective import LogPrior
-from ..fitting.optimum import Optimum
-from ..fitting.passes import LocalProblems, Problems
-from ..fitting.status import Status, fit_error
+from ..fitting.optimum import Optimum, Status, fit_error
+from ..fitting.problems import LocalProblems, Problems
 from ..fitting.surface import Surface
-from .facts import RowFacts, require_unchanged
+from .facts import RowFacts
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,20 +41,29 @@ class Record:
     formula: Formula | None
     prior: LogPrior | None
     optimum: Optimum
-    data: Problems | Batch | None = None  # the rows of one fit, or of a batch, unless they are gone
+    # The rows of one fit or of a batch, or a way to fetch them. None if they are gone.
+    source: Problems | Batch | Callable[[], Problems] | None = None
     saved_facts: RowFacts | None = None  # in place of the rows
 
     def __len__(self) -> int:
         return len(self.optimum)
 
+    @cached_property
+    def data(self) -> Problems | Batch | None:
+        return self.source() if callable(self.source) else self.source
+
     def take(self, fit: int) -> Record:
-        """The record of one fit of a batch."""
-        assert not isinstance(self.data, Problems)
-        optimum = self.optimum.take(slice(fit, fit + 1))
-        if self.data is None:
-            return replace(self, optimum=optimum, saved_facts=self.facts.take(fit))
-        rows = self.data.rows_of(fit)
-        return replace(self, template=rows, optimum=optimum, data=LocalProblems(rows))
+        """The record of one fit of a batch. Fetching its rows checks all, so that is put off."""
+        batch, taken = self.data, replace(self, optimum=self.optimum.take(slice(fit, fit + 1)))
+        assert not isinstance(batch, Problems)
+        if batch is None:
+            return replace(taken, saved_facts=self.facts.take(fit))
+        if self.formula and isinstance(batch, LocalBatch) and batch.data.by is not None:
+            rows = np.arange(*batch.starts[fit : fit + 2])
+            taken.formula = _own_rows(
+                self.formula, rows if batch.order is None else batch.order[rows]
+            )
+        return replace(taken, source=lambda: LocalProblems(batch.rows_of(fit)))
 
     def error(self, fit: int) -> FitError:
         """Why a fit failed."""
@@ -158,7 +166,7 @@ class Record:
                 "save with rows=True. Estimates, tests and predictions for new data need no rows."
             )
         if isinstance(self.data, Problems):
-            require_unchanged(self.data)
+            self.data.require_unchanged()
             return self.data
         own = self.template
         options = [x for x in (own.offset, own.size, *(own.truncation or ())) if x is not None]
@@ -196,3 +204,12 @@ class Record:
         if columns is None:
             return pd.Series(values, self.names, copy=True)
         return pd.DataFrame(values, self.names, list(columns), copy=True)
+
+
+def _own_rows(formula: Formula, rows: Indices) -> Formula:
+    """With one group's part of the table."""
+    if formula.data is None:
+        return formula
+    table = formula.table
+    table = table and (table[0], rows if table[1] is None else table[1][rows])
+    return replace(formula, data=formula.data.iloc[rows], table=table)

@@ -119,6 +119,8 @@ def _checked_options(record: Record, options: Mapping[str, object]) -> dict[str,
     allowed += ["groups"] * (record.formula is None and bool(record.terms))
     for name in options.keys() - allowed:
         raise TypeError(f"This model takes no {name}= for its rows, only: {', '.join(allowed)}.")
+    for name in (name for name, value in options.items() if isinstance(value, str)):
+        raise TypeError(f"Here {name}= takes values, such as new[{options[name]!r}], not a name.")
     return dict(options)
 
 

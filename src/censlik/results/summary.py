@@ -137,7 +137,7 @@ def _error_notes(record: Record, method: Method) -> Iterator[str]:
         # Satterthwaite's can pass the number of rows, where an error hardly depends on a variance.
         low, high = (
             f"over {_count(record.nobs)}"
-            if record.mixed is not None and df > record.nobs
+            if df > record.nobs
             else f"{df:,.{int(df < 100)}f}".removesuffix(".0")
             for df in (known.min(), known.max())
         )

@@ -155,7 +155,7 @@ def _declared(value: object, *without: str) -> Fields:
 
 def _record_fields(record: Record, with_rows: bool, pickling: bool) -> Fields:
     """With `facts` in place of the rows, `rows` is a template that has none."""
-    fields = _declared(record, "template", "data", "saved_facts")
+    fields = _declared(record, "template", "source", "saved_facts")
     try:
         if with_rows:
             threads = record.threads if pickling else None
@@ -202,9 +202,9 @@ def _record(
         raise ValueError("the estimates do not match their names or their rows")
     record = Record(rows, names, formula, prior, optimum, saved_facts=facts)
     if facts is None and rows.by is None and rows.responses is None:
-        record.data = LocalProblems(rows.prepared(threads), threads=threads)
+        record.source = LocalProblems(rows.prepared(threads), threads=threads)
     elif facts is None:
-        record.data = LocalBatch(rows, threads)
+        record.source = LocalBatch(rows, threads)
     return record
 
 

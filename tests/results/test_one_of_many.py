@@ -1,0 +1,60 @@
+"""A fit taken from a batch is the fit of its own rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import censlik as cl
+
+MODEL = "interval(lo, hi) ~ x * g"
+OPTIONS = {"family": "poisson", "exposure": "people", "missing": "drop"}
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng, n = np.random.default_rng(0), 240
+    columns = {"x": rng.normal(size=n), "g": rng.choice([*"abc"], n), "site": np.arange(n) % 12}
+    table = pd.DataFrame(columns, [f"r{i}" for i in range(n)])
+    table["people"], table["k"] = rng.integers(50, 500, n), rng.choice([*"pq"], n)
+    counts = rng.poisson(0.02 * table.people * np.exp(0.3 * table.x + 0.3 * (table.site % 2)))
+    table.loc["r3", "x"] = np.nan
+    return table.assign(lo=np.where(counts < 5, 0, counts), hi=np.maximum(counts, 4))
+
+
+@pytest.mark.parametrize("order", ["shuffled", "sorted", "with a level of its own"])
+def test_it_answers_for_its_own_rows(table, order, tmp_path):
+    if order == "sorted":
+        table = table.sort_values("k")
+    elif order != "shuffled":
+        table = table.assign(g=table.g.mask((table.k == "p") & (table.site < 3), "d"))
+    taken = cl.fit_many(MODEL, table, by="k", **OPTIONS)["q"]
+    alone = cl.fit(MODEL, table[table.k == "q"], **OPTIONS)
+    assert_allclose(taken.marginal_effects(), alone.marginal_effects(), rtol=1e-5)
+    assert_allclose(*(f.rates("site").estimate for f in (taken, alone)), rtol=1e-5)
+    assert taken.predict().index.equals(alone.predict().index)
+    taken.save(tmp_path / "fit", rows=True)
+    loaded = cl.load(tmp_path / "fit")
+    assert_allclose(loaded.marginal_effects(), taken.marginal_effects())
+    assert len(loaded._record.formula.data) == alone.nobs
+
+
+def test_its_estimates_outlast_a_change_to_the_rows():
+    rng, n = np.random.default_rng(0), 80_000
+    X = np.c_[np.ones(n), rng.normal(size=n)]
+    fits = cl.fit_many(rng.poisson(3, n), X, family="poisson", by=np.arange(n) % 4)
+    X[5, 1] = 0
+    assert_allclose(fits[1].conf_int(), fits.conf_int()[1])
+    with pytest.raises(cl.DataError, match="has been changed"):
+        fits[1].residuals()
+
+
+def test_a_level_that_only_other_fits_have_is_not_predicted(table):
+    table = table.dropna().assign(site=lambda t: t.site + 100 * (t.k == "q"))
+    fits = cl.fit_many("interval(lo, hi) ~ x + (1 | site)", table, by="k", **OPTIONS)
+    found = fits.predict(table)
+    for key in fits:
+        assert_allclose(found.loc[key, table.k == key], fits[key].predict())
+        assert found.loc[key, table.k != key].isna().all()
+    with pytest.raises(cl.DataError, match="no effect for the level of site"):
+        fits.predict(table.assign(site=999))
