@@ -153,7 +153,9 @@ class Distribution:
     def likelihood(self, lower: Floats, upper: Floats) -> Likelihood:
         """That of these rows as a function of `location`, with any truncation."""
         size = None if self.size is None else np.asarray(self.size)
-        return likelihood_of(self._kernel, Censored(lower, upper), size, self.window, threads=1)
+        return likelihood_of(
+            self._kernel, Censored._unchecked(lower, upper), size, self.window, threads=1
+        )
 
     def log_mass(self, lower: PerRow, upper: PerRow) -> Floats:
         """log P(lower <= Y <= upper and Y is in the window); -inf for an empty range."""
@@ -229,7 +231,7 @@ class Distribution:
     def _count_quantile(self, u: PerRow, lower: Floats, upper: Floats) -> Floats:
         """By bisection, between the ends that Cantelli's inequality allows."""
         logit = Distribution(self._kernel, self.location, self.log_scale, self.size)
-        found = logit._derivatives(Censored(lower, upper), self.location, 2)
+        found = logit._derivatives(Censored._unchecked(lower, upper), self.location, 2)
         dispersion, latent = self._dispersion, self.latent_mean
         mean = latent + dispersion * found.d_eta
         spread = latent * expit(-self.location) if self.family.bounded else latent
@@ -243,7 +245,9 @@ class Distribution:
         while len(rows):
             some, start, stop = logit.take(rows), low[rows], high[rows]
             middle = np.floor(0.5 * (start + stop))
-            reached = some._derivatives(Censored(lower[rows], middle), some.eta, 0).loglik
+            reached = some._derivatives(
+                Censored._unchecked(lower[rows], middle), some.eta, 0
+            ).loglik
             enough = reached >= wanted[rows]
             low[rows] = start = np.where(enough, start, middle + 1)
             high[rows] = stop = np.where(enough, middle, stop)
@@ -260,7 +264,7 @@ class Distribution:
         else:
             empty = start >= stop
         start[empty], stop[empty] = -np.inf, np.inf
-        return Censored(start, stop), empty
+        return Censored._unchecked(start, stop), empty
 
     def _derivatives(self, y: Censored, location: Floats, order: int) -> Derivatives:
         sizes = (self.size if word == self._kernel.size_keyword else None for word in SIZE_KEYWORDS)

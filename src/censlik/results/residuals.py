@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Floats, Indices
 from ..likelihood import Likelihood
 from .blocks import by_row
 from .distribution import Distribution, PerRow, Seed, open_uniforms, pick
@@ -28,22 +28,25 @@ def residuals(predictor: Predictor, kind: ResidualKind, seed: Seed) -> Floats | 
     rows = predictor.record.rows("residuals()")
     shares = open_uniforms(np.random.default_rng(seed), len(rows)) if kind == "quantile" else None
 
-    def block(part: slice) -> tuple[Floats]:
+    def block(part: slice) -> Floats:
         law = predictor.distribution(rows.take(part))
         lower, upper = rows.likelihood.lower[part], rows.likelihood.upper[part]
-        if shares is not None:
-            return (_quantile(law, shares[part], lower, upper),)
-        return ((_deviance if kind == "deviance" else _response)(law, lower, upper),)
+        if kind == "response":
+            return _response(law, lower, upper)
+
+        def score(some: slice | Indices) -> Floats:
+            if shares is None:
+                return _deviance(law.take(some), lower[some], upper[some])
+            return law.take(some).normal_score(shares[part][some], lower[some], upper[some])
+
+        if law.family.counts or law.window is not None:
+            return score(slice(None))
+        # For an exact measurement, both kinds are its standard score.
+        scores, hidden = (lower - law.eta) / law.sd, np.flatnonzero(lower < upper)
+        scores[hidden] = score(hidden)
+        return scores
 
     return labelled(by_row(len(rows), 1, block, predictor.threads)[0], rows, kind)
-
-
-def _quantile(law: Distribution, shares: Floats, lower: Floats, upper: Floats) -> Floats:
-    if law.family.counts or law.window is not None:
-        return law.normal_score(shares, lower, upper)
-    scores, hidden = (lower - law.eta) / law.sd, np.flatnonzero(lower < upper)
-    scores[hidden] = law.take(hidden).normal_score(shares[hidden], lower[hidden], upper[hidden])
-    return scores
 
 
 def _response(law: Distribution, lower: Floats, upper: Floats) -> Floats:
@@ -71,6 +74,8 @@ def _saturated(law: Distribution, likelihood: Likelihood) -> Floats:
     # A range that reaches an end of the support does best as eta runs that way: it becomes
     # certain, unless the truncation says otherwise.
     open_ended = bottom | top
+    if law.window is None and open_ended.all():
+        return np.zeros(len(start))
     if law.window is None and (not counts or (open_ended | (lower == upper)).all()):
         best = likelihood.loglik(np.where(open_ended, law.location, start), law.log_scale)
         return np.where(open_ended, 0, best)
