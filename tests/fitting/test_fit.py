@@ -401,3 +401,41 @@ def test_the_summary_counts_the_clusters_that_are_used():
         fit = cl.fit(y, X, cluster=cluster, missing="drop", **leave_out, **options)
         assert_same_fit(fit, expected)
         assert "from 8 clusters" in fit.summary()
+
+
+def test_errors_keep_their_digits_when_the_sample_overweights_a_rare_column():
+    rng, n = np.random.default_rng(4), 60_000
+    X = np.column_stack([np.ones(n), rng.normal(size=n), np.arange(n) < 100])
+    for _ in range(8):
+        exposure = np.exp(3 * rng.normal(size=n))
+        y = rng.poisson(exposure * np.exp(0.3 * X[:, 1]))
+        fit = cl.fit(y, X, family="poisson", exposure=exposure)
+        information = (X.T * exposure * np.exp(X @ fit.params)) @ X
+        assert_allclose(fit.se, np.sqrt(np.linalg.inv(information).diagonal()), rtol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["normal", "negative_binomial"])
+def test_a_factor_with_all_its_levels_serves_as_an_intercept(family):
+    rng, n = np.random.default_rng(0), 90
+    levels, x = np.eye(3)[np.arange(n) % 3], rng.uniform(5, 6, n)
+    y = np.round(rng.normal(20 + x, 2))  # less spread than a Poisson
+    y = cl.Censored.left(np.maximum(y, 25), y <= 25)
+    coded, full = (
+        cl.fit(y, np.column_stack([G, x]), family=family, scale=None if family == "normal" else G)
+        for G in (np.column_stack([np.ones(n), levels[:, 1:]]), levels)
+    )
+    assert full.status == coded.status == ("converged" if family == "normal" else "poisson_limit")
+    assert_allclose(full.conf_int()[3], coded.conf_int()[3], rtol=1e-6)
+    assert_allclose(full.predict(), coded.predict(), rtol=1e-7)
+    assert_allclose(full.residuals(), coded.residuals(), atol=1e-6)
+    assert "nan" not in str(full.summary()).lower().split("log_alpha")[0]
+
+
+def test_each_fit_of_a_batch_finds_its_own_full_factor():
+    pairs, triples = np.eye(3)[np.arange(30) % 2], np.eye(3)[np.arange(30) % 3]
+    pairs[:, 2], neither = np.arange(30) % 5 == 0, triples.copy()
+    neither[0], neither[1, 0] = 0, 1  # the totals still add up
+    X = np.vstack([pairs, triples, neither])
+    fits = cl.fit_many(np.arange(90) % 7, X, family="poisson", by=np.arange(90) // 30)
+    found = fits._records[0].optimum.coordinates.constant
+    assert_array_equal(found, [[1, 1, 0], [1, 1, 1], [0, 0, 0]])

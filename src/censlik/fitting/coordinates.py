@@ -35,11 +35,13 @@ class Coordinates:
         self.size, self.centred = self.gain.shape[1], bool(np.count_nonzero(self.centre))
 
     @classmethod
-    def of(cls, summary: Floats, counts: Indices, p: int, levels: Flags | None) -> Coordinates:
-        """`levels` marks any of the mean's indicators that add up to a column of ones."""
+    def of(
+        cls, summary: Floats, counts: Indices, p: int, levels: Flags | None = None
+    ) -> Coordinates:
+        """`levels` marks any indicators that, within their block, add up to a column of ones."""
         centre, gain, constant = np.zeros((3, len(summary), summary.shape[2]))
         if levels is not None:
-            constant[:, :p] = levels
+            constant[:, : levels.shape[1]] = levels
         _kernels.choose_coordinates(summary, counts, p, centre, gain, constant)
         return cls(p, centre, gain, constant)
 

@@ -97,8 +97,14 @@ class Problems(ABC):
 
     def coordinates(self) -> Coordinates:
         """New coordinates that centre and scale these designs."""
-        levels = _full_factor(self) if self.stays_sparse else None
-        return Coordinates.of(self.summary, self.counts, self.shape[0], levels)
+        summary, (p, q) = self.summary, self.shape
+        coordinates = Coordinates.of(summary, self.counts, p)
+        if np.count_nonzero(coordinates.constant) == len(summary) * (1 + (q > 0)):
+            return coordinates
+        levels = [_full_factor(self, "X", summary[..., :p])]
+        if self.modelled_scale:
+            levels.append(_full_factor(self, "scale", summary[..., p:]))
+        return Coordinates.of(summary, self.counts, p, np.hstack(levels))
 
     def sums(self, kind: Kind, coordinates: Coordinates, which: Indices, theta: Floats) -> Sums:
         """For problem ``which[i]`` at ``theta[i]``."""
@@ -264,22 +270,29 @@ def _summarise(design: Design, spans: Indices) -> Floats:
     return summary
 
 
-def _full_factor(problems: Problems) -> Flags:
-    """In a mean with no intercept, the indicators of a factor that stands in for one."""
-    low, high, total = problems.summary[:, :, : problems.shape[0]].swapaxes(0, 1)
-    levels = np.zeros(low.shape, bool)
-    for problem in np.flatnonzero(~((low == high) & (high != 0)).any(axis=1)):
+def _full_factor(problems: Problems, design: str, summary: Floats) -> Flags:
+    """In a design with no intercept, the indicators of a factor that stands in for one."""
+    (low, high, total), counts = summary.swapaxes(0, 1), problems.counts
+    indicator, levels = (low == 0) & ((high == 1) | (high == 0)), np.zeros(low.shape, bool)
+    lacking = ~((low == high) & (high != 0)).any(axis=1)
+    lacking &= (total * indicator).sum(axis=1) >= counts
+    tried = set()  # a batch's problems mostly share their factor, which then takes one pass
+    while lacking.any():
         # Look for neighbouring indicators whose totals make up the number of rows.
-        count, indicator = problems.counts[problem], (low[problem] == 0) & (high[problem] == 1)
-        running = np.concatenate([[0], np.where(indicator, total[problem], 2 * count).cumsum()])
-        for start in np.flatnonzero(np.isin(running + count, running))[:3]:
-            columns = slice(start, np.searchsorted(running, running[start] + count))
-            if all(problems.map(_add_up_to_one, problem, columns)):
-                levels[problem, columns] = True
-                break
+        first = lacking.argmax()
+        running = np.append(0, np.where(indicator[first], total[first], 2 * counts[first]).cumsum())
+        starts = np.flatnonzero(np.isin(running + counts[first], running))[:3]
+        stops = np.searchsorted(running, running[starts] + counts[first])
+        for run in sorted(set(zip(starts.tolist(), stops.tolist(), strict=True)) - tried):
+            found = lacking & np.all(problems.map(_add_up_to_one, design, slice(*run)), axis=0)
+            levels[found, slice(*run)], lacking[found] = True, False
+            tried.add(run)
+        lacking[first] = False
     return levels
 
 
-def _add_up_to_one(part: LocalProblems, problem: int, columns: slice) -> bool:
-    _, first, count = part.spans[problem]
-    return bool((part.model.X[first : first + count, columns].sum(axis=1) == 1).all())
+def _add_up_to_one(part: LocalProblems, design: str, columns: slice) -> Flags:
+    _, first, count = part.spans.T
+    rows = getattr(part.model, design)[first[0] : first[-1] + count[-1], columns]
+    others = np.append(0, np.cumsum(rows @ np.ones(rows.shape[1]) != 1))
+    return others[first - first[0]] == others[first - first[0] + count]

@@ -115,18 +115,13 @@ def _fit_sample(objective: Regression) -> Ascent | None:
     return ascent if ascent.converged[0] and ascent.pivot[0] > _WEAK_PIVOT else None
 
 
-def _sample_change(objective: Regression, base: Floats, step: Floats, weight: float) -> Sums:
-    """Over a step: the information's change, and the gradient's beyond what Newton foresees.
-
-    The sample shows both. They are scaled up to rows of this `weight`.
-    """
+def _sample_ends(objective: Regression, base: Floats, step: Floats, weight: float) -> Sums:
+    """The sample's sums before and after a step, scaled up to rows of this `weight`."""
     sample, points = objective.problems.sample, np.vstack([base, base + step])
     assert sample is not None
     ends = sample.sums(Kind.LIKELIHOOD, objective.coordinates, np.zeros(2, np.int64), points)
-    change = Sums(ends.data[1:] - ends.data[:1], ends.size)
-    change.gradient[:] += step @ ends.information[0]
-    change.data *= weight / ends.weight[0]
-    return change
+    ends.data *= weight / ends.weight[0]
+    return ends
 
 
 def _third_order_step(objective: Regression, theta: Floats) -> Floats:
@@ -135,24 +130,30 @@ def _third_order_step(objective: Regression, theta: Floats) -> Floats:
     step, pivot = sums.solve()
     if not (pivot[0] > _WEAK_PIVOT and sums.gradient[0] @ step[0] < 1e-2 * sums.weight[0]):
         return theta
-    change = _sample_change(objective, theta, step, sums.weight[0])
-    sums.information[:] += change.information
-    correction = sums.solve(change.gradient)[0]
+    ends = _sample_ends(objective, theta, step, sums.weight[0])
+    sums.gradient[:] = ends.gradient[1] - ends.gradient[0] + step @ ends.information[0]
+    sums.information[:] += ends.information[1] - ends.information[0]
+    correction = sums.solve()[0]
     return theta + step + (correction if np.abs(correction).max() < np.abs(step).max() else 0)
 
 
 def _climb_large(search: Search, theta: Floats) -> Ascent:
     """Save a pass by a longer last step, over which the sample shows the information's change.
 
-    It does so to about one part in the root of its rows, so the step may be that much longer.
+    A fair sample does so to about one part in the root of its rows, so the step may be that much
+    longer. How fair it is shows in the variances that it gives.
     """
-    objective = search.objective
+    objective, only = search.objective, np.zeros(1, np.int64)
     longer = objective.short_step * np.sqrt(objective.counts[0] // THINNING)
-    ascent = search.climb(np.zeros(1, np.int64), theta, short_step=longer)
+    ascent = search.climb(only, theta, short_step=longer)
     sums, step = ascent.sums, ascent.theta - ascent.base
-    if ascent.converged[0] and np.abs(step).max() > objective.short_step:
-        change = _sample_change(objective, ascent.base, step, sums.weight[0])
-        sums.information[:] += change.information
+    if not (ascent.converged[0] and (length := np.abs(step).max()) > objective.short_step):
+        return ascent
+    ends = _sample_ends(objective, ascent.base, step, sums.weight[0])
+    ratios = sums.inverse()[0].diagonal() / ends[:1].inverse()[0].diagonal()
+    if not length * np.abs(ratios - 1).max() < objective.short_step:
+        return search.climb(only, ascent.theta)
+    sums.information[:] += ends.information[1] - ends.information[0]
     return ascent
 
 
