@@ -12,7 +12,7 @@ from .inference import Inference
 from .objective import Regression
 from .partition import Partition
 from .passes import Problems
-from .sandwich import by_clusters, by_rows
+from .sandwich import by_clusters, by_rows, count_ends
 from .sums import Sums
 
 # If a column's centre is this many times its range, x'Vx in the users' coefficients loses six
@@ -51,7 +51,9 @@ def assess(
             share, df = _counted(problems, rank)
             inference = inference if problems.clusters else replace(inference, df=df)
             if one_sigma:
-                inference = _with_robust_sigma(inference, model, share**sigma_by_rows)
+                variance = np.minimum(inference.t_cov[:, -1, -1], 0.5)  # a row's worth at least
+                shift = _shift(model.sampling, variance, share**sigma_by_rows)
+                inference = replace(inference, shift=shift)
     elif one_sigma:
         rows = np.fmin(_exact_rows(objective, theta, cov, free), problems.observations())
         if free is not None:  # the rows that run off are not among those
@@ -91,23 +93,6 @@ def _with_one_sigma(model: Inference, rows: Floats, share: Floats) -> Inference:
     df = np.maximum(worth * share, 1)
     shift, measured = _shift(cov, 0.5 / df, share), np.minimum(worth / rows, 1)
     return replace(model, inflation=1 / share, df=df, shift=shift, measured=measured)
-
-
-def _with_robust_sigma(inference: Inference, model: Inference, share: Floats) -> Inference:
-    """Sigma's sandwich rests on fourth moments, so it has fewer degrees of freedom than the mean's.
-
-    A unit worth k exact rows has a chi-square on k for its sum of squares, and the sandwich is
-    their squared coefficient of variation. That varies 1 + 2 / k times as much as a normal
-    sample's variance, and k follows from var(log sigma) = 1 / (2 k df).
-    """
-    sandwich, jackknife = inference.sampling[:, -1, -1], inference.t_cov[:, -1, -1]
-    variance = np.minimum(jackknife, 0.5)  # the data are worth one row at least
-    df = inference.df / (1 + 4 * inference.df * variance)
-    slopes = np.zeros_like(inference.sampling)[:, None]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        # What `Inference.spread_by` turns back into that df.
-        slopes[:, 0, -1, -1] = np.nan_to_num(np.sqrt(sandwich**3 / (jackknife * df)))
-    return replace(inference, shift=_shift(model.sampling, variance, share), slopes=slopes)
 
 
 def _counted(problems: Problems, rank: Floats) -> tuple[Floats, Floats]:
@@ -176,16 +161,9 @@ def _information_slopes(objective: Regression, theta: Floats) -> Floats:
 
 def _count_ends(rows: Partition) -> Floats:
     """Each problem's observations: all, those with a lower end, and those with an upper."""
-    model, (first, _, count) = rows.model, rows.spans.T
-    here, likelihood = slice(first[0], first[-1] + count[-1]), model.likelihood
-    lower, upper = likelihood.lower[here], likelihood.upper[here]
-    least = 0 if likelihood.family.counts else -np.inf
-    below, above = (lower <= least) & (lower < upper), upper == np.inf
-    kinds = np.array([~(below & above), ~below, ~above])
-    if model.sampling_weights is not None:
-        kinds &= model.sampling_weights[here] > 0
-    copies = kinds if model.freq_weights is None else kinds * model.freq_weights[here]
-    return np.add.reduceat(copies, first - first[0], axis=1, dtype=float)
+    first, _, count = rows.spans.T
+    ends = count_ends(rows.model, slice(first[0], first[-1] + count[-1]))
+    return np.add.reduceat(ends, first - first[0], axis=1, dtype=float)
 
 
 def _for_users(inference: Inference, coordinates: Coordinates) -> Inference:

@@ -30,6 +30,8 @@ _MOST_CANCELLATION = 1e8
 _ALONE = 1e-5
 _UNSEEN = 1e-8  # a share of a variance that may lie in a blind direction, by rounding
 _MOST_STEPS = 100
+_FLAT = 1e-3  # the least curvature in the scale that a row counts for; its own can be negative
+_FEWEST_DF = 3
 
 
 class _Point(NamedTuple):
@@ -68,14 +70,12 @@ def by_clusters(
     bread = model.sampling
     point, count = _point(data, coordinates, theta, bread), len(theta)
     keys, totals = _merged(data.map(_cluster_sums, point))
-    rows, stratum, weight, leverage = totals[:, -4:].T
-    stratum = np.rint(stratum / rows).astype(np.int64)
+    stratum = np.rint(totals[:, -3] / totals[:, -4]).astype(np.int64)
     stratified = stratum[0] >= 0
     # A survey's units stay in its design when a subpopulation gives them no weight.
-    kept = stratified | (weight > 0)
-    keys, scores, stratum, weight, leverage = (
-        column[kept] for column in (keys, totals[:, :-4], stratum, weight, leverage)
-    )
+    kept = stratified | (totals[:, -2] > 0)
+    keys, stratum, totals = keys[kept], stratum[kept], totals[kept]
+    scores, ends, (weight, leverage) = totals[:, :-7], totals[:, -7:-4], totals[:, -2:].T
     problem = keys // data.clusters
     _, first, group, sizes = np.unique(
         problem * data.clusters + np.maximum(stratum, 0), True, True, True
@@ -94,10 +94,32 @@ def by_clusters(
         _, pushed = _step_without(data, point, keys, scores, 1e-6)
         # Without the usual (G - 1) / G, which leaves it too small for a cluster-level covariate.
         adjusted = _crossed(scores + pushed, problem, bread)
+        df = np.fmax(df * _share_uncensored(ends, problem, count), np.minimum(df, _FEWEST_DF))
     blind = _blind_directions(data, point, keys[leverage > 0.99]) - _UNSEEN * point.inverse
     blind[df < 2] = point.inverse[df < 2]  # two clusters are one difference, whatever is asked
     found = replace(model, sampling=sampling, adjusted=adjusted, blind=blind, clusters=clusters)
     return replace(found, cov_type="survey" if stratified else "cluster", df=1.0 * df)
+
+
+def _share_uncensored(ends: Floats, problem: Indices, count: int) -> Floats:
+    """Kish's effective number of clusters by their rows with the rarer end, over that by all rows.
+
+    Under heavy censoring, the few clusters that hold the exact rows decide the jackknife.
+    """
+    effective = _add_up(problem, count, ends) ** 2 / _add_up(problem, count, ends**2)
+    return effective.min(axis=1) / effective[:, 0]
+
+
+def count_ends(model: ModelData, rows: slice) -> Floats:
+    """(3, rows): the observations that each row is, those with a lower end, and with an upper."""
+    likelihood = model.likelihood
+    lower, upper = likelihood.lower[rows], likelihood.upper[rows]
+    least = 0 if likelihood.family.counts else -np.inf
+    below, above = (lower <= least) & (lower < upper), upper == np.inf
+    kinds = np.array([~(below & above), ~below, ~above])
+    if model.sampling_weights is not None:
+        kinds &= model.sampling_weights[rows] > 0
+    return kinds if model.freq_weights is None else kinds * model.freq_weights[rows]
 
 
 def _point(data: Problems, coordinates: Coordinates, theta: Floats, bread: Floats) -> _Point:
@@ -110,9 +132,7 @@ def _point(data: Problems, coordinates: Coordinates, theta: Floats, bread: Float
     inverse[:, :p, :p] = bread[:, :p, :p] - bread[:, :p, p:] @ np.linalg.solve(
         of_scale, bread[:, p:, :p]
     )
-    # A row's curvature in the scale can be negative, so each row counts by its weight alone.
-    gram = sum(data.map(_scale_gram, point))
-    inverse[:, p:, p:] = scaled * np.linalg.pinv(gram, hermitian=True)
+    inverse[:, p:, p:] = np.linalg.pinv(sum(data.map(_scale_curvature, point)), hermitian=True)
     return point._replace(inverse=inverse)
 
 
@@ -169,13 +189,13 @@ def _blind_directions(data: Problems, point: _Point, keys: Indices) -> Floats:
     return _crossed(unit[:, None] * lost, problem, point.inverse)
 
 
-def _scale_gram(rows: Partition, point: _Point) -> Floats:
+def _scale_curvature(rows: Partition, point: _Point) -> Floats:
     size = rows.model.shape[1]
     identity = np.broadcast_to(np.eye(size), (len(point.theta), size, size))
     total = np.zeros(identity.shape)
-    for here, problem, designs in _designs(rows, point.coordinates):
-        rooted = designs[1] * np.sqrt(_weights(rows.model.weights, here))[:, None]
-        total += _crossed(rooted, problem, identity)
+    for block in _blocks(rows, point):
+        curvature = _weights(rows.model.weights, block.rows) * block.curvatures[1]
+        total += _crossed(block.designs[1] * np.sqrt(curvature)[:, None], block.problem, identity)
     return total
 
 
@@ -201,7 +221,7 @@ def _row_sums(rows: Partition, point: _Point, bread: Floats) -> Floats:
 
 
 def _cluster_sums(rows: Partition, point: _Point) -> list[tuple[Indices, Floats]]:
-    """By cluster: the score, then the totals of 1, the stratum, the weight and the leverage."""
+    """By cluster: the score, `count_ends`, then the totals of 1, the stratum, the weight and the leverage."""
     model, sums = rows.model, []
     for block in _blocks(rows, point):
         keys, codes = np.unique(_keys(model, block, point), return_inverse=True)
@@ -211,7 +231,8 @@ def _cluster_sums(rows: Partition, point: _Point) -> list[tuple[Indices, Floats]
             _add_up(codes, len(keys), design, weight * slope)
             for design, slope in zip(block.designs, block.slopes, strict=True)
         ]
-        facts = np.column_stack([ones, stratum, weight, weight * sum(_leverages(block, point))])
+        leverage = weight * sum(_leverages(block, point))
+        facts = np.vstack([count_ends(model, block.rows), ones, stratum, weight, leverage]).T
         sums.append((keys, np.hstack([*columns, _add_up(codes, len(keys), facts)])))
     return sums
 
@@ -261,7 +282,7 @@ def _blocks(rows: Partition, point: _Point) -> Iterator[_Block]:
         if log_scale is not None:
             live &= point.estimated[problem, p]
             slopes.append(np.where(live, terms.d_scale, 0))
-            curvatures.append(live.astype(float))
+            curvatures.append(np.where(live, np.maximum(-terms.d_scale_scale, _FLAT), 0))
         yield _Block(here, problem, designs, slopes, curvatures)
 
 
