@@ -20,7 +20,7 @@ from .limits import Limits
 from .predictor import Effects, Predictor
 from .quantity import GIVEN_LIMITS, Quantity
 from .record import Record
-from .region import LARGE_SAMPLE, bend, extremes, is_straight_in_precision, outline, row_axes
+from .region import with_interval
 from .rows import check_order, labelled, rows_asked
 
 if TYPE_CHECKING:
@@ -154,30 +154,3 @@ def _pair(family: Family, pair: object, name: str, n: int) -> Range:
         message = f"{name} has lower above upper, or a NaN, in {ROWS}."
         raise DataError(message, np.argmin(ordered), option=name)
     return family.to_kernel_scale(lower), family.to_kernel_scale(upper)
-
-
-def with_interval(
-    predictor: Predictor, rows: ModelData, quantity: Quantity, level: float
-) -> tuple[Floats, ...]:
-    """The values, their errors, and their least and greatest values on each row's ellipse."""
-    at, width = predictor.at(rows), quantity.width
-    value, slopes = quantity.slopes(at)
-    # Slopes are scaled first, since their squares underflow far sooner than they do.
-    length = np.abs(slopes).sum(axis=0)
-    direction = np.where(length > 0, slopes / length, np.eye(width, 1))
-    spread, covariance = predictor.error(rows, direction)
-    shifts = predictor.changes(rows, predictor.inference.shift[None], width)
-    centre = [x + shift[0] for x, shift in zip(at, shifts, strict=False)]
-    count = width if predictor.record.nobs < LARGE_SAMPLE else 1
-    axes = row_axes(covariance, direction, count)
-    if is_straight_in_precision(quantity) and predictor.inference.cov_type == "observed":
-        # Student's t allows for sigma's error in the mean. For sigma itself, `conf_int` takes three
-        # times the degrees of freedom; so does this, as far as the quantity moves with sigma.
-        with_sigma = np.fmin(axes[0, 1] ** 2 / covariance[1, 1], 1)
-        spread = spread._replace(df=spread.df * (1 + 2 * with_sigma))
-    axes *= spread.reach(level) / np.maximum(spread.se, 1e-300)
-    steps = np.einsum("pa,awn->wpn", outline(count), axes)
-    for step, multiple in zip(steps, bend(quantity, steps[min(1, width - 1)]), strict=False):
-        step *= multiple
-    on_ellipse = quantity.at_each([*map(np.add, centre, steps)])
-    return value, length * spread.se, *extremes(on_ellipse, value)

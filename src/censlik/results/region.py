@@ -12,6 +12,8 @@ from functools import cache
 import numpy as np
 
 from .._arrays import Floats
+from ..data import ModelData
+from .predictor import Predictor
 from .quantity import GIVEN_LIMITS, Quantity
 
 # From this many observations, the ellipse is small enough for cheaper approximations.
@@ -20,28 +22,72 @@ _ANGLES = np.pi / 6 * np.r_[1:6, 7:12]
 _LEAST_SHRINK = 0.1  # of 1 / sigma
 
 
+def with_interval(
+    predictor: Predictor, rows: ModelData, quantity: Quantity, level: float
+) -> tuple[Floats, ...]:
+    """The values, their errors, and their least and greatest values on each row's ellipse."""
+    at, width = predictor.at(rows), quantity.width
+    value, slopes = quantity.slopes(at)
+    # Slopes are scaled first, since their squares underflow far sooner than they do.
+    length = np.abs(slopes).sum(axis=0)
+    direction = np.where(length > 0, slopes / length, np.eye(width, 1))
+    spread, covariance = predictor.error(rows, direction)
+    shifts = predictor.changes(rows, predictor.inference.shift[None], width)
+    centre = [x + shift[0] for x, shift in zip(at, shifts, strict=False)]
+    count = width if predictor.record.nobs < LARGE_SAMPLE else 1
+    axes = _row_axes(covariance, direction, count)
+    if _is_straight_in_precision(quantity) and predictor.inference.cov_type == "observed":
+        # Student's t allows for sigma's error, and so does the ellipse, as far as the quantity
+        # moves with sigma. So that part has three times the degrees of freedom.
+        with_sigma = np.fmin(axes[0, 1] ** 2 / covariance[1, 1], 1)
+        spread = spread._replace(df=spread.df * (1 + 2 * with_sigma))
+    axes *= spread.reach(level) / np.maximum(spread.se, 1e-300)
+    steps = np.einsum("pa,awn->wpn", _outline(count), axes)
+    for step, multiple in zip(steps, _bend(quantity, steps[min(1, width - 1)]), strict=False):
+        step *= multiple
+    on_ellipse = quantity.at_each([*map(np.add, centre, steps)])
+    return value, length * spread.se, *extremes(on_ellipse, value)
+
+
+def ellipse_steps(
+    predictor: Predictor, quantity: Quantity, gradient: Floats, of_fields: Floats, reach: float
+) -> Floats:
+    """Steps of the parameters to the ellipse of an average over rows, which has this `gradient`.
+
+    They run along that, and along the gradients `of_fields` of the mean eta and log_scale.
+    """
+    root = predictor.inference.root
+    directions = np.vstack([gradient, of_fields[of_fields.any(axis=1)][::-1]])
+    axes, lengths = np.linalg.qr(root @ directions.T)
+    steps = _outline(axes.shape[1]) @ axes.T @ root * (reach / abs(lengths[0, 0]))
+    of_mean, of_scale = _bend(quantity, steps @ of_fields[1:2].T)
+    steps[:, predictor.mean] *= of_mean
+    steps[:, predictor.scale] *= of_scale
+    return steps + predictor.inference.shift
+
+
 @cache
-def outline(axes: int) -> Floats:
+def _outline(axes: int) -> Floats:
     """Unit vectors, a row each: both ways along the first axis, and round it through each other."""
     first, *others = np.eye(axes)
     circles = [np.outer(np.cos(_ANGLES), first) + np.outer(np.sin(_ANGLES), x) for x in others]
     return np.vstack([first, -first, *circles])
 
 
-def is_straight_in_precision(quantity: Quantity) -> bool:
+def _is_straight_in_precision(quantity: Quantity) -> bool:
     """Whether its ellipse is in eta / sigma and 1 / sigma (Olsen, 1978), and not in log sigma."""
     mixes = quantity.width > 1 and quantity.kind in ("latent_mean", *GIVEN_LIMITS)
     return mixes and not quantity.family.counts
 
 
-def bend(quantity: Quantity, by_scale: Floats) -> tuple[Floats | float, Floats | float]:
+def _bend(quantity: Quantity, by_scale: Floats) -> tuple[Floats | float, Floats | float]:
     """Multiples of steps' parts in the mean and in the scale, given their parts in log_scale.
 
     Near the Poisson the error of log alpha is huge while that of alpha is not, so a long step in it
     is shortened.
     """
     by_scale = np.where(np.abs(by_scale) > 1e-8, by_scale, 1e-8)
-    if is_straight_in_precision(quantity):
+    if _is_straight_in_precision(quantity):
         shrink = np.maximum(1 - by_scale, _LEAST_SHRINK)
         return 1 / shrink, -np.log(shrink) / by_scale
     if quantity.width > 1 and quantity.kind in GIVEN_LIMITS:
@@ -55,7 +101,7 @@ def extremes(values: Floats, estimate: Floats) -> tuple[Floats, Floats]:
     return np.minimum(least, estimate), np.maximum(most, estimate)
 
 
-def row_axes(covariance: Floats, slopes: Floats, count: int) -> Floats:
+def _row_axes(covariance: Floats, slopes: Floats, count: int) -> Floats:
     """Each row's first conjugate axes, (count, width, rows), for a covariance (width, width, rows).
 
     The first moves the quantity most, and the others leave it still, to first order.
