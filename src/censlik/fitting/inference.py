@@ -1,9 +1,13 @@
-"""What intervals and tests need to know of a fit, as plain arrays."""
+"""From a fit's covariance and degrees of freedom to any interval or p-value.
+
+There is one way. A function of the coefficients gives its gradient to the fit's `Inference`, and
+gets a `Spread`: an error, degrees of freedom and a shift. That makes a t interval and a p-value.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +19,7 @@ from .sums import Sums
 CovType = Literal["observed", "robust", "cluster", "survey"]
 
 _MATRICES = ("sampling", "adjusted", "blind", "slopes")
+_ARRAYS = (*_MATRICES, "estimated", "inflation", "df", "shift", "measured", "basis", "clusters")
 _MANY = 2000  # degrees of freedom, past which their critical values are interpolated
 
 
@@ -108,11 +113,11 @@ class Inference:
     clusters: Indices | None = None  # 1 if any stratum has only one
 
     @classmethod
-    def asymptotic(cls, cov: Floats, cov_type: CovType, df: float = np.inf) -> Inference:
+    def asymptotic(cls, cov: Floats, cov_type: CovType) -> Inference:
         """From a covariance alone, which has NaN for what was not estimated."""
         estimated, ones = ~np.isnan(_diagonal(cov)), np.ones(cov.shape[:-2])
         sampling = cov if estimated.all() else np.where(np.isnan(cov), 0, cov)
-        return cls(cov_type, sampling, estimated, ones, df * ones, np.zeros(estimated.shape))
+        return cls(cov_type, sampling, estimated, ones, np.inf * ones, np.zeros(estimated.shape))
 
     @classmethod
     def joined(cls, parts: Sequence[Inference]) -> Inference:
@@ -124,12 +129,11 @@ class Inference:
     def __getitem__(self, fits: int | slice | Indices | Flags) -> Inference:
         return self._with(lambda name: getattr(self, name)[fits, ...])
 
-    def _with(self, new: Callable[[str], np.ndarray], names: Sequence[str] = ()) -> Inference:
-        """With new values for the named arrays, or for all, where they are present."""
-        names = names or [field.name for field in fields(self)[1:]]
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
+    def _with(self, new: Callable[[str], np.ndarray], names: Sequence[str] = _ARRAYS) -> Inference:
+        """With new values for the named arrays, where they are present."""
+        values = {name: getattr(self, name) for name in _ARRAYS}
         values |= {name: new(name) for name in names if values[name] is not None}
-        return Inference(**values)
+        return Inference(self.cov_type, **values)
 
     def mapped(self, function: Callable[[Floats], Floats]) -> Inference:
         """In other coordinates, to which `function` takes the last axis of a batch's array."""
@@ -163,12 +167,7 @@ class Inference:
     @cached_property
     def root(self) -> Floats:
         """R with R'R = `t_cov` in the users' coefficients. It is singular with few clusters."""
-        se = np.sqrt(np.maximum(_diagonal(self.t_cov), 1e-300))
-        values, vectors = np.linalg.eigh(self.t_cov / se[..., None] / se[..., None, :])
-        root = (se[..., None] * vectors * np.sqrt(np.maximum(values, 0))[..., None, :]).swapaxes(
-            -1, -2
-        )
-        root *= self.estimated[..., None, :]
+        root = matrix_root(self.t_cov) * self.estimated[..., None, :]
         return root if self.basis is None else root @ self.basis
 
     @cached_property
@@ -248,6 +247,13 @@ def _censored_df(df: Floats, measured: Floats, through_sigma: Floats) -> Floats:
     # For log sigma itself, Cornish and Fisher's expansions of the chi-square's 95% interval and
     # of the t's have the same width if the t has 2.5 times the degrees of freedom.
     return np.where(through_sigma > 1 - 1e-9, 2.5 * df, 1 + (df - 1) / entering**2)
+
+
+def matrix_root(cov: Floats) -> Floats:
+    """R with R'R = cov, which may be singular."""
+    se = np.sqrt(np.maximum(_diagonal(cov), 1e-300))
+    values, vectors = np.linalg.eigh(cov / se[..., None] / se[..., None, :])
+    return np.sqrt(np.maximum(values, 0))[..., None] * vectors.swapaxes(-1, -2) * se[..., None, :]
 
 
 def _diagonal(matrices: Floats) -> Floats:

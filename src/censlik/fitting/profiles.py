@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +29,13 @@ class Top(NamedTuple):
     found: Flags
 
 
-def climb(objective: Regression, which: Indices, theta: Floats, held: Floats | None = None) -> Top:
+def climb(
+    objective: Regression,
+    which: Indices,
+    theta: Floats,
+    held: Floats | None = None,
+    short_step: float | None = None,
+) -> Top:
     """To a maximum, or as near to a supremum as matters. `held` is (len(which), r, P)."""
     p, count = objective.blocks.n_mean, len(which)
     top = Top(theta.copy(), np.full(count, np.nan), np.zeros(theta.shape), np.zeros(count, bool))
@@ -45,7 +50,13 @@ def climb(objective: Regression, which: Indices, theta: Floats, held: Floats | N
             break
         normals = None if held is None else held[left]
         end = maximise(
-            objective, which[left], top.theta[left], patient=patient, held=normals, damping=DAMPING
+            objective,
+            which[left],
+            top.theta[left],
+            patient=patient,
+            held=normals,
+            damping=DAMPING,
+            short_step=short_step,
         )
         row_weight = end.sums.weight / objective.counts[end.which]
         found = end.converged | (end.decrement < _REACHED * row_weight)
@@ -73,8 +84,7 @@ class Paths:
         normals: Floats,
         headings: Floats,
     ) -> None:
-        self._objective, self._which, self._peak = copy(objective), which, peak
-        self._objective.short_step = _SHORT_STEP
+        self._objective, self._which, self._peak = objective, which, peak
         self._normals, self._at_peak = normals, (theta, headings)
         self._t, self._theta, self._headings = np.zeros(len(which)), theta.copy(), headings.copy()
 
@@ -86,7 +96,9 @@ class Paths:
         self._theta[again], self._headings[again] = (x[again] for x in self._at_peak)
         run, last, headings = t - self._t[paths], self._theta[paths], self._headings[paths]
         start = last + run[:, None] * headings
-        top = climb(self._objective, self._which[paths], start, self._normals[paths, None])
+        top = climb(
+            self._objective, self._which[paths], start, self._normals[paths, None], _SHORT_STEP
+        )
         # Beside rounding, a very short run would show no direction.
         moved = top.found & (np.abs(run) > 1e-6 * t)
         headings[moved] = (top.theta - last)[moved] / run[moved, None]

@@ -13,12 +13,11 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._arrays import Design, Flags, Floats, Indices, dense
+from .._arrays import Design, Floats, Indices, dense
 from ..data import ModelData
 from .coordinates import Coordinates
 from .inference import Inference
-from .partition import Partition
-from .passes import Problems
+from .problems import LocalProblems, Problems
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -31,74 +30,72 @@ _ALONE = 1e-5
 _UNSEEN = 1e-8  # a share of a variance that may lie in a blind direction, by rounding
 _MOST_STEPS = 100
 _FLAT = 1e-3  # the least curvature in the scale that a row counts for; its own can be negative
-_FEWEST_DF = 3
+_FEWEST_DF = 3  # where so few clusters hold the exact rows, their jackknife is wide enough
 
 
 class _Point(NamedTuple):
     """What a pass over the rows needs to know of each problem."""
 
     coordinates: Coordinates
-    theta: Floats
-    estimated: Flags
+    theta: Floats  # NaN for what is not estimated
     inverse: Floats  # of the curvature, which has one block for the mean and one for the scale
     clusters: int
 
 
-class _Block(NamedTuple):
-    """Some rows. Pairs are for the mean and the scale, and leave the weights out."""
+class _Half(NamedTuple):
+    """The mean's part of some rows, or the scale's. Derivatives include the weights."""
 
-    rows: slice
-    problem: Indices
-    designs: list[Design]
-    slopes: list[Floats]
-    curvatures: list[Floats]
+    columns: slice
+    design: Design
+    slope: Floats
+    curvature: Floats
+
+    def leverage(self, problem: Indices, point: _Point) -> Floats:
+        Z, inverse = self.design, point.inverse[:, self.columns, self.columns]
+        if isinstance(Z, np.ndarray):
+            return self.curvature * _dot(_times(Z, problem, inverse), Z)
+        return self.curvature * sparse_row_products(Z, inverse[0], Z)
 
 
 def by_rows(data: Problems, coordinates: Coordinates, theta: Floats, model: Inference) -> Inference:
     """HC0, and HC3 for intervals. `model` has the inverse information."""
-    bread = model.sampling
-    point = _point(data, coordinates, theta, bread)
-    sampling, adjusted, blind = np.sum(data.map(_row_sums, point, bread), axis=0)
+    point = _point(data, coordinates, theta, model.sampling)
+    sampling, adjusted, blind = np.sum(data.map(_row_sums, point, model.sampling), axis=0)
     blind -= _UNSEEN * point.inverse
-    return replace(model, sampling=sampling, adjusted=adjusted, blind=blind)
+    return replace(model, cov_type="robust", sampling=sampling, adjusted=adjusted, blind=blind)
 
 
 def by_clusters(
     data: Problems, coordinates: Coordinates, theta: Floats, model: Inference
 ) -> Inference:
     """As `by_rows`. Strata give the survey's linearised covariance, for intervals too."""
-    bread = model.sampling
-    point, count = _point(data, coordinates, theta, bread), len(theta)
+    bread, count = model.sampling, len(theta)
+    point = _point(data, coordinates, theta, bread)
     keys, totals = _merged(data.map(_cluster_sums, point))
-    stratum = np.rint(totals[:, -3] / totals[:, -4]).astype(np.int64)
-    stratified = stratum[0] >= 0
+    stratified = totals[0, 1] >= 0
     # A survey's units stay in its design when a subpopulation gives them no weight.
-    kept = stratified | (totals[:, -2] > 0)
-    keys, stratum, totals = keys[kept], stratum[kept], totals[kept]
-    scores, ends, (weight, leverage) = totals[:, :-7], totals[:, -7:-4], totals[:, -2:].T
-    problem = keys // data.clusters
-    _, first, group, sizes = np.unique(
-        problem * data.clusters + np.maximum(stratum, 0), True, True, True
-    )
-    strata = np.bincount(problem[first], np.bincount(group, weight) > 0, count).astype(np.int64)
+    kept = stratified | (totals[:, 2] > 0)
+    keys, (facts, ends, scores) = keys[kept], np.hsplit(totals[kept], [4, 7])
+    (rows, stratum, weight, leverage), problem = facts.T, keys // data.clusters
+    stratum = problem * data.clusters + np.rint(np.maximum(stratum, 0) / rows).astype(np.int64)
+    _, first, stratum, sizes = np.unique(stratum, True, True, True)
     clusters = np.bincount(problem[weight > 0], minlength=count)
-    df = clusters - strata
+    df = clusters - np.bincount(problem[first], np.bincount(stratum, weight) > 0, count)
     clusters[problem[first[sizes == 1]]] = 1
-    factor = np.sqrt(sizes / np.maximum(sizes - 1, 1))[group, None]
+    factor = np.sqrt(sizes / np.maximum(sizes - 1, 1))[stratum, None]
 
     if stratified:
-        centred = scores - (_add_up(group, len(sizes), scores) / sizes[:, None])[group]
-        sampling, adjusted = _crossed(factor * centred, problem, bread), None
+        scores = scores - (_add_up(stratum, len(sizes), scores) / sizes[:, None])[stratum]
+        found = replace(model, cov_type="survey", df=df)
     else:
-        sampling = _crossed(factor * scores, problem, bread)
-        _, pushed = _step_without(data, point, keys, scores, 1e-6)
         # Without the usual (G - 1) / G, which leaves it too small for a cluster-level covariate.
-        adjusted = _crossed(scores + pushed, problem, bread)
-        df = np.fmax(df * _share_uncensored(ends, problem, count), np.minimum(df, _FEWEST_DF))
+        jackknife = _crossed(_unshrunk(data, point, keys, scores, 1e-6), problem, bread)
+        fewer = np.fmax(df * _share_uncensored(ends, problem, count), np.minimum(df, _FEWEST_DF))
+        found = replace(model, cov_type="cluster", adjusted=jackknife, df=fewer)
     blind = _blind_directions(data, point, keys[leverage > 0.99]) - _UNSEEN * point.inverse
     blind[df < 2] = point.inverse[df < 2]  # two clusters are one difference, whatever is asked
-    found = replace(model, sampling=sampling, adjusted=adjusted, blind=blind, clusters=clusters)
-    return replace(found, cov_type="survey" if stratified else "cluster", df=1.0 * df)
+    sampling = _crossed(factor * scores, problem, bread)
+    return replace(found, sampling=sampling, blind=blind, clusters=clusters)
 
 
 def _share_uncensored(ends: Floats, problem: Indices, count: int) -> Floats:
@@ -123,50 +120,52 @@ def count_ends(model: ModelData, rows: slice) -> Floats:
 
 
 def _point(data: Problems, coordinates: Coordinates, theta: Floats, bread: Floats) -> _Point:
-    estimated, p = ~np.isnan(theta), data.shape[0]
-    point = _Point(coordinates, np.where(estimated, theta, 0), estimated, bread, data.clusters)
-    if p == theta.shape[1]:
+    point, (p, q) = _Point(coordinates, theta, bread, data.clusters), data.shape
+    if not q:
         return point
-    scaled, inverse = estimated[:, p, None, None], np.zeros_like(bread)
-    of_scale = np.where(scaled, bread[:, p:, p:], np.eye(data.shape[1]))
-    inverse[:, :p, :p] = bread[:, :p, :p] - bread[:, :p, p:] @ np.linalg.solve(
-        of_scale, bread[:, p:, :p]
-    )
+    inverse = np.zeros_like(bread)
+    inverse[:, :p, :p] = given_scale(bread, p, slice(p, None))
     inverse[:, p:, p:] = np.linalg.pinv(sum(data.map(_scale_curvature, point)), hermitian=True)
     return point._replace(inverse=inverse)
 
 
-def _step_without(
+def given_scale(cov: Floats, p: int, scale: slice) -> Floats:
+    """The covariance of the mean's p coefficients, were the scale's known."""
+    across = cov[:, :p, scale]
+    inverse = np.linalg.pinv(cov[:, scale, scale], hermitian=True)
+    return cov[:, :p, :p] - across @ inverse @ across.swapaxes(1, 2)
+
+
+def _unshrunk(
     data: Problems, point: _Point, keys: Indices, scores: Floats, tolerance: float
-) -> tuple[Floats, Floats]:
-    """For each cluster, the d with (H - H_g) d = its score, and H_g d.
+) -> Floats:
+    """For each cluster H d, where d is the step without it: (H - H_g) d is its score.
 
     Conjugate gradients, preconditioned by H, take a few passes and never form an H_g.
     """
-    problem = keys // point.clusters
-    steps, pushed = np.zeros_like(scores), np.zeros_like(scores)
+    problem, found = keys // point.clusters, scores.copy()
     going, residual = np.arange(len(keys)), scores
     direction, image = _times(scores, problem, point.inverse), scores  # image = H direction
     length = _dot(residual, direction)
     goal, live = tolerance**2 * length, length > 0
     for _ in range(_MOST_STEPS):
-        going, length = going[live], length[live]
-        residual, direction, image = residual[live], direction[live], image[live]
+        going, length, residual, direction, image = (
+            x[live] for x in (going, length, residual, direction, image)
+        )
         if not len(going):
             break
         own = _merged(data.map(_cluster_products, point, keys[going], direction))[1]
         curvature = _dot(direction, image - own)
         curved = curvature > _ALONE * _dot(direction, image)
         size = np.where(curved, length / curvature, 0)[:, None]
-        steps[going] += size * direction
-        pushed[going] += size * own
+        found[going] += size * own
         residual = residual - size * (image - own)
         downhill, before = _times(residual, problem[going], point.inverse), length
         length = _dot(residual, downhill)
         carried = (length / before)[:, None]
         direction, image = downhill + carried * direction, residual + carried * image
         live = curved & (length > goal[going])
-    return steps, pushed
+    return found
 
 
 def _blind_directions(data: Problems, point: _Point, keys: Indices) -> Floats:
@@ -182,82 +181,73 @@ def _blind_directions(data: Problems, point: _Point, keys: Indices) -> Floats:
     image = np.where(variances > 0, arbitrary / np.sqrt(variances), 0)[problem]
     step = _times(image, problem, point.inverse)
     rest = image - _merged(data.map(_cluster_products, point, keys, step))[1]
-    _, pushed = _step_without(data, point, keys, rest, 1e-9)
-    lost = image - rest - pushed
+    lost = image - _unshrunk(data, point, keys, rest, 1e-9)
     length = _dot(lost, _times(lost, problem, point.inverse))
     unit = np.where(length > _UNSEEN * _dot(image, step), length**-0.5, 0)
     return _crossed(unit[:, None] * lost, problem, point.inverse)
 
 
-def _scale_curvature(rows: Partition, point: _Point) -> Floats:
-    size = rows.model.shape[1]
-    identity = np.broadcast_to(np.eye(size), (len(point.theta), size, size))
+def _scale_curvature(rows: LocalProblems, point: _Point) -> Floats:
+    identity = np.tile(np.eye(rows.shape[1]), (len(point.theta), 1, 1))
     total = np.zeros(identity.shape)
-    for block in _blocks(rows, point):
-        curvature = _weights(rows.model.weights, block.rows) * block.curvatures[1]
-        total += _crossed(block.designs[1] * np.sqrt(curvature)[:, None], block.problem, identity)
+    for _, problem, (_, scale) in _blocks(rows, point):
+        total += _crossed(scale.design * np.sqrt(scale.curvature)[:, None], problem, identity)
     return total
 
 
-def _row_sums(rows: Partition, point: _Point, bread: Floats) -> Floats:
-    model, total = rows.model, np.zeros((3, *bread.shape))
-    for block in _blocks(rows, point):
+def _row_sums(rows: LocalProblems, point: _Point, bread: Floats) -> Floats:
+    total = np.zeros((3, *bread.shape))
+    for here, problem, halves in _blocks(rows, point):
         # A row stands for its frequency of units, each with its sampling weight.
-        weight = _weights(model.sampling_weights, block.rows)
-        copies = np.sqrt(_weights(model.freq_weights, block.rows))
-        leverages = [weight * leverage for leverage in _leverages(block, point)]
-        scores = [copies * weight * slope for slope in block.slopes]
-        alone = [(leverage > 1 - _ALONE) & (copies > 0) for leverage in leverages]
-        stretched = [
-            np.where(lone, 0, score / (1 - leverage))
-            for score, leverage, lone in zip(scores, leverages, alone, strict=True)
-        ]
-        total[0] += _crossed(_joined(block, scores), block.problem, bread)
-        total[1] += _crossed(_joined(block, stretched), block.problem, bread)
-        if np.any(alone):
-            lone_rows = _joined(block, np.sqrt(weight * np.abs(block.curvatures)) * alone)
-            total[2] += _crossed(lone_rows, block.problem, point.inverse)
+        copies = _weights(rows.model.freq_weights, here)
+        each = np.where(copies > 0, 1 / copies, 0)
+        scores = np.sqrt(each) * [half.slope for half in halves]
+        left = 1 - each * [half.leverage(problem, point) for half in halves]
+        alone = left < _ALONE
+        total[0] += _crossed(_joined(halves, scores), problem, bread)
+        total[1] += _crossed(_joined(halves, np.where(alone, 0, scores / left)), problem, bread)
+        if alone.any():
+            roots = np.sqrt(np.abs([half.curvature for half in halves]))
+            total[2] += _crossed(_joined(halves, roots * alone), problem, point.inverse)
     return total
 
 
-def _cluster_sums(rows: Partition, point: _Point) -> list[tuple[Indices, Floats]]:
-    """By cluster: the score, `count_ends`, then the totals of 1, the stratum, the weight and the leverage."""
+def _cluster_sums(rows: LocalProblems, point: _Point) -> list[tuple[Indices, Floats]]:
+    """By cluster, the totals of: 1, stratum, weight and leverage; `count_ends`; the scores."""
     model, sums = rows.model, []
-    for block in _blocks(rows, point):
-        keys, codes = np.unique(_keys(model, block, point), return_inverse=True)
-        weight, ones = _weights(model.weights, block.rows), np.ones(len(codes))
-        stratum = -ones if model.strata is None else model.strata[block.rows]
-        columns = [
-            _add_up(codes, len(keys), design, weight * slope)
-            for design, slope in zip(block.designs, block.slopes, strict=True)
-        ]
-        leverage = weight * sum(_leverages(block, point))
-        facts = np.vstack([count_ends(model, block.rows), ones, stratum, weight, leverage]).T
-        sums.append((keys, np.hstack([*columns, _add_up(codes, len(keys), facts)])))
+    for here, problem, halves in _blocks(rows, point):
+        (keys, codes), ones = _clusters(model, here, problem, point), np.ones(len(problem))
+        stratum = -ones if model.strata is None else model.strata[here]
+        leverage = np.sum([half.leverage(problem, point) for half in halves], axis=0)
+        facts = [ones, stratum, _weights(model.weights, here), leverage, count_ends(model, here)]
+        scores = [_add_up(codes, len(keys), half.design, half.slope) for half in halves]
+        sums.append((keys, np.hstack([_add_up(codes, len(keys), np.vstack(facts).T), *scores])))
     return sums
 
 
 def _cluster_products(
-    rows: Partition, point: _Point, wanted: Indices, vectors: Floats
+    rows: LocalProblems, point: _Point, wanted: Indices, vectors: Floats
 ) -> list[tuple[Indices, Floats]]:
     """For the `wanted` clusters, their own curvature times their vector."""
-    model, sums = rows.model, []
-    for block in _blocks(rows, point):
-        keys, codes = np.unique(_keys(model, block, point), return_inverse=True)
+    sums = []
+    for here, problem, halves in _blocks(rows, point):
+        keys, codes = _clusters(rows.model, here, problem, point)
         at = np.minimum(np.searchsorted(wanted, keys), len(wanted) - 1)
-        weight, columns = _weights(model.weights, block.rows), []
-        parts = np.split(vectors[at], [point.coordinates.p], axis=1)
-        for design, curvature, part in zip(block.designs, block.curvatures, parts, strict=False):
-            along = _dot_picked(design, part, codes)
-            columns.append(_add_up(codes, len(keys), design, weight * curvature * along))
+        products = [
+            _add_up(codes, len(keys), Z, curvature * _dot_picked(Z, vectors[at, columns], codes))
+            for columns, Z, _, curvature in halves
+        ]
         found = wanted[at] == keys
-        sums.append((keys[found], np.hstack(columns)[found]))
+        sums.append((keys[found], np.hstack(products)[found]))
     return sums
 
 
-def _keys(model: ModelData, block: _Block, point: _Point) -> Indices:
+def _clusters(
+    model: ModelData, rows: slice, problem: Indices, point: _Point
+) -> tuple[Indices, Indices]:
+    """A key for each cluster of these rows, which no other problem has, and each row's place."""
     assert model.cluster is not None
-    return block.problem * point.clusters + model.cluster[block.rows]
+    return np.unique(problem * point.clusters + model.cluster[rows], return_inverse=True)
 
 
 def _merged(partitions: list[list[tuple[Indices, Floats]]]) -> tuple[Indices, Floats]:
@@ -267,73 +257,57 @@ def _merged(partitions: list[list[tuple[Indices, Floats]]]) -> tuple[Indices, Fl
     return keys, _add_up(codes, len(keys), sums)
 
 
-def _blocks(rows: Partition, point: _Point) -> Iterator[_Block]:
-    model, p = rows.model, point.coordinates.p
-    for here, problem, designs in _designs(rows, point.coordinates):
-        eta, log_scale = _dot_picked(designs[0], point.theta[:, :p], problem), None
+def _blocks(rows: LocalProblems, point: _Point) -> Iterator[tuple[slice, Indices, list[_Half]]]:
+    """By block: which rows, the problem of each, and their halves."""
+    model, (first, design_row, count), (p, q) = rows.model, rows.spans.T, rows.shape
+    start, stop, mean, scale = first[0], first[-1] + count[-1], slice(0, p), slice(p, None)
+    stays_sparse = model.sparse and len(first) == 1 and point.coordinates.basis is None
+    length = stop - start if stays_sparse else max(_BLOCK_NUMBERS // (p + q), 2048)
+    theta, estimated = np.nan_to_num(point.theta), ~np.isnan(point.theta)
+    for done in range(start, stop, length):
+        here = slice(done, min(done + length, stop))
+        positions = np.arange(here.start, here.stop)
+        problem = np.searchsorted(first, positions, "right") - 1
+        at = here if len(first) == 1 else positions + (design_row - first)[problem]
+        X = _in_coordinates(model.X[at], mean, problem, point.coordinates, stays_sparse)
+        eta, log_scale = _dot_picked(X, theta[:, mean], problem), None
         if model.offset is not None:
             eta += model.offset[here]
-        live = point.estimated[problem, 0] & (_weights(model.weights, here) > 0)
-        if len(designs) > 1:
-            log_scale = _dot_picked(designs[1], point.theta[:, p:], problem)
-            log_scale[~point.estimated[problem, p]] = -np.inf
+        if q:
+            S = np.ones((len(problem), 1)) if model.scale is None else model.scale[at]
+            S = _in_coordinates(S, scale, problem, point.coordinates, stays_sparse)
+            log_scale = _dot_picked(S, theta[:, scale], problem)
+            log_scale[~estimated[problem, p]] = -np.inf
         terms = model.likelihood.take(here).derivatives(eta, log_scale)
-        slopes, curvatures = [np.where(live, terms.d_eta, 0)], [np.where(live, -terms.d_eta_eta, 0)]
-        if log_scale is not None:
-            live &= point.estimated[problem, p]
-            slopes.append(np.where(live, terms.d_scale, 0))
-            curvatures.append(np.where(live, np.maximum(-terms.d_scale_scale, _FLAT), 0))
-        yield _Block(here, problem, designs, slopes, curvatures)
+        weight = _weights(model.weights, here) * estimated[problem, 0]
+        halves = [_Half(mean, X, *_weighted(weight, terms.d_eta, -terms.d_eta_eta))]
+        if q:
+            weight, curvature = (
+                weight * estimated[problem, p],
+                np.maximum(-terms.d_scale_scale, _FLAT),
+            )
+            halves.append(_Half(scale, S, *_weighted(weight, terms.d_scale, curvature)))
+        yield here, problem, halves
 
 
-def _designs(
-    rows: Partition, coordinates: Coordinates
-) -> Iterator[tuple[slice, Indices, list[Design]]]:
-    """By block: which rows, the problem of each, and their designs in its coordinates."""
-    model, (first, design_row, count) = rows.model, rows.spans.T
-    start, stop = first[0], first[-1] + count[-1]
-    single = len(first) == 1
-    stays_sparse = model.sparse and single and coordinates.basis is None
-    length = stop - start if stays_sparse else max(_BLOCK_NUMBERS // coordinates.size, 2048)
-    for done in range(start, stop, length):
-        positions = np.arange(done, min(done + length, stop))
-        problem = np.searchsorted(first, positions, "right") - 1
-        here = slice(done, done + len(positions))
-        at = here if single else positions + (design_row - first)[problem]
-        given = [model.X[at]]
-        if model.shape[1]:
-            given.append(np.ones((len(problem), 1)) if model.scale is None else model.scale[at])
-        designs, own = [], 0 if single else problem
-        for design, columns in zip(given, _halves(coordinates), strict=False):
-            centre, gain = coordinates.centre[own, columns], coordinates.gain[own, columns]
-            if stays_sparse:
-                from scipy.sparse import csr_array
+def _in_coordinates(
+    design: Design, columns: slice, problem: Indices, coordinates: Coordinates, stays_sparse: bool
+) -> Design:
+    own = 0 if len(coordinates.gain) == 1 else problem
+    centre, gain = coordinates.centre[own, columns], coordinates.gain[own, columns]
+    if stays_sparse:
+        from scipy.sparse import csr_array
 
-                Z = csr_array(design, copy=True)  # only columns with no zeros are centred
-                Z.data = (Z.data - centre[Z.indices]) * gain[Z.indices]
-            else:
-                Z = (dense(design) - centre) * gain
-            if coordinates.basis is not None:
-                Z = _times(Z, problem, coordinates.basis[:, columns, columns])
-            designs.append(Z)
-        yield here, problem, designs
+        Z = csr_array(design, copy=True)  # only columns with no zeros are centred
+        Z.data = (Z.data - centre[Z.indices]) * gain[Z.indices]
+        return Z
+    Z, basis = (dense(design) - centre) * gain, coordinates.basis
+    return Z if basis is None else _times(Z, problem, basis[:, columns, columns])
 
 
-def _halves(coordinates: Coordinates) -> tuple[slice, slice]:
-    return slice(0, coordinates.p), slice(coordinates.p, None)
-
-
-def _leverages(block: _Block, point: _Point) -> list[Floats]:
-    leverages = []
-    for Z, curvature, half in zip(
-        block.designs, block.curvatures, _halves(point.coordinates), strict=False
-    ):
-        inverse = point.inverse[:, half, half]
-        if isinstance(Z, np.ndarray):
-            leverages.append(curvature * _dot(_times(Z, block.problem, inverse), Z))
-        else:
-            leverages.append(curvature * sparse_row_products(Z, inverse[0], Z))
-    return leverages
+def _weighted(weight: Floats, *derivatives: Floats) -> list[Floats]:
+    """A row of no weight may have an infinite one."""
+    return [np.where(weight > 0, weight * values, 0) for values in derivatives]
 
 
 def sparse_row_products(A: csr_array, V: Floats, B: csr_array) -> Floats:
@@ -356,9 +330,9 @@ def _weights(weights: Floats | None, rows: slice) -> Floats:
     return np.ones(rows.stop - rows.start) if weights is None else weights[rows]
 
 
-def _joined(block: _Block, factors: list[Floats] | Floats) -> Design:
+def _joined(halves: list[_Half], factors: Floats) -> Design:
     """Both designs side by side, with each row of each times its factor."""
-    parts = [Z * factor[:, None] for Z, factor in zip(block.designs, factors, strict=True)]
+    parts = [half.design * factor[:, None] for half, factor in zip(halves, factors, strict=True)]
     if isinstance(parts[0], np.ndarray):
         return np.hstack(parts)
     from scipy import sparse
@@ -386,9 +360,8 @@ def _dot_picked(design: Design, vectors: Floats, picks: Indices) -> Floats:
     if isinstance(design, np.ndarray):
         return _dot(design, vectors.take(picks, axis=0))
     row = np.repeat(np.arange(len(picks)), np.diff(design.indptr))
-    return np.bincount(row, design.data * vectors[picks[row], design.indices], len(picks)).astype(
-        float
-    )
+    products = design.data * vectors[picks[row], design.indices]
+    return np.bincount(row, products, len(picks)).astype(float)
 
 
 def _stacks(problem: Indices) -> Iterator[tuple[Indices, Indices]]:

@@ -32,7 +32,7 @@ class Supremum:
         self, objective: Regression, which: Indices, start: Floats, held: Floats | None = None
     ) -> None:
         self.objective, self.which, self._start = objective, which, start
-        self.theta, self.value, _, self.found = climb(objective, which, start, held)
+        self.theta, self.value, _, self.found = climb(objective, which, start, held, _SHORT_STEP)
         self._forget(~self.found)
 
     @classmethod
@@ -40,7 +40,6 @@ class Supremum:
         """Of all the objective's problems, with NaN for those that are not `wanted`."""
         start = np.full((len(wanted), objective.blocks.size), np.nan)
         start[wanted] = least_squares(objective, np.flatnonzero(wanted))[0]
-        objective.short_step = _SHORT_STEP
         limit = cls(objective, np.arange(len(wanted)), start)
         if not objective.family.counts:  # sigma must be measured by the rows that remain
             curvature = limit._sums.diagonal[:, objective.blocks.scale].max(axis=1)

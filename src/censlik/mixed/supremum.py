@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from .._arrays import Flags, Floats, Indices, dense
 from ..fitting.inference import Inference
-from ..fitting.passes import LocalProblems
+from ..fitting.optimum import Status
+from ..fitting.problems import LocalProblems
 from ..fitting.profiles import crossings
-from ..fitting.status import Status
 from ..fitting.supremum import Supremum
 from ..response import Censored
 from .solve import solve_mixed

@@ -19,7 +19,7 @@ from .interpolation import chebyshev_series, weighted_polynomials
 from .predict import asked
 from .predictor import Predictor
 from .quantity import Quantity
-from .region import LARGE_SAMPLE, bend, extremes, outline
+from .region import LARGE_SAMPLE, ellipse_steps, extremes
 from .variables import Change, Variable, array_variables, variable_names
 
 if TYPE_CHECKING:
@@ -292,17 +292,3 @@ class _Average:
         sums = self._total(block, self.width**2)
         totals, gradients = series @ sums[0, :, 0], (series[1:] @ sums[..., 1:]).sum(axis=0)
         return np.column_stack([totals[0], gradients]), totals[1:].T[..., None]
-
-
-def ellipse_steps(
-    predictor: Predictor, quantity: Quantity, gradient: Floats, of_fields: Floats, reach: float
-) -> Floats:
-    """From the estimates to the ellipse, along the gradient and the mean of each field."""
-    root = predictor.inference.root
-    directions = np.vstack([gradient, of_fields[of_fields.any(axis=1)][::-1]])
-    axes, lengths = np.linalg.qr(root @ directions.T)
-    steps = outline(axes.shape[1]) @ axes.T @ root * (reach / abs(lengths[0, 0]))
-    of_mean, of_scale = bend(quantity, steps @ of_fields[1:2].T)
-    steps[:, predictor.mean] *= of_mean
-    steps[:, predictor.scale] *= of_scale
-    return steps + predictor.inference.shift

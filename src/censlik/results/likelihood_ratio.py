@@ -10,7 +10,7 @@ import numpy as np
 from .._arrays import Design, Floats, Indices, dense
 from .._blas import one_blas_thread
 from ..data import ModelData, RandomTerm
-from ..fitting.passes import LocalProblems
+from ..fitting.problems import LocalProblems
 from .record import Record
 
 _CHECKED_ROWS, _CHECKED_COLUMNS = 2000, 500

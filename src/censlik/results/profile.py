@@ -60,9 +60,19 @@ class Profile(Printable):
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Draw the curve and its interval, on `ax` or a new Matplotlib Axes, and return that."""
-        from .plots.diagnostics import plot_profile
+        from .plots.canvas import GREY, RED, draw_curve, legend_below
 
-        return plot_profile(self, ax)
+        x, ends = self.values, (self.lower, self.upper)
+        ax = draw_curve(ax, x, self.deviance, ends, xlabel=self.name, label="profile", shade=False)
+        if np.isfinite(self.se):
+            wald = ((x - self.estimate) / self.se) ** 2
+            ax.plot(x, wald, "--", color=GREY, linewidth=1, label="Wald approximation")
+        cutoff = float(critical_value(self.level)) ** 2
+        label = f"{100 * self.level:g}% interval: {self.lower:.4g} to {self.upper:.4g}"
+        ax.axhline(cutoff, color=RED, linewidth=1, label=label)
+        ax.set(ylabel="twice the fall in log-likelihood", ylim=(0, 2.2 * cutoff))
+        legend_below(ax)
+        return ax
 
 
 class _Profiles:

@@ -18,8 +18,8 @@ from .._arrays import Flags, Floats, Indices
 from ..fitting.covariance import assess
 from ..fitting.inference import Inference, critical_value, f_table
 from ..fitting.objective import Regression
-from ..fitting.passes import LocalProblems, Problems
-from ..fitting.status import Status
+from ..fitting.optimum import Status
+from ..fitting.problems import LocalProblems, Problems
 from ..fitting.supremum import Supremum
 from .hypotheses import Hypotheses
 from .record import Record

@@ -1,32 +1,19 @@
-"""Plots of quantile residuals and of profiles."""
+"""Plots of quantile residuals."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._arrays import Floats
 from ...data import ModelData
-from ...fitting.inference import critical_value
-from .canvas import BLUE, GREY, RED, axes, draw_curve, legend_below
+from .canvas import BLUE, GREY, RED, axes, legend_below
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_POINTS = 2000
-
-
-class Profile(Protocol):
-    name: str
-    values: Floats
-    deviance: Floats
-    estimate: float
-    se: float
-    lower: float
-    upper: float
-    level: float
 
 
 def plot_residuals(model: ModelData, quantile_residuals: ArrayLike, ax: Axes | None) -> Axes:
@@ -53,21 +40,5 @@ def plot_residuals(model: ModelData, quantile_residuals: ArrayLike, ax: Axes | N
         if rows.any():
             ax.scatter(expected[rows], residuals[order][rows], 12, colour, lw=0, label=label)
     ax.set(xlabel="standard normal quantile", ylabel="quantile residual")
-    legend_below(ax)
-    return ax
-
-
-def plot_profile(profile: Profile, ax: Axes | None) -> Axes:
-    x, ends = profile.values, (profile.lower, profile.upper)
-    ax = draw_curve(
-        ax, x, profile.deviance, ends, xlabel=profile.name, label="profile", shade=False
-    )
-    if np.isfinite(profile.se):
-        wald = ((x - profile.estimate) / profile.se) ** 2
-        ax.plot(x, wald, "--", color=GREY, linewidth=1, label="Wald approximation")
-    cutoff = float(critical_value(profile.level)) ** 2
-    label = f"{100 * profile.level:g}% interval: {ends[0]:.4g} to {ends[1]:.4g}"
-    ax.axhline(cutoff, color=RED, linewidth=1, label=label)
-    ax.set(ylabel="twice the fall in log-likelihood", ylim=(0, 2.2 * cutoff))
     legend_below(ax)
     return ax
