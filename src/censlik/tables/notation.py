@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
@@ -157,9 +156,9 @@ def to_numbers(texts: list[str], span: slice, decimal: str) -> Floats:
     return values / (-(10.0**places) if number[0] == "-" else 10.0**places)
 
 
-def count_forms(texts: list[str]) -> list[tuple[Form | None, int]]:
-    """How many of the texts, blanks aside, are written in each way."""
-    return [(form_of(shape), n) for shape, n in Counter(shapes_of(tidy(texts))).items() if shape]
+def forms_of(texts: list[str]) -> list[Form | None]:
+    """How each of the texts, blanks aside, is written."""
+    return [form_of(shape) for shape in shapes_of(tidy(texts)) if shape]
 
 
 @lru_cache(maxsize=1024)

@@ -14,7 +14,7 @@ from .._arrays import Flags, Floats
 from .._threads import run_tasks, thread_count
 from .cells import Cells, Table, is_numeric
 from .markers import Declared, Markers, checked_markers
-from .notation import Relation, count_forms, relation_of, to_numbers
+from .notation import Relation, forms_of, relation_of, to_numbers
 
 KEPT_ZERO = "\x1a"  # stands for a code's leading 0 while pandas reads a file
 _NEVER_IN_A_NUMBER = re.compile(r"[a-dA-DsS<>*]")
@@ -124,10 +124,8 @@ def _has_numbers(cells: Cells) -> bool:
     joined = "\0".join(texts)
     if _NEVER_IN_A_NUMBER.search(joined) and not _WITHIN_A_NUMBER.search(joined):
         return False
-    glance = count_forms(texts[:: max(1, len(texts) // _GLANCE)])
-    if any(form and form.padded for form, _ in glance):
-        return False
-    return 4 * sum(n for form, n in glance if form) >= sum(n for _, n in glance)
+    glance = forms_of(texts[:: max(1, len(texts) // _GLANCE)])
+    return 4 * glance.count(None) <= 3 * len(glance) and not any(f and f.padded for f in glance)
 
 
 def _decimal_mark(cells: Cells, proven_in_file: set[str], delimiter: str) -> str | None:

@@ -8,6 +8,9 @@ import os
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import IO, Literal
 
@@ -17,7 +20,7 @@ import pandas as pd
 from ..wording import listing, on_command_line, option, plural, quoted
 from . import wonder
 from .cells import Table
-from .delimited import read_delimited
+from .delimited import Bytes, read_delimited
 from .frames import from_arrow
 from .notation import check_decimal
 from .numbers import RawTable, typed_columns
@@ -26,6 +29,7 @@ from .workbook import read_workbook
 
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 MOST_UNPACKED_BYTES = 1_000_000_000
+_BLOCK = 1 << 14
 _MOST_ROWS_SEARCHED = 100_000  # for totals in every column; a fit searches its own at any size
 _OTHER_FORMATS = {
     rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|7z\xbc\xaf": "compressed. Unpack it, or use zip or gzip",
@@ -83,15 +87,15 @@ def read_table(
     1  Birch   02    <5
     """
     _check_options(header, delimiter, decimal, hidden_rows, totals)
-    data, kind = _content(path, sheet)
-    if kind == "parquet":
-        raw = _read_parquet(data)
-    elif kind in ("xlsx", "xls", "ods"):
-        raw = read_workbook(data, kind, sheet, header)
-    else:
-        data, notes = (data, []) if kind == "utf-8" else _as_utf8(data, encoding)
-        raw = read_delimited(data.removeprefix("\ufeff".encode()), delimiter, header, decimal)
-        raw.notes[:0] = notes
+    with _opened(path, sheet) as (data, kind):
+        if kind == "parquet":
+            raw = _read_parquet(data[:])
+        elif kind in ("xlsx", "xls", "ods"):
+            raw = read_workbook(data[:], kind, sheet, header)
+        else:
+            text, notes = (data, []) if kind == "utf-8" else _as_utf8(data, encoding)
+            raw = read_delimited(text, delimiter, header, decimal)
+            raw.notes[:0] = notes
     as_stored = kind == "parquet" and not raw.wonder_footer
 
     def typed_without(rows: np.ndarray) -> Table:
@@ -128,8 +132,8 @@ def read_table(
 
 def read_text(path: Source) -> str:
     """The text in a file that may be compressed."""
-    data, kind = _content(path, None)
-    return (data if kind == "utf-8" else _as_utf8(data, None)[0]).decode("utf-8-sig")
+    with _opened(path, None) as (data, kind):
+        return str(data if kind == "utf-8" else _as_utf8(data, None)[0], "utf-8-sig")
 
 
 def _check_options(
@@ -145,30 +149,40 @@ def _check_options(
     check_totals(totals)
 
 
-def _content(path: Source, member: str | int | None) -> tuple[bytes, str]:
+@contextmanager
+def _opened(path: Source, member: str | int | None) -> Iterator[tuple[Bytes, str]]:
     """A file's bytes, out of any archive, and their kind."""
-    data = (
-        Path(path).expanduser().read_bytes() if isinstance(path, str | os.PathLike) else path.read()
-    )
-    if isinstance(data, str):
-        return data.encode(), "utf-8"
-    try:
-        if data.startswith(b"\x1f\x8b"):
-            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_UNPACKED_BYTES + 1)
-            _check_unpacked(len(data))
-        if data.startswith(b"PK\x03\x04") and not _workbook_kind(data):
-            archive = zipfile.ZipFile(io.BytesIO(data))
-            data = archive.read(_choose_member(archive.namelist(), member))
-        if data.startswith(b"PK\x03\x04"):
-            return data, _workbook_kind(data) or "text"
-    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise ValueError(f"The archive or workbook is damaged or encrypted ({error}).") from None
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
+    with ExitStack() as stack:
+        data: Bytes | str | None = None
+        if isinstance(path, str | os.PathLike):
+            path = stack.enter_context(Path(path).expanduser().open("rb"))
+            with suppress(OSError, ValueError):  # a pipe, or an empty file
+                data = stack.enter_context(mmap(path.fileno(), 0, access=ACCESS_READ))
+        data = path.read() if data is None else data
+        try:
+            content = (data.encode(), "utf-8") if isinstance(data, str) else _unpacked(data, member)
+        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(
+                f"The archive or workbook is damaged or encrypted ({error})."
+            ) from None
+        yield content
+
+
+def _unpacked(data: Bytes, member: str | int | None) -> tuple[Bytes, str]:
+    if data[:2] == b"\x1f\x8b":
+        data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_UNPACKED_BYTES + 1)
+        _check_unpacked(len(data))
+    if data[:4] == b"PK\x03\x04" and not _workbook_kind(data):
+        archive = zipfile.ZipFile(io.BytesIO(data))
+        data = archive.read(_choose_member(archive.namelist(), member))
+    if data[:4] == b"PK\x03\x04":
+        return data, _workbook_kind(data) or "text"
+    if data[:4] == b"\xd0\xcf\x11\xe0":
         return data, "xls"
-    return data, "parquet" if data.startswith(b"PAR1") and data.endswith(b"PAR1") else "text"
+    return data, "parquet" if data[:4] == data[-4:] == b"PAR1" else "text"
 
 
-def _workbook_kind(data: bytes) -> str | None:
+def _workbook_kind(data: Bytes) -> str | None:
     archive = zipfile.ZipFile(io.BytesIO(data))
     _check_unpacked(sum(member.file_size for member in archive.infolist()))
     names = archive.namelist()
@@ -195,18 +209,20 @@ def _choose_member(names: list[str], wanted: str | int | None) -> str:
     return chosen[0]
 
 
-def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
+def _as_utf8(data: Bytes, encoding: str | None) -> tuple[Bytes, list[str]]:
     """The text, and a note if nothing in the file proves its encoding."""
     for signature, advice in _OTHER_FORMATS.items():
-        if re.match(signature, data):
+        if re.match(signature, data[:_BLOCK]):
             raise ValueError(f"The file is {advice}.")
     from charset_normalizer import from_bytes
 
-    # A few place names cannot tell code pages apart, so the library gets no sample to judge by:
-    # it takes the Unicode form in which all the bytes are valid, or else the one code page.
+    # A few place names cannot tell code pages apart, so the library is not to judge by language:
+    # it takes the Unicode form in which all bytes past ASCII are valid, or else the one code page.
     allowed = [encoding] if encoding else ["utf_8", "utf_16", "utf_32", "cp1252"]
+    blocks = (data[k : k + _BLOCK] for k in range(0, len(data), _BLOCK))
+    telling = b"".join(block for block in blocks if encoding or not block.isascii())
     match = from_bytes(
-        data, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False
+        telling, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False
     ).best()
     if match is None:
         raise ValueError(
@@ -217,7 +233,7 @@ def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
         "Read the text as Windows-1252. If labels look garbled, name the encoding, as in "
         + option("encoding", "cp1250")
     )
-    text = data if match.encoding == "utf_8" else str(match).encode()
+    text = data if match.encoding == "utf_8" else str(data, match.encoding).encode()
     return text, [note] * (match.encoding == "cp1252" and not encoding)
 
 

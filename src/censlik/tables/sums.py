@@ -105,9 +105,9 @@ def _coincidence(column: Amounts, proposal: Proposal, labelled: bool) -> float:
     if usual(within(error, error)):
         return 0.1
     if labelled and usual(within(error, np.where(unseen > 0, np.inf, error))):
-        return 1 / 30  # a hidden part may be of any size
+        return 0.03  # a hidden part may be of any size
     large = 2 * unseen * parts / np.maximum(1, count - unseen)
-    return 30 if usual(within(error, rounding + total / 20 + small + large)) else np.inf
+    return 50 if usual(within(error, rounding + total / 20 + small + large)) else np.inf
 
 
 def _unit(sample: Floats) -> float:

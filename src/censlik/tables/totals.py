@@ -18,7 +18,7 @@ from .._arrays import Flags, Floats, Indices
 from ..errors import ROWS, DataError
 from ..wording import option, plural, quoted
 from .cells import Table, is_numeric, located
-from .notation import Relation, count_forms
+from .notation import Relation, forms_of
 from .sums import Amounts, Proposal, chance_of
 
 TotalsOption = Literal["raise", "drop", "keep"]
@@ -32,7 +32,9 @@ _SPREAD = np.arange(1, 201) * 0.6180339887498949 % 1
 _TOTAL_WORD = re.compile(
     r"\b((sub)?tota+l\w*|totaux|all|both|sum|summ[ae]|suma|overall|national|\w*gesamt\w*|zusammen"
     r"|ensemble|tou[st]e?s?|tod[ao]s|alle|samtliga|i alt|yhteensä|razem|ogółem|celkem|spolu"
-    r"|összesen|toplam|ukupno|kokku|jumlah|всего|итого|σύνολο)\b|[合総总總小][計计数數]|합계",
+    r"|összesen|toplam|ukupno|skupaj|kokku|kopā|iš viso|samtals|cyfanswm|guztira|gjithsej|ambos"
+    r"|tutti|beide|persons|statewide|jumlah?|tổng|всего|итого|[ву]сього|общо|укупно|σύνολο)\b"
+    r"|[合総总總小][計计数數]|全[国國体體]|합계|전체|مجموع|جمالي|סך הכל|कुल|รวม",
     re.I,
 )
 
@@ -222,7 +224,7 @@ class _Search:
             shares = shares.reshape(-1, len(cells)) / len(_SPREAD)
             by_row, by_amount = shares[0], shares[1:]
             by_amount[[a.name == name for a in self.amounts]] = 0
-            is_heavy = by_amount > np.maximum(1.15 * by_row, np.minimum(0.38, 0.18 + 2 * by_row))
+            is_heavy = by_amount > np.maximum(1.15 * by_row, np.minimum(0.38, 0.15 + by_row))
             is_larger = (by_amount.max(axis=0) > 1.15 * by_row) & (by_row < 0.6)
             is_heavy_at_all = is_heavy.any(axis=0)
             larger = np.flatnonzero((is_larger & (cells.dtype == object)) | is_heavy_at_all)
@@ -230,10 +232,10 @@ class _Search:
                 whole = self.coded(name)[0]
                 is_total = whole[self.left] == whole[drawn[np.argmax(codes == code)]]
                 column = self.amounts[by_amount[:, code].argmax()]
-                for proposal in self._groups(is_total, name) if is_total.sum() > 1 else ():
+                for proposal in self._groups(is_total, name, column) if is_total.sum() > 1 else ():
                     yield from _with_overlap(proposal, whole[self.left], column)
 
-    def _groups(self, is_total: Flags, key: Hashable) -> Iterator[Proposal]:
+    def _groups(self, is_total: Flags, key: Hashable, column: Amounts) -> Iterator[Proposal]:
         """Match parts to totals by more and more of the columns that they have in common."""
         rows, group, matched = np.flatnonzero(is_total), np.zeros(len(is_total), np.int64), 0
         owner = np.zeros(1, np.int64)
@@ -246,9 +248,10 @@ class _Search:
             group, owner = finer, np.full(len(groups), -1)
             owner[group[rows]] = np.arange(len(rows))
             if (owner >= 0).sum() == len(rows) and matched != (matched := sizes[owner >= 0].sum()):
-                yield Proposal(rows, owner[group], 2, key=key)
+                yield Proposal(rows, owner[group], 0.1, key=key)
         if not matched and 3 * len(rows) <= len(group):  # together, as regions sum districts
-            yield Proposal(rows, np.where(owner[group] < 0, -1, group), 30, key=key)
+            yield Proposal(rows, np.where(owner[group] < 0, -1, group), 3, key=key)
+            yield from _apart(column, rows, 1)
 
 
 def _is_searchable(column: pd.Series) -> bool:
@@ -264,8 +267,8 @@ def _amounts(table: Table, name: Hashable) -> Amounts | None:
     cells = table[name]
     values = cells.values
     if cells.codes is not None:
-        glance = count_forms(list(map(str, values[:: 1 + len(values) // 20])))
-        if not any(form for form, _ in glance) or any(form and form.padded for form, _ in glance):
+        glance = forms_of(list(map(str, values[:: 1 + len(values) // 20])))
+        if not any(glance) or any(form and form.padded for form in glance):
             return None
         relation, values, _ = cells.read()
         values[relation != Relation.EQUAL] = np.nan
@@ -282,7 +285,7 @@ def _with_overlap(proposal: Proposal, codes: Indices, column: Amounts) -> Iterat
     yield proposal
     part_of = proposal.part_of
     parts, totals = column.values[part_of >= 0].sum(), column.values[proposal.rows]
-    if parts <= 1.01 * totals.sum() or not totals.any():
+    if parts <= 1.01 * totals.sum() or not totals.any() or proposal.key is None:
         return
     if 1 < (tiers := round(parts / totals.sum())) <= _MOST_TIERS:
         yield proposal._replace(tiers=tiers, freedom=proposal.freedom * 100)
@@ -307,38 +310,50 @@ def _grand_total(column: Amounts) -> Iterator[Proposal]:
     n, row = len(column.values), column.values.argmax()
     tiers = max(1, round(column.before[-1] / column.values[row]) - 1)
     if tiers <= _MOST_TIERS:
-        freedom = (1 if row in (0, n - 1) else 3 * n) * (1 if tiers < 2 else 100)
+        at_an_end = 0.5 if column.hidden.any() else 1  # a hidden part blurs even a true sum
+        freedom = (at_an_end if row in (0, n - 1) else 3 * n) * (1 if tiers < 2 else 100)
         yield Proposal(np.array([row]), np.zeros(n, np.int64), freedom, tiers)
 
 
 def _run(column: Amounts) -> Iterator[Proposal]:
-    """Rows at one end that together sum the others, as regions do that stand apart from districts.
-
-    Their own total may be among them.
-    """
-    n, whole, largest = len(column.values), column.before[-1], column.values.max()
-    for upward, tiers in product((False, True), range(1, _MOST_TIERS)):
-        has_top = round(whole / largest) == tiers + 2
-        wanted = 2 * largest if has_top else whole / (tiers + 1)
-        stop = _nearest(column.before, whole - wanted if upward else wanted)
-        rows = np.arange(stop, n) if upward else np.arange(stop)
-        own = column.values[rows] if 1 + has_top < len(rows) <= n / 3 + has_top else None
-        if own is None or (
-            has_top and (own.max() < largest or abs(own.sum() / wanted - 1) > 0.005)
+    """Rows at either end that hold a half or a third of the sum, less any grand total."""
+    n, top, before = len(column.values), column.values.argmax(), column.before
+    shares = [before[-1] / 2, before[-1] / 3]
+    if 2.9 < before[-1] / column.values[top] < 4.1:
+        before, shares = (
+            before - (np.arange(n + 1) > top) * column.values[top],
+            [column.values[top]],
+        )
+    for share in shares:
+        for rows in (
+            range(_nearest(before, share)),
+            range(_nearest(before, before[-1] - share), n),
         ):
-            continue
-        top = rows[own.argmax()] if has_top else []
-        regions, parts = np.setdiff1d(rows, top), np.delete(np.arange(n), rows)
-        together, in_order = np.zeros(n, np.int64), np.zeros(n, np.int64)
-        before = np.append(0, np.cumsum(column.values[parts])) / tiers
-        ends = [_nearest(before, end) for end in np.cumsum(column.values[regions])[:-1]]
-        in_order[regions] = np.arange(len(regions))
-        in_order[parts] = np.searchsorted(ends, np.arange(len(parts)), "right")
-        together[top] = in_order[top] = -1
-        # The top's agreement with the run is a coincidence of its own.
-        freedom = tiers**3 * (0.1 if has_top else 10 * n)
-        yield Proposal(rows, together, freedom, tiers)
-        yield Proposal(rows, in_order, freedom * float(np.prod(np.diff([0, *ends[:3]]) + 1)), tiers)
+            if 1 < len(rows) <= n / 3 + 1:
+                yield from _apart(column, np.arange(rows.start, rows.stop), n)
+
+
+def _apart(column: Amounts, rows: Indices, freedom: float) -> Iterator[Proposal]:
+    """Rows that sum the others as regions do their districts: together, or else each in turn."""
+    values, top = column.values, column.values.argmax()
+    regions = rows[rows != top]
+    if abs(values[regions].sum() - values[top]) <= 0.002 * values[top]:
+        rows, freedom = np.union1d(rows, top), 0.1  # a grand total agrees with them too
+    else:
+        regions = rows
+    group = np.zeros(len(values), np.int64)
+    group[rows] = -1
+    parts = np.flatnonzero(group == 0)
+    before = np.append(0, np.cumsum(values[parts]))
+    tiers = round(before[-1] / max(values[regions].sum(), 1e-300))
+    if len(regions) > 1 and 0 < tiers < _MOST_TIERS and len(parts) >= 2 * len(regions):
+        group[regions] = 0
+        yield Proposal(rows, group.copy(), freedom * tiers**3, tiers)
+        ends = [_nearest(before, tiers * end) for end in np.cumsum(values[regions[:-1][:1000]])]
+        group[regions] = np.minimum(np.arange(len(regions)), len(ends))
+        group[parts] = np.searchsorted(ends, np.arange(len(parts)), "right")
+        ways = float(np.prod(np.diff([0, *ends[:3]]) + 1))
+        yield Proposal(rows, group, freedom * tiers**3 * ways, tiers)
 
 
 def _nearest(ascending: Floats, value: float) -> int:

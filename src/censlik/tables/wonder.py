@@ -42,13 +42,11 @@ class HiddenRows(TypedDict):
     zeros: bool
 
 
-def split_footer(data: bytes) -> tuple[bytes, str | None]:
-    """The table, and the footer if it is WONDER's."""
-    signs = [
-        at for sign in (b"---", b"#NAME?", b"Err:") if (at := data.find(sign, -(1 << 20))) >= 0
-    ]
-    rule = _RULE.search(data, max(0, min(signs) - 1000)) if signs else None
-    return (data[: rule.start() + 1], data[rule.start() :].decode()) if rule else (data, None)
+def split_footer(tail: bytes) -> tuple[int, str | None]:
+    """Where the table stops in the last part of a file, and the footer if it is WONDER's."""
+    signs = [at for sign in (b"---", b"#NAME?", b"Err:") if (at := tail.find(sign)) >= 0]
+    rule = _RULE.search(tail, max(0, min(signs) - 1000)) if signs else None
+    return (rule.start() + 1, tail[rule.start() :].decode()) if rule else (len(tail), None)
 
 
 def flagged_totals(table: pd.DataFrame) -> np.ndarray:

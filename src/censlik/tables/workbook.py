@@ -65,8 +65,9 @@ def read_rows(
     width = max(map(len, rows), default=0)
     rows = [row + [""] * (width - len(row)) if row else row for row in rows]
     records = [list(map(layout.as_text, row)) for row in rows]
-    text, wonder_footer = wonder.split_footer("\n".join("\t".join(r[:2]) for r in records).encode())
-    records = records[: text.count(b"\n")] if wonder_footer else records
+    text = "\n".join("\t".join(record[:2]) for record in records).encode()
+    end, wonder_footer = wonder.split_footer(text)
+    records = records[: text.count(b"\n", 0, end)] if wonder_footer else records
     head = records[: layout.HEAD_ROWS + (line or 0)]
     header = layout.find_header(head, line)
     first = header.rows.stop
