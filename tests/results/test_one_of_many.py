@@ -58,3 +58,11 @@ def test_a_level_that_only_other_fits_have_is_not_predicted(table):
         assert found.loc[key, table.k != key].isna().all()
     with pytest.raises(cl.DataError, match="no effect for the level of site"):
         fits.predict(table.assign(site=999))
+
+
+def test_a_batch_of_arrays_predicts_for_given_groups(table):
+    table = table.dropna()
+    y, X = cl.Censored(table.lo, table.hi), table[["x"]].assign(one=1.0)
+    fits = cl.fit_many(y, X, family="poisson", groups=table.site, by=table.k)
+    found = fits.predict(X[:3], groups=[4, 1, 4])
+    assert_allclose(found.loc["q"], fits["q"].predict(X[:3], groups=[4, 1, 4]))

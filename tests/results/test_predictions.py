@@ -246,6 +246,13 @@ def test_effects_are_from_the_reference_level(plain_table, term, rest):
     assert_allclose(effects, fit.to_frame().iloc[1:3, :4])
 
 
+def test_a_factor_leaves_an_array_for_the_scale_as_it_is(plain_table):
+    scale = np.c_[np.ones(60), plain_table.k]
+    fit = cl.fit("np.exp(y) ~ g * x", plain_table, family="lognormal", scale=scale)
+    a, c = (fit.predict(plain_table.assign(g=level), scale=scale).mean() for level in "ac")
+    assert fit.marginal_effects().estimate["g[c]"] == pytest.approx(c - a)
+
+
 def test_terms_with_no_slope_are_refused(plain_table):
     for terms, cause in [("I(x > 0)", "jumps"), ("np.sqrt(k)", "infinite slope")]:
         fit = cl.fit(f"y ~ {terms}", plain_table, family="normal")

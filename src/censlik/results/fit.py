@@ -574,7 +574,7 @@ class Fit(Printable):
         'response per 100,000'
         """
         from .plots.data import plot_data
-        from .plots.diagnostics import plot_residuals
+        from .plots.residuals import plot_residuals
 
         check_choice("kind", kind, get_args(PlotKind))
         if kind == "data":

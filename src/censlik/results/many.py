@@ -7,28 +7,24 @@ from collections.abc import Callable, Hashable, Iterator
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
 from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from ..fitting.inference import check_level
-from ..fitting.status import Status, succeeded
+from ..fitting.optimum import Status, succeeded
+from ..response import Truncation as Ends
 from ..saved.state import reduced, refuse_old_pickle
 from ..wording import listing
 from .estimates import check_choice, estimate_frame
 from .fit import Fit
 from .hypotheses import Contrasts, Hypotheses, read_contrasts, read_test, texts_of
-from .inference import (
-    check_testable,
-    coefficient_spread,
-    exponentiated,
-    ratio_name,
-)
+from .inference import check_testable, coefficient_spread, exponentiated, ratio_name
 from .predict import predict_each
 from .predictor import Effects
 from .quantity import Kind
 from .record import Record
-from .rows import row_options
+from .rows import NewRows, row_options
 from .separated import contrast_table, test_table
 
 if TYPE_CHECKING:
@@ -160,7 +156,7 @@ class ManyFits:
 
     @cached_property
     def iterations(self) -> Indices:
-        return self._gathered(lambda record: record.optimum.iterations, dtype=np.int64)
+        return self._gathered(lambda record: record.optimum.iterations)
 
     @cached_property
     def status(self) -> np.ndarray:
@@ -194,7 +190,7 @@ class ManyFits:
             spread = coefficient_spread(record.optimum.inference, method)
             return np.stack(spread.interval(record.optimum.params, level), axis=-1)
 
-        return self._gathered(ends, 1, (2,))
+        return self._gathered(ends, 1)
 
     def to_frame(self, level: float = 0.95, method: Method = "t") -> pd.DataFrame:
         """A row for each coefficient of each fit.
@@ -293,18 +289,19 @@ class ManyFits:
 
     def predict(
         self,
-        new: object = None,
+        new: NewRows = None,
         kind: Kind = "latent_mean",
         *,
         effects: Effects = "fitted",
-        limits: tuple[ArrayLike | None, ArrayLike | None] | None = None,
-        hidden: tuple[ArrayLike | None, ArrayLike | None] | None = None,
+        limits: Ends | None = None,
+        hidden: Ends | None = None,
         offset: ArrayLike | None = None,
         trials: ArrayLike | None = None,
         exposure: ArrayLike | None = None,
         replicates: ArrayLike | None = None,
-        truncation: tuple[ArrayLike | None, ArrayLike | None] | None = None,
-        scale: ArrayLike | None = None,
+        truncation: Ends | None = None,
+        scale: NewRows = None,
+        groups: ArrayLike | None = None,
     ) -> pd.DataFrame:
         """Every fit's predictions for the same rows. ``fits[key].predict`` adds intervals.
 
@@ -312,13 +309,16 @@ class ManyFits:
         ----------
         new : table or design, optional
             By default, the rows that a batch of responses shares.
-        kind, effects, limits, hidden, offset, trials, exposure, replicates, truncation, scale
+        kind, effects, limits, hidden
             As for `Fit.predict`.
+        offset, trials, exposure, replicates, truncation, scale, groups
+            Likewise.
 
         Returns
         -------
         DataFrame
-            With a row for each key, and a column for each row of `new`.
+            With a row for each key, and a column for each row of `new`. It has NaN where a fit
+            failed, or has no random effect for the row's level.
 
         Examples
         --------
@@ -345,7 +345,7 @@ class ManyFits:
 
     @cached_property
     def _codes(self) -> Indices:
-        return self._gathered(lambda record: record.optimum.status, dtype=np.int64)
+        return self._gathered(lambda record: record.optimum.status)
 
     @cached_property
     def _places(self) -> Indices:
@@ -366,20 +366,15 @@ class ManyFits:
     def _columns(self, record: Record) -> Indices:
         return np.array([self._column_of[name] for name in record.names])
 
-    def _gathered(
-        self,
-        values_of: Callable[[Record], np.ndarray],
-        named_axes: int = 0,
-        last_axes: tuple[int, ...] = (),
-        dtype: DTypeLike = float,
-    ) -> np.ndarray:
-        """The arrays in the order of the keys, with NaN for coefficients that a record lacks."""
-        if len(self._records) == 1:
-            return values_of(self._records[0])
-        shape = (len(self), *[len(self.names)] * named_axes, *last_axes)
-        whole = np.full(shape, np.nan if dtype is float else 0, dtype)
-        for record, positions in self._parts():
-            whole[np.ix_(positions, *[self._columns(record)] * named_axes)] = values_of(record)
+    def _gathered(self, values_of: Callable[[Record], np.ndarray], named: int = 0) -> np.ndarray:
+        """In the order of the keys. The `named` axes have NaN for a coefficient that one lacks."""
+        parts = [*map(values_of, self._records)]
+        if len(parts) == 1:
+            return parts[0]
+        shape = (len(self), *[len(self.names)] * named, *parts[0].shape[1 + named :])
+        whole = np.full(shape, np.nan) if named else np.empty(shape, parts[0].dtype)
+        for (record, positions), part in zip(self._parts(), parts, strict=True):
+            whole[np.ix_(positions, *[self._columns(record)] * named)] = part
         return whole
 
     def _restricted(self, wanted: Hypotheses, record: Record) -> tuple[Hypotheses, Indices]:

@@ -13,7 +13,7 @@ from .._arguments import column_names
 from .._arrays import Shaped, as_floats
 from .._labels import axis_labels, common_labels
 from .._reading import read_data
-from ..data import ModelData, RandomTerm
+from ..data import WEIGHTS, ModelData, RandomTerm
 from ..errors import DataError, RowLabels
 from .record import Record
 
@@ -34,16 +34,7 @@ _OPTIONS = (
     "scale",
     "groups",
 )
-_KEPT = (
-    "X",
-    "scale",
-    "offset",
-    "truncation",
-    "labels",
-    "random",
-    "freq_weights",
-    "sampling_weights",
-)
+_KEPT = ("X", "scale", "offset", "truncation", "labels", "random", *WEIGHTS)
 
 
 def row_options(arguments: Mapping[str, object]) -> dict[str, object]:

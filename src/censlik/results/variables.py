@@ -86,7 +86,9 @@ class Variable:
         table = self.table.iloc[rows].copy(deep=False)
         table[self.name] = values
         X, scale, *_ = self.formula.encode(table, columns=())
-        changed = replace(self.rows, X=X, scale=None if self.rows.scale is None else scale)
+        changed = replace(self.rows, X=X)
+        if scale is not None and changed.scale is not None:  # an array for the scale stays as it is
+            changed.scale = scale
         if self.has_random_slope:
             changed.random = self.formula.encode_random(table, None)
         return changed
