@@ -300,6 +300,17 @@ def test_rows_keep_their_labels_when_some_are_dropped():
         assert list(fit.predict(interval=True).index[[2, 4]]) == labels
 
 
+def test_levels_of_a_sparse_factor_share_a_pass(monkeypatch):
+    rng = np.random.default_rng(5)
+    data = pd.DataFrame({"x": rng.random(40_000), "g": np.arange(40_000) % 60})
+    fit = cl.fit("y ~ x + C(g)", data.assign(y=rng.normal(data.x)), family="normal")
+    assert fit._record.data.model.sparse
+    asked = {"kind": "p_censored", "limits": (0, None), "variables": "g"}
+    shared = fit.marginal_effects(**asked)
+    monkeypatch.setattr("censlik.results.effects._FEW_LEVELS", 60)
+    assert_allclose(shared, fit.marginal_effects(**asked), rtol=1e-7)
+
+
 def test_effects_through_a_sparse_interaction(monkeypatch):
     rng = np.random.default_rng(5)
     data = pd.DataFrame({"x": rng.random(400), "g": np.arange(400) % 40, "y": rng.normal(size=400)})

@@ -110,12 +110,13 @@ class Predictor:
 
     def gradient(self, rows: ModelData, slopes: Floats) -> Floats:
         """In the parameters, of a sum over rows with `slopes` (width, ..., rows) in `Linear`."""
-        gradient = np.zeros((*slopes.shape[1:-1], self.size))
+        shape, slopes = slopes.shape[1:-1], slopes.reshape(len(slopes), -1, len(rows))
+        gradient = np.zeros((slopes.shape[1], self.size))
         jacobians, _ = self._jacobians(rows, len(slopes))
         for slope, (J, block) in zip(slopes, jacobians, strict=True):
             by_row = slope if J.shape[0] == len(rows) else slope.sum(axis=-1, keepdims=True)
-            gradient[..., block] += by_row @ J
-        return gradient
+            gradient[:, block] += by_row @ J
+        return gradient.reshape(*shape, -1)
 
     def error(self, rows: ModelData, slopes: Floats) -> tuple[Spread, Floats]:
         """The error of a function of each row that has `slopes` (width, rows) in `Linear`.
