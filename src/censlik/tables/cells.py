@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+import weakref
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,9 +15,16 @@ from numpy.typing import ArrayLike
 
 from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
+from .._threads import run_tasks, thread_count
 from ..errors import DataError, RowLabels
 from ..wording import on_command_line, option, quoted
 from .notation import Form, Relation, form_of, shapes_of, tidy, to_numbers
+
+T = TypeVar("T")
+Name = TypeVar("Name", bound=Hashable)
+Factorized = tuple[np.ndarray, np.ndarray]  # each row's code or -1, and the distinct cells
+
+_FACTORIZED: dict[int, Factorized] = {}
 
 
 class Statements(NamedTuple):
@@ -43,6 +51,22 @@ def located(error: DataError, labels: RowLabels) -> DataError:
     return error
 
 
+def factorized(column: pd.Series, known: Factorized | None = None) -> Factorized:
+    """As `pandas.factorize`. An Arrow column never changes, so it keeps its result while it lives.
+
+    A fit thus starts from the work of `read_table`, or of an earlier fit.
+    """
+    is_arrow = isinstance(column.array, pd.arrays.ArrowExtensionArray)
+    if is_arrow and id(held := column.array.__arrow_array__()) in _FACTORIZED:
+        return _FACTORIZED[id(held)]
+    codes, distinct = known or pd.factorize(column.array)
+    found = codes.astype(np.min_scalar_type(-1 - len(distinct))), np.asarray(distinct, object)
+    if is_arrow:
+        _FACTORIZED[id(held)] = found
+        weakref.finalize(held, _FACTORIZED.pop, id(held), None)
+    return found
+
+
 class Table:
     """A frame whose columns become `Cells` on first use, and only once."""
 
@@ -54,6 +78,11 @@ class Table:
         if name not in self.known:
             self.known[name] = Cells(self.frame[name], self.labels)
         return self.known[name]
+
+    def each(self, task: Callable[[Name], T], names: Sequence[Name]) -> list[T]:
+        """The task's result for each column, on threads if they are long."""
+        threads = thread_count(None) if len(self.frame) > 100_000 else 1
+        return run_tasks(lambda k: task(names[k]), len(names), threads)
 
     def take(self, rows: Indices) -> Table:
         return Table(self.frame.take(rows), self.labels.take(rows, len(self.frame)))
@@ -69,15 +98,15 @@ class Cells:
         self,
         column: pd.Series,
         labels: RowLabels | None = None,
-        factorized: tuple[np.ndarray, ArrayLike] | None = None,
+        known: Factorized | None = None,
     ) -> None:
         self.column, self.name, self.labels = column, column.name, labels or RowLabels()
         self.codes: np.ndarray | None = None
         if is_numeric(column):
             self.values = column.to_numpy(np.float64, na_value=np.nan)
             return
-        codes, distinct = factorized or pd.factorize(column.array)
-        self.codes, self.values = codes, np.asarray(distinct, object)
+        codes, self.values = factorized(column, known)
+        self.codes = codes
         if codes.min(initial=0) < 0:
             self.codes = np.where(codes < 0, len(self.values), codes)
             self.values = np.append(self.values, "")
@@ -105,7 +134,7 @@ class Cells:
     @cached_property
     def texts(self) -> np.ndarray:
         """The cells that are text, made tidy, with "" for the others."""
-        texts = np.where(np.isnan(self.stored), self.values, "")
+        texts = np.where(np.isnan(self.stored), self.values, "").tolist()
         return np.array(tidy(list(map(str, texts))), dtype=object)
 
     @cached_property
@@ -205,7 +234,7 @@ class Cells:
 
     def spread(self, per_cell: np.ndarray) -> np.ndarray:
         """One value a distinct cell, as one value a row."""
-        return per_cell if self.codes is None else per_cell[self.codes]
+        return per_cell if self.codes is None else per_cell.take(self.codes)
 
     def commonest(self, wanted: Flags) -> np.ndarray:
         """Some distinct cells, in order of how many rows hold them."""

@@ -8,7 +8,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import compress, islice, pairwise
+from itertools import chain, compress, islice, pairwise
 from mmap import mmap
 
 import numpy as np
@@ -26,8 +26,8 @@ Bytes = bytes | mmap  # a large file is mapped, since a copy takes a third as lo
 
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also stands in numbers and names
 _NUL_PADDING = re.compile(rb'(?<!\0)\0++([\t;|,"\r\n]|$)')  # as fixed-width exports leave
-_PIECE_BYTES = 1 << 21  # that one thread reads at a time
-_CACHED_BYTES = 1 << 18
+_PIECE_BYTES = 1 << 22  # that one thread reads at a time
+_CACHED_BYTES = 1 << 17
 _TAIL_BYTES = 1 << 12  # searched first for the footer
 
 
@@ -168,10 +168,8 @@ def _parse(
     def read_piece(start: int, stop: int) -> pd.DataFrame:
         # The first row is ours: it sets the table's width, and its letters make columns text.
         opening = delimiter.join("0x"[k in texts] for k in range(width)) + "\n"
-        rows = io.BytesIO(b"".join([opening.encode(), memoryview(data)[start:stop]]))
-        _disguise_codes(np.frombuffer(rows.getbuffer(), np.uint8), delimiter)
         return pd.read_csv(
-            rows,
+            _Stream(chain([opening.encode()], _disguised(data, range(start, stop), delimiter))),
             sep=delimiter,
             header=None,
             decimal=mark,
@@ -183,7 +181,8 @@ def _parse(
         ).iloc[1:]
 
     def read() -> list[pd.DataFrame]:
-        step = max(_PIECE_BYTES, width << 15)  # so that a wide table's pieces have many rows
+        most = max(_PIECE_BYTES, width << 15)  # so that a wide table's pieces have many rows
+        step = 1 + (len(body) >> (len(body) // most).bit_length())  # which threads share evenly
         cuts = {data.find(b"\n", k, body.stop) + 1 or body.stop for k in body[step::step]}
         spans = list(pairwise([body.start, *sorted(cuts | {body.stop})]))
         try:
@@ -208,16 +207,27 @@ def _parse(
     return frame, set().union(*(proven[k] for k in frame if k not in texts))
 
 
-def _disguise_codes(chars: np.ndarray, delimiter: str) -> None:
-    """Disguise each 0 that begins a code like 01001, so that pandas leaves its column as text.
+class _Stream(io.IOBase):
+    """Blocks of UTF-8 as a file. pandas would decode a binary file, and then encode it again."""
+
+    def __init__(self, blocks: Iterator[bytes]) -> None:
+        self.blocks = blocks
+
+    def read(self, size: int = -1) -> bytes:
+        return next(self.blocks, b"")
+
+
+def _disguised(data: Bytes, span: range, delimiter: str) -> Iterator[bytes]:
+    """Blocks in which the 0 that begins a code like 01001 is disguised, so that it stays text.
 
     A sample could not tell which columns hold codes, since the first such 0 may stand anywhere.
     """
-    for start in range(0, len(chars), _CACHED_BYTES):
-        block = chars[start : start + _CACHED_BYTES + 2]
-        opens = (block[:-2] <= ord('"')) | (block[:-2] == ord(delimiter))  # also line ends
-        opens &= (block[1:-1] == ord("0")) & (block[2:] - ord("0") < 10)
-        block[1 + np.flatnonzero(opens)] = ord(KEPT_ZERO)
+    for start in span[::_CACHED_BYTES]:
+        stop = min(start + _CACHED_BYTES, span.stop)
+        chars = np.frombuffer(data[start - 1 : stop + 1].ljust(stop - start + 2), np.uint8)
+        opens = (chars[:-2] <= ord('"')) | (chars[:-2] == ord(delimiter))  # also line ends
+        opens &= (chars[1:-1] == ord("0")) & (chars[2:] - ord("0") < 10)
+        yield (chars[1:-1] - opens.view(np.uint8) * np.uint8(ord("0") - ord(KEPT_ZERO))).tobytes()
 
 
 def _may_hide_thousands(values: np.ndarray, mark: str, text: Bytes) -> bool:

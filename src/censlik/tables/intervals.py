@@ -53,11 +53,12 @@ class Intervals(NamedTuple):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        if not self.readings:
-            return tuple(self.remarks)
-        rows = np.bincount(self.reading.ravel() + 1, self.repeats, len(self.readings) + 1)[1:]
-        counted = zip(self.readings, rows, strict=True)
-        return (*(f"{a} in {plural(n, 'row')}{b}" for (a, b), n in counted if n), *self.remarks)
+        notes = []
+        for k, (before, after) in enumerate(self.readings):
+            rows = self.reading == k
+            if n := np.count_nonzero(rows) if self.repeats is None else self.repeats[rows].sum():
+                notes.append(f"{before} in {plural(n, 'row')}{after}")
+        return (*notes, *self.remarks)
 
 
 def parse_cells(

@@ -105,7 +105,7 @@ class Declared:
         self, cells: Cells, decimal: str | None = None, *, counts: bool = False
     ) -> tuple[np.ndarray, Statements, str]:
         """Each distinct cell's marker or -1, what it says without flags, and the decimal mark."""
-        marker = np.full(len(cells.values), -1, np.int32)
+        marker = np.full(len(cells.values), -1, np.min_scalar_type(-100 - len(self.meanings)))
         if "" in self.positions:
             marker[cells.blank] = self.positions[""]
         if cells.codes is not None and self.meanings:

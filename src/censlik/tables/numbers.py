@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Flags, Floats
-from .._threads import run_tasks, thread_count
 from .cells import Cells, Table, is_numeric
 from .markers import Declared, Markers, checked_markers
 from .notation import Relation, forms_of, relation_of, to_numbers
@@ -20,7 +19,6 @@ KEPT_ZERO = "\x1a"  # stands for a code's leading 0 while pandas reads a file
 _NEVER_IN_A_NUMBER = re.compile(r"[a-dA-DsS<>*]")
 _WITHIN_A_NUMBER = re.compile(r"[.,'\u2019\s]\d")
 _GLANCE = 200  # cells that show whether a column is one of labels
-_ROWS_FOR_THREADS = 100_000
 
 
 class RawTable(NamedTuple):
@@ -38,7 +36,7 @@ class Numbers(NamedTuple):
 
     values: Floats  # NaN where a cell is no number
     declared: Flags  # the cells that are markers mapped to None
-    strays: tuple[str, ...]  # the other texts, commonest first
+    strays: tuple[str, ...]  # the other texts
     is_code: bool  # some cell has a leading zero
     decimal: str
 
@@ -58,7 +56,7 @@ def read_numbers(
     marker, said, decimal = flags.match(cells, decimal)
     missing = flags.missing[marker]
     is_number = (said.relation == Relation.EQUAL) & ~cells.where("percent") & ~missing
-    strays = tuple(map(cells.text, cells.commonest(~(is_number | missing | cells.blank))))
+    strays = tuple(map(cells.text, np.flatnonzero(~(is_number | missing | cells.blank))))
     is_code = any(form.padded and form.plain for form, _ in cells.forms)
     return Numbers(np.where(is_number, said.first, np.nan), missing, strays, is_code, decimal)
 
@@ -70,9 +68,7 @@ def typed_columns(raw: RawTable, decimal: str | None) -> Table:
     """
     given, table = Table(raw.frame), Table(raw.frame.copy(deep=False))
     names = [name for name, column in raw.frame.items() if not is_numeric(column)]
-    threads = thread_count(None) if len(raw.frame) > _ROWS_FOR_THREADS else 1
-    cleaned = run_tasks(lambda k: _cleaned(given[names[k]]), len(names), threads)
-    texts = dict(zip(names, cleaned, strict=True))
+    texts = dict(zip(names, given.each(lambda name: _cleaned(given[name]), names), strict=True))
     mixed = [name for name in names if _has_numbers(texts[name])]
     proven = raw.marks.union(*(texts[name].proven_marks() for name in mixed))
     strays: dict[str, tuple[str, ...]] = {}

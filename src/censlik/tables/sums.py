@@ -18,12 +18,13 @@ class Amounts(NamedTuple):
     values: Floats  # 0 where hidden
     hidden: Flags
     before: Floats  # the sum of the rows before each, and of all
+    top: int  # the largest row
 
     @classmethod
     def of(cls, name: Hashable, values: Floats, hidden: Flags) -> Amounts:
         before = np.zeros(len(values) + 1)
         np.cumsum(values, out=before[1:])
-        return cls(name, values, hidden, before)
+        return cls(name, values, hidden, before, int(values.argmax()))
 
 
 class Proposal(NamedTuple):

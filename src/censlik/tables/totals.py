@@ -128,7 +128,8 @@ class _Search:
         first = frame.columns[:_MOST_COLUMNS].drop_duplicates(keep=False).tolist()
         self.keys = {name: frame[name] for name in first if _is_searchable(frame[name])}
         self._coded: dict[Hashable, tuple[Indices, np.ndarray]] = {}
-        read = (_amounts(table, name) for name in names[:_MOST_COLUMNS] if len(frame) > 2)
+        names = names[: _MOST_COLUMNS if len(frame) > 2 else 0]
+        read = table.each(lambda name: _amounts(table, name), names)
         # Copies of a column, such as Year and Year Code, are one piece of evidence.
         self.amounts = list({column.before[-1]: column for column in read if column}.values())
 
@@ -139,8 +140,8 @@ class _Search:
             found.append(self._named(proposal))
             kept = np.delete(np.arange(len(self.left)), proposal.rows)
             self.left, above = self.left[kept], proposal if proposal.tiers > 1 else None
-            rest = (Amounts.of(a.name, a.values[kept], a.hidden[kept]) for a in self.amounts)
-            self.amounts = [column for column in rest if column.before[-1] and len(kept) > 2]
+            rest = (a for a in self.amounts if len(kept) > 2 and a.values[kept].any())
+            self.amounts = [Amounts.of(a.name, a.values[kept], a.hidden[kept]) for a in rest]
         return [*found[:-1], found[-1]._replace(lacks_subtotals=True)] if above else found
 
     def coded(self, name: Hashable) -> tuple[Indices, np.ndarray]:
@@ -205,7 +206,7 @@ class _Search:
 
     def _sample(self, name: Hashable, rows: Indices) -> tuple[Indices, np.ndarray]:
         """As `coded` for a few rows of the table, without reading the others."""
-        if name in self.table.known:
+        if name in self.table.known and not is_numeric(self.keys[name]):
             codes, levels = self.coded(name)
             codes, present = pd.factorize(codes[rows])
             return codes, levels[present]
@@ -307,7 +308,7 @@ def _with_overlap(proposal: Proposal, codes: Indices, column: Amounts) -> Iterat
 
 def _grand_total(column: Amounts) -> Iterator[Proposal]:
     """The largest row, as the total of all others."""
-    n, row = len(column.values), column.values.argmax()
+    n, row = len(column.values), column.top
     tiers = max(1, round(column.before[-1] / column.values[row]) - 1)
     if tiers <= _MOST_TIERS:
         at_an_end = 0.5 if column.hidden.any() else 1  # a hidden part blurs even a true sum
@@ -317,7 +318,7 @@ def _grand_total(column: Amounts) -> Iterator[Proposal]:
 
 def _run(column: Amounts) -> Iterator[Proposal]:
     """Rows at either end that hold a half or a third of the sum, less any grand total."""
-    n, top, before = len(column.values), column.values.argmax(), column.before
+    n, top, before = len(column.values), column.top, column.before
     shares = [before[-1] / 2, before[-1] / 3]
     if 2.9 < before[-1] / column.values[top] < 4.1:
         before, shares = (
@@ -329,13 +330,14 @@ def _run(column: Amounts) -> Iterator[Proposal]:
             range(_nearest(before, share)),
             range(_nearest(before, before[-1] - share), n),
         ):
-            if 1 < len(rows) <= n / 3 + 1:
-                yield from _apart(column, np.arange(rows.start, rows.stop), n)
+            # Each holds at least twice as much as the others, on average.
+            if 1 < len(rows) <= 1 + n * share / (2 * before[-1] - share):
+                yield from _apart(column, np.arange(rows.start, rows.stop), 10 * n)
 
 
 def _apart(column: Amounts, rows: Indices, freedom: float) -> Iterator[Proposal]:
     """Rows that sum the others as regions do their districts: together, or else each in turn."""
-    values, top = column.values, column.values.argmax()
+    values, top = column.values, column.top
     regions = rows[rows != top]
     if abs(values[regions].sum() - values[top]) <= 0.002 * values[top]:
         rows, freedom = np.union1d(rows, top), 0.1  # a grand total agrees with them too
