@@ -70,8 +70,10 @@ def factorized(column: pd.Series, known: Factorized | None = None) -> Factorized
 class Table:
     """A frame whose columns become `Cells` on first use, and only once."""
 
-    def __init__(self, frame: pd.DataFrame, labels: RowLabels | None = None) -> None:
-        self.frame, self.labels = frame, labels or RowLabels(frame.index)
+    def __init__(
+        self, frame: pd.DataFrame, labels: RowLabels | None = None, threads: int | None = None
+    ) -> None:
+        self.frame, self.labels, self.threads = frame, labels or RowLabels(frame.index), threads
         self.known: dict[Hashable, Cells] = {}
 
     def __getitem__(self, name: Hashable) -> Cells:
@@ -81,11 +83,11 @@ class Table:
 
     def each(self, task: Callable[[Name], T], names: Sequence[Name]) -> list[T]:
         """The task's result for each column, on threads if they are long."""
-        threads = thread_count(None) if len(self.frame) > 100_000 else 1
+        threads = thread_count(self.threads) if len(self.frame) > 100_000 else 1
         return run_tasks(lambda k: task(names[k]), len(names), threads)
 
     def take(self, rows: Indices) -> Table:
-        return Table(self.frame.take(rows), self.labels.take(rows, len(self.frame)))
+        return Table(self.frame.take(rows), self.labels.take(rows, len(self.frame)), self.threads)
 
 
 class Cells:
