@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import special, stats
 
 import censlik as cl
 from censlik.posterior import importance
@@ -106,8 +106,8 @@ def test_cauchy_tails_along_each_coefficient_are_found(x, heavy):
     y = cl.Censored([0] * n + [4, 5], [4] * n + [4, 5])
     X = pd.DataFrame({"a": [1] * n + [0, 0], "b": [*x, 0, 0], "c": [0] * n + [1, 1]})
     exact = cl.fit(y[:n], X.iloc[:n, :2], family="poisson", prior=prior).posterior()
-    found = cl.fit(y, X, family="poisson", prior=prior).posterior(seed=0).summarize()
-    draws = exact.draws(50_000)
+    found = cl.fit(y, X, family="poisson", prior=prior).posterior(seed=0, ess=100_000).summarize()
+    draws = exact.draws(200_000, seed=0)
     shares = [(draws < found.lower[:2]).mean(), (draws > found.upper[:2]).mean()]
     assert_allclose(shares, 0.025, atol=0.004)
 
@@ -131,3 +131,19 @@ def test_a_cubic_stands_in_for_many_rows_unless_a_group_is_rare(rare):
     if not rare:
         cubic, x = importance.Cubic(fit._record.surface), rng.standard_t(3, (200, 3))
         assert_allclose(cubic.value(x), fit._record.surface.value(cubic(x)[0]), rtol=0, atol=0.01)
+
+
+@pytest.mark.parametrize("scale", [10, 100])
+def test_the_space_between_two_wholly_censored_groups_is_covered(scale):
+    y = cl.Censored([0] * 6 + [20, 23, 19], [4] * 6 + [20, 23, 19])
+    X = np.column_stack([np.ones(9), np.repeat([0, 1, 0], 3), np.repeat([0, 0, 1], 3)])
+    prior = {"Intercept": Normal(0, scale), "slopes": Normal(0, scale)}
+    found = cl.fit(y, X, family="poisson", prior=prior).posterior(seed=0).summarize()
+    # Given the intercept, the other coefficients are independent.
+    a = np.linspace(-5 * scale, 4, 3000)[:, None]
+    b, eta = np.linspace(-5 * scale, 5 * scale, 1500), np.linspace(2, 4, 100)
+    law, hidden = stats.norm(0, scale), lambda e: special.pdtr(4, np.exp(np.minimum(e, 9))) ** 3
+    third = law.pdf(eta - a) @ stats.poisson.pmf([[20], [23], [19]], np.exp(eta)).prod(axis=0)
+    mass = (third * (law.pdf(a) * hidden(a))[:, 0]) @ hidden(a + b) * law.pdf(b)
+    ends = np.interp([found.lower[1], found.upper[1]], b, mass.cumsum() / mass.sum())
+    assert_allclose(ends, [0.025, 0.975], atol=0.004)

@@ -24,7 +24,7 @@ class Cubic:
     def __init__(self, surface: Surface) -> None:
         self._surface, size = surface, len(surface.mode)
         self._axes = axes = np.linalg.cholesky(surface.cov).T
-        self._log_jacobian = surface.log_jacobian + np.log(axes.diagonal()).sum()
+        self._log_jacobian = np.log(axes.diagonal()).sum()
         self._radius = radius = np.sqrt(size) * 1.3 + 2.8
         ends = radius * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
         sums = surface.sums(surface.mode + ends @ axes)
@@ -50,8 +50,11 @@ class Cubic:
         return self._peak + x @ self._slope - (x * x).sum(axis=1) / 2 + cubed / 6
 
     def __call__(self, x: Floats) -> tuple[Floats, Floats]:
-        """Points in the fit's coordinates, and the log Jacobian of the users' coefficients."""
+        """Points in the fit's coordinates, and the log Jacobian at each."""
         return self._surface.mode + x @ self._axes, np.full(len(x), self._log_jacobian)
+
+    def inverse(self, theta: Floats) -> Floats:
+        return (theta - self._surface.mode) @ np.linalg.inv(self._axes)
 
     def value(self, x: Floats) -> Floats:
         values = self._series(x)

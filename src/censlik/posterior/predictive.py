@@ -59,7 +59,6 @@ def predict(
         at_draws = partial(_responses, predictor, rows, draws, int(rng.integers(1 << 63)))
     else:
         rows, quantity = asked(predictor, new, kind, options)
-
         at_draws = partial(_predictions, predictor, rows, draws, quantity)
 
     ends = (np.ceil(np.array([1 - level, 1 + level]) / 2 * len(draws) - 1e-9) - 1).astype(int)

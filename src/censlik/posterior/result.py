@@ -28,11 +28,10 @@ from ..results.text import Printable, Report, number, percent
 from ..saved.state import reduced
 from ..wording import listing
 from . import predictive
-from .curve import density_curve
 from .importance import WeightedSample, sample
 from .propriety import check_proper
 from .quadrature import Quadrature, Unresolved
-from .weighted import checked_values
+from .weighted import checked_values, density_curve
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,7 +105,8 @@ class Posterior(Printable):
             except Unresolved:
                 if method == "quadrature":
                     raise
-        self._density = found = sample(surface, p, self.priors, rows, ess, rng)
+        with np.errstate(all="ignore"), one_blas_thread():
+            self._density = found = sample(surface, p, self.priors, rows, ess, rng)
         self.method, self.pareto_k, self.ess = "importance", found.pareto_k, found.ess
 
     def __reduce__(self) -> tuple[object, ...]:

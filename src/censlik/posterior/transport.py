@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._arrays import Floats, Indices
-from ..fitting.sums import Sums
+from .._arrays import Floats
 from ..fitting.surface import Surface
 
 _KNOTS = np.linspace(-5, 5, 41)
@@ -29,17 +28,15 @@ class Transport:
         order = np.lexsort((-information.diagonal(), in_mean))
         root = np.linalg.cholesky(surface.cov[np.ix_(order, order)])
         self._axes = root.T[:, np.argsort(order)]
-        self._log_jacobian = surface.log_jacobian + np.log(root.diagonal()).sum()
+        self._log_jacobian = np.log(root.diagonal()).sum()
         self._peak = surface.value(surface.mode[None])[0]
-        for distance in (12, 100):
-            self._follow_ridges(np.arange(self.size - p, self.size - 1), distance)
         self._p, self._bends = p, self._curvatures(information)
         # By place on the first axis: how far the centre has moved, and each axis's log spread.
         self._sections: dict[float, tuple[Floats, Floats]] = {}
         self._stops = np.array([self._quantiles_along(j) for j in range(self.size)])
 
     def __call__(self, normal: Floats) -> tuple[Floats, Floats]:
-        """Points in the fit's coordinates, and the log Jacobian of the users' coefficients."""
+        """Points in the fit's coordinates, and the log Jacobian at each."""
         step = _KNOTS[1] - _KNOTS[0]
         piece = np.clip((normal - _KNOTS[0]) / step, 0, len(_KNOTS) - 2).astype(np.intp)
         axes, slopes = np.arange(self.size), np.diff(self._stops) / step
@@ -59,22 +56,6 @@ class Transport:
         piece = np.column_stack([*map(np.searchsorted, self._stops[:, 1:-1], z.T)])
         axes, slopes = np.arange(self.size), np.diff(self._stops) / (_KNOTS[1] - _KNOTS[0])
         return _KNOTS[piece] + (z - self._stops[axes, piece]) / slopes[axes, piece]
-
-    def _follow_ridges(self, axes: Indices, distance: float) -> None:
-        """Turn each long-tailed axis towards the conditional mode `distance` errors along it.
-
-        A small error in the direction found at the mode misses a thin ridge that far out.
-        """
-        ends = self._surface.mode + distance * np.vstack([self._axes[axes], -self._axes[axes]])
-        for end in np.flatnonzero(self._surface.value(ends) > self._peak - 25) if len(axes) else ():
-            axis, sign = axes[end % len(axes)], 1 if end < len(axes) else -1
-            later, there = self._axes[axis + 1 :], self._surface.sums(ends[[end]])
-            across = Sums.of(later @ there.information @ later.T, there.gradient @ later.T)
-            (step,), (pivot,) = across.solve()
-            if pivot > 0.1 and np.abs(step).max() < 0.3 * distance:
-                crest = ends[[end]] + step @ later
-                if self._surface.value(crest)[0] > there.value[0]:
-                    self._axes[axis] += sign * step @ later / distance
 
     def _curvatures(self, information: Floats) -> Floats:
         return (self._axes @ information * self._axes).sum(axis=-1)
