@@ -56,5 +56,7 @@ def dense(matrix: Design) -> Floats:
 
 
 def is_lazy(values: object) -> bool:
-    """Whether this is a Dask collection."""
+    """Whether this is a Dask collection, or a pair of ends that holds one."""
+    if isinstance(values, tuple) and len(values) == 2:
+        return any(map(is_lazy, values))
     return hasattr(values, "__dask_graph__")

@@ -19,7 +19,7 @@ from .errors import DataError
 from .fitting.batch import Batch, LocalBatch
 from .fitting.objective import LogPrior
 from .fitting.optimum import Optimum
-from .fitting.passes import LocalProblems, Problems
+from .fitting.problems import LocalProblems, Problems
 from .fitting.solver import solve
 from .results.fit import Fit
 from .results.many import ManyFits
@@ -82,13 +82,7 @@ def _batch(call: Call, arguments: Arguments) -> Batch:
 
 
 def _distributed(arguments: Arguments) -> bool:
-    if "dask" not in sys.modules:
-        return False
-    return any(
-        is_lazy(array)
-        for value in arguments.values()
-        for array in (value if isinstance(value, tuple) and len(value) == 2 else (value,))
-    )
+    return "dask" in sys.modules and any(map(is_lazy, arguments.values()))
 
 
 def _read(call: Call, arguments: Arguments) -> ModelData:

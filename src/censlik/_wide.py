@@ -72,14 +72,21 @@ def of_samples(own: Mapping[str, object], n: int, kept: Indices | None) -> dict[
         raise DataError(f"The response has {samples:,} samples, but data has {n:,} rows.")
 
     def cut(value: object) -> object:
-        if isinstance(value, (tuple, list)):
-            return tuple(map(cut, value))
+        """Along the last axis."""
         if hasattr(value, "iloc"):
             return value.iloc[..., kept]
+        if isinstance(value, Censored) or is_lazy(value):
+            return cast(Floats, value)[..., kept]
         return array[..., kept] if (array := np.asarray(value)).ndim else value
 
     if kept is None:
         return dict(own)
-    rows_last = isinstance(y, Censored) or y.ndim == 1
-    options = {name: cut(value) for name, value in own.items() if name != "y"}
-    return options | {"y": y[..., kept] if rows_last else y[..., kept, :]}
+    picked: dict[str, object] = {}
+    for name, value in own.items():
+        if name in ("y", "truncation") and isinstance(value, (tuple, list)):
+            picked[name] = tuple(map(cut, value))
+        elif name == "y" and not isinstance(y, Censored) and y.ndim > 1:
+            picked[name] = y[..., kept, :]
+        else:
+            picked[name] = cut(value)
+    return picked

@@ -312,6 +312,8 @@ def take_rows(values: Design, rows: slice | Indices, axis: int = 0) -> Design:
         return values[rows]
     if isinstance(rows, slice) or not values.flags.c_contiguous:  # take would copy it whole
         return values[(slice(None),) * (axis % values.ndim) + (rows,)]
+    if axis % values.ndim == 0 and values.dtype == np.float64:
+        return _kernels.take_rows(values, np.ascontiguousarray(rows, np.int64))
     return values.take(rows, axis)
 
 

@@ -304,6 +304,16 @@ def test_a_wide_table_is_matched_to_its_sheet_by_label():
     )
 
 
+def test_a_wide_table_may_be_a_pair_of_dask_arrays():
+    Y, sheet = wide_table()
+    sheet.loc["s4", "dose"] = np.nan
+    ends = tuple(host("dask.array").from_array(end, (2, 18)) for end in (Y.lower, Y.upper))
+    options = {"data": sheet, "family": "lognormal", "missing": "drop"}
+    lazy, local = (cl.fit_many(y, "~ cond + dose", **options) for y in (ends, Y))
+    np.testing.assert_allclose(lazy.params, local.params, rtol=1e-9)
+    assert local.ok.any()
+
+
 def test_a_sheet_that_does_not_match_is_refused():
     Y, sheet = wide_table()
     for data, options, message in [
