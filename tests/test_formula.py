@@ -3,6 +3,7 @@ import dataclasses
 import pickle
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,8 +16,8 @@ from hosts import host
 from numpy.testing import assert_allclose, assert_array_equal
 
 import censlik as cl
+from censlik._call import _built as read_formula
 from censlik.families import find_family
-from censlik.formula.read import read_formula
 
 INF = np.inf
 COLUMNS = {
@@ -35,7 +36,7 @@ def frame(**changes):
 
 
 def build(formula, data, family, **options):
-    ((options, formula),) = read_formula(formula, data, find_family(family), options)
+    ((options, formula),) = read_formula(find_family(family), formula, data, options)
     taken = {name: options.pop(name, None) for name in ("y", "X", "scale_names", "notes", "labels")}
     return SimpleNamespace(
         names=options.pop("mean_names"), options=options, formula=formula, **taken
@@ -328,7 +329,7 @@ def test_a_dot_stands_for_the_columns_not_otherwise_used():
 def test_the_callers_functions_and_constants_are_in_scope():
     limit, half = 1.0, lambda v: v / 2  # noqa: F841
     ((built, _),) = read_formula(
-        "left(x, x <= limit) ~ half(year)", frame(), find_family("normal"), {}
+        find_family("normal"), "left(x, x <= limit) ~ half(year)", frame(), {}
     )
     assert np.isinf(built["y"].lower).sum() == 2
     assert built["X"][2, 1] == 1010
@@ -650,7 +651,7 @@ def test_each_group_gets_the_design_of_its_own_rows(kind, terms, count):
     table = pd.DataFrame({"y": 1.0, "x": k % 7 + 5.0 * (k > 17), "by": k // 6, "site": k // 3})
     table = table.assign(arm=["a", "b"] * 12, site="s" + table["site"].astype(str))
     family, formula = find_family("normal"), f"y ~ {terms}"
-    parts = read_formula(formula, as_kind(kind, table), family, {"by": "by"})
+    parts = read_formula(family, formula, as_kind(kind, table), {"by": "by"})
     assert len(parts) == count
     for arguments, _ in parts:
         by = np.asarray(arguments["by"])
@@ -662,7 +663,7 @@ def test_each_group_gets_the_design_of_its_own_rows(kind, terms, count):
 
 def test_a_group_that_cannot_have_a_design_of_its_own_does_not_stop_the_rest():
     data = frame(x=[1, 1, 2, 3, 4, 6])
-    parts = read_formula("flag ~ scale(x)", data, find_family("normal"), {"by": "year"})
+    parts = read_formula(find_family("normal"), "flag ~ scale(x)", data, {"by": "year"})
     assert [np.linalg.matrix_rank(arguments["X"]) for arguments, _ in parts] == [1, 2, 2]
 
 
@@ -778,6 +779,25 @@ def test_totals_are_found_by_labels_outside_the_formula(kind):
     built = build("y ~ 1", as_kind(kind, columns), "poisson", totals="drop", offset=np.arange(18))
     assert_array_equal(built.y.lower, deaths.ravel())
     assert_array_equal(built.options["offset"][:4], [0, 1, 3, 4])
+
+
+def test_totals_in_a_later_run_of_partitions_are_named_by_their_rows(monkeypatch):
+    parts = np.random.default_rng(0).integers(100, 900, (60, 2))
+    y = np.c_[parts, np.where(np.arange(60) < 30, parts[::-1, 0], parts.sum(axis=1))].ravel()
+    sex = ["Female", "Male", "Other"] * 30 + ["Female", "Male", "Both"] * 30
+    table = pd.DataFrame({"place": np.arange(180) // 3, "sex": sex, "y": y})
+    data = host("dask.dataframe").from_pandas(table, 4)
+    monkeypatch.setattr(import_module("censlik.distributed.frames"), "_RUN", 90)
+    with pytest.raises(cl.DataError, match="Both") as caught:
+        build("y ~ 1", data, "poisson")
+    assert_array_equal(caught.value.rows, np.arange(92, 180, 3))
+
+
+def test_a_sparse_interaction_of_thousands_of_levels():
+    g, x = np.arange(6000) % 2000, np.arange(1.0, 6001)
+    built = normal("y ~ 0 + C(g):x", {"y": x, "g": g, "x": x})
+    assert built.X.nnz == 6000
+    assert_array_equal(built.X @ np.arange(2000), g * x)
 
 
 def test_a_renamed_or_filtered_column_does_not_change_its_meaning_unnoticed(tmp_path):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
-from ._arrays import Floats
+from ._arrays import Floats, is_lazy
 from ._threads import checked_threads
 from ._wide import matched_sheet, of_samples, split_batched
 from .data import RandomTerm
@@ -90,9 +90,15 @@ def _models(family: Family, given: Mapping[str, object]) -> list[Model]:
 
 
 def _built(family: Family, text: str, table: object, options: Arguments) -> list[Model]:
-    from .formula.read import read_formula
+    from .formula.parse import Request
 
-    return [Model(*built) for built in read_formula(text, table, family, options)]
+    if is_lazy(table):
+        from .distributed.frames import read_request
+    else:
+        from .formula.read import read_request
+
+    request = Request(text, table, family, **options)  # type: ignore[arg-type]
+    return [Model(*built) for built in read_request(request, table)]
 
 
 def _on_sheet(

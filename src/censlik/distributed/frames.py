@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple, cast
 
 import dask
@@ -16,12 +18,13 @@ from dask.delayed import Delayed
 from .._arrays import Flags, Indices
 from ..data import RandomTerm
 from ..errors import DataError, RowLabels
+from ..formula import read
 from ..formula.columns import read_column, recoded
 from ..formula.design import learn, learns, probe_rows
 from ..formula.missing import Gap, dropping_notes, incomplete_rows
 from ..formula.model import Formula, require_row_wise
 from ..formula.parse import Request
-from ..formula.sample import (
+from ..formula.read import (
     Arguments,
     Sample,
     all_arguments,
@@ -46,25 +49,33 @@ class _Tally(NamedTuple):
     kept: int
     gaps: dict[str, Gap]
     hidden_and_shown: Flags | None  # if rows may be dropped
-    responses: pd.DataFrame  # the distinct ones that the notes count, from `_distinct`
+    responses: pd.Series | None  # how often each occurs, for the notes
     examples: pd.DataFrame  # complete rows as given: one for each level, and the extremes
     whole: pd.DataFrame  # the clean columns that splines, centring and the like must see in full
 
 
-def read_partitioned(request: Request, data: dd.DataFrame) -> tuple[Arguments, Formula] | None:
-    """Dask arrays of equal, known chunks; or None if the model needs its rows in one place."""
+def read_request(request: Request, data: object) -> list[tuple[Arguments, Formula]]:
+    """As for a table in memory, to which it is gathered if the model needs all its rows at once."""
+    frame = cast(dd.DataFrame, data)
+    if not request.marked or request.totals == "keep":  # else any column may name the totals
+        frame = frame[request.columns or request.header[:1]]
     one_mixed_fit = request.random and "by" not in request.groups
-    if one_mixed_fit or not request.response or request.totals == "drop":
-        return None
+    apart = request.response and request.totals != "drop" and not one_mixed_fit
+    if apart and (lazy := _partitioned(request, frame)):
+        return [lazy]
+    return read.read_request(request, frame.compute().reset_index(drop=True))
+
+
+def _partitioned(request: Request, data: dd.DataFrame) -> tuple[Arguments, Formula] | None:
+    """Dask arrays of equal, known chunks; or None if the groups of `by` need different designs."""
     for name in request.arrays:
         raise DataError(f"With a Dask frame, give {name} as the name of a column.", option=name)
     parts = data[request.columns].to_delayed()
     starts = _decide(request, data._meta, parts)
     shared = dask.delayed(request, traverse=False)
-    tasks = [dask.delayed(_tally)(shared, *own) for own in zip(parts, starts, strict=False)]
     if request.marked and request.totals != "keep":
-        dask.compute(*_searches(shared, data.to_delayed(), starts))
-    tallies = dask.compute(*tasks)
+        _refuse_totals(shared, data.to_delayed(), starts[-1])
+    tallies = dask.compute(*map(partial(dask.delayed(_tally), shared), parts, starts))
     labels, notes = _rows_kept(request, tallies, starts[-1])
 
     filled = [tally for tally in tallies if tally.kept]
@@ -88,35 +99,25 @@ def read_partitioned(request: Request, data: dd.DataFrame) -> tuple[Arguments, F
         for part, start, tally in zip(parts, starts, tallies, strict=False)
         if tally.kept
     ]
-    lazy: Arguments = {
+    lazy = {
         key: da.concatenate(
             [da.from_delayed(b[key], (n, *a.shape[1:]), a.dtype) for b, n in blocks]
         )
         for key, a in _flat(rows).items()
     }
-    lazy["y"] = lazy.pop("lower"), lazy.pop("upper")
-    lazy["random"] = tuple(
+    rows["y"] = lazy.pop("lower"), lazy.pop("upper")
+    rows["random"] = tuple(
         replace(term, codes=lazy.pop(f"codes {k}"), design=lazy.pop(f"design {k}", None))
         for k, term in enumerate(terms)
     )
     if "by" in sample.options:  # the examples hold every group
-        lazy["label_types"] = {"by": sample.options["by"].dtype}
-    return all_arguments(request, formula, lazy, labels, notes), formula.trimmed()
-
-
-def gathered(request: Request, data: dd.DataFrame) -> pd.DataFrame:
-    """The table in memory, with the columns that may name its totals if those are sought."""
-    sought = request.marked and request.totals != "keep"
-    return (
-        (data if sought else data[request.columns or request.header[:1]])
-        .compute()
-        .reset_index(drop=True)
-    )
+        rows["label_types"] = {"by": sample.options["by"].dtype}
+    return all_arguments(request, formula, rows | lazy, labels, notes), formula.trimmed()
 
 
 def _located(rows: pd.DataFrame) -> Table:
     """Rows that are indexed by their positions in the whole table."""
-    return Table(rows, RowLabels(None, rows.index.get_level_values(0).to_numpy()))
+    return Table(rows, RowLabels(None, rows.index.to_numpy()))
 
 
 def _numbered(part: pd.DataFrame, start: int) -> pd.DataFrame:
@@ -158,23 +159,26 @@ def _decide(request: Request, meta: pd.DataFrame, parts: list[Delayed]) -> list[
     return starts
 
 
-def _searches(request: Delayed, parts: list[Delayed], starts: list[int]) -> list[Delayed]:
-    """For each run of partitions, a task that refuses its totals."""
+def _refuse_totals(request: Delayed, parts: list[Delayed], n: int) -> None:
+    """Search each run of partitions. With all the columns, Dask may cut them in other places."""
 
-    def search(request: Request, run: list[pd.DataFrame], start: int) -> None:
-        without_totals(request, _located(_numbered(pd.concat(run), start)))
+    def search(request: Request, run: list[pd.DataFrame], earlier: list[int]) -> None:
+        without_totals(request, _located(_numbered(pd.concat(run), sum(earlier))))
 
-    firsts = np.unique(np.array(starts[:-1]) // _RUN, return_index=True)[1]
-    runs = zip(firsts, [*firsts[1:], len(parts)], strict=True)
-    return [dask.delayed(search)(request, parts[a:b], starts[a]) for a, b in runs]
+    lengths = list(map(dask.delayed(len), parts))
+    runs = np.array_split(np.arange(len(parts)), min(len(parts), math.ceil(n / _RUN)))
+    dask.compute(
+        *(dask.delayed(search)(request, parts[r[0] : r[-1] + 1], lengths[: r[0]]) for r in runs)
+    )
 
 
 def _tally(request: Request, part: pd.DataFrame, start: int) -> _Tally:
     whole, gaps = read_sample(request, _located(part := _numbered(part, start)), {})
     complete, sample = ~incomplete_rows(gaps, len(part)), _complete(whole, gaps)
-    responses = pd.DataFrame()
+    responses = None
     if whole.intervals and request.conventions:
-        responses = _distinct(part[request.marked][complete | whole.intervals.missing])
+        counted = part[request.marked][complete | whole.intervals.missing]
+        responses = counted.groupby(request.marked, sort=False, observed=True, dropna=False).size()
     learning = [e for e in request.expressions.values() if learns(e, request.scope)]
     return _Tally(
         len(sample.frame),
@@ -184,13 +188,6 @@ def _tally(request: Request, part: pd.DataFrame, start: int) -> _Tally:
         part[complete].iloc[_example_rows(request, sample) if complete.any() else []],
         sample.frame[sorted({name for expression in learning for name in expression.uses})],
     )
-
-
-def _distinct(frame: pd.DataFrame) -> pd.DataFrame:
-    """The first of each set of equal rows, indexed by its position and by the size of its set."""
-    sets = frame.groupby(list(frame), sort=False, observed=True, dropna=False).ngroup()
-    _, first, counts = np.unique(sets, return_index=True, return_counts=True)
-    return frame.take(first).set_index(counts, append=True)
 
 
 def _example_rows(request: Request, sample: Sample) -> Indices:
@@ -212,11 +209,9 @@ def _rows_kept(
 ) -> tuple[RowLabels, tuple[str, ...]]:
     """Where the complete rows stand, and the notes on their markers and on the other rows."""
     notes: tuple[str, ...] = ()
-    if responses := [tally.responses for tally in tallies if len(tally.responses)]:
-        rows = pd.concat(responses)
-        notes = read_intervals(
-            request, _located(rows), rows.index.get_level_values(1).to_numpy()
-        ).notes
+    if counts := [t.responses for t in tallies if t.responses is not None and len(t.responses)]:
+        cells = pd.concat([own.index.to_frame() for own in counts], ignore_index=True)
+        notes = read_intervals(request, Table(cells), np.concatenate(counts)).notes
     gaps = {}
     for name in dict.fromkeys(name for tally in tallies for name in tally.gaps):
         own = [tally.gaps[name] for tally in tallies if name in tally.gaps]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from ..tables.numbers import Numbers, read_numbers
 from ..wording import listing, marker_option, quoted
 from .expression import Use, in_formula
 
-Column = np.ndarray | pd.api.extensions.ExtensionArray  # null where a value is missing
+Column: TypeAlias = "np.ndarray | pd.api.extensions.ExtensionArray"
 
 _NULLS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}  # as programs write it
 _NO_NUMBER = re.compile(r"\W*(n\W?a|nan|null|none|missing|not a(vailable|pplicable))?\W*", re.I)
@@ -38,7 +38,7 @@ class Variable(NamedTuple):
 def read_column(
     table: Table, name: str, variable: Variable, markers: Markers | None = None
 ) -> tuple[Column, Variable]:
-    """A column's values, and its variable. One that has no kind yet gets it from these rows."""
+    """A column's values, null where missing, and its variable, whose kind these rows may settle."""
     column, use, kind = table.frame[name], variable.use, variable.kind
     if kind == "factor" or (kind is None and use == Use.FACTOR):
         return _levels(table, name, variable, markers)
@@ -139,7 +139,9 @@ def _levels(
         known = {*variable.levels, *nulls}
         levels = [*variable.levels, *(level for level in levels if level not in known)]
     elif nulls:
-        gaps = {marker_key(text) for text, meaning in (markers or {}).items() if meaning is None}
+        gaps = {
+            marker_key(str(text)) for text, meaning in (markers or {}).items() if meaning is None
+        }
         last = [] if variable.use & Use.TERM else [v for v in nulls if marker_key(v) not in gaps]
         levels = [level for level in levels if level not in nulls] + last
     return recoded(factor, levels), Variable(variable.use, "factor", tuple(levels))

@@ -211,8 +211,10 @@ def is_row_wise(expression: Expression, scope: Scope, frame: pd.DataFrame, value
             same = alone.keys() == value.data.keys() and all(
                 np.allclose(alone[key], value.data[key][row], 1e-9, 1e-12, True) for key in alone
             )
+        elif isinstance(value.data, dict) or isinstance(alone, dict):
+            same = False
         else:
-            same = type(alone) is type(value.data) and alone[0] == value.data[row]
+            same = alone[0] == value.data[row]
         if not same:
             return False
     return True

@@ -116,7 +116,8 @@ def join(kind: str, fields: Fields, functions: Functions | None) -> object:
 
         return formula_from(fields, functions)
     if kind in _BY_ATTRIBUTES:
-        vars(bare := object.__new__(find(path))).update(fields)
+        bare: object = object.__new__(find(path))
+        vars(bare).update(fields)
         return bare
     return (_MAKERS.get(kind) or find(path))(**fields)
 

@@ -79,7 +79,7 @@ def assemble(
     """Put a result together. With `functions`, even none, it is a file's and is not trusted."""
     made: list[object] = []
     aligned = [np.require(array, None, "A") for array in arrays]  # a pickle's may not be
-    stores = {"array": aligned, "object": made, "native": natives}
+    stores: dict[str, Sequence[object]] = {"array": aligned, "object": made, "native": natives}
 
     def read(node: Json) -> object:
         match node:
