@@ -279,6 +279,14 @@ def test_a_term_has_a_slope_where_it_is_zero(plain_table, terms, at):
     assert found == pytest.approx((above - below) / 2e-6)
 
 
+@pytest.mark.parametrize("start", [-1, 0])
+def test_a_value_that_is_zero_but_for_rounding_has_its_slope(plain_table, start):
+    x = np.tile([start, 0.1 + 0.2 - 0.3, 0.5, 1], 15)
+    fit = cl.fit("y ~ np.exp(x)", plain_table.assign(x=x), family="normal")
+    wanted = fit.params.iloc[1] * np.exp(x).mean()
+    assert fit.marginal_effects().estimate["x"] == pytest.approx(wanted, rel=1e-5)
+
+
 def test_a_dask_fit_has_slopes_at_one_value(plain_table):
     lazy = host("dask.dataframe").from_pandas(plain_table, 2)
     fits = [cl.fit("y ~ x * g + I(x**2)", data, family="normal") for data in (lazy, plain_table)]

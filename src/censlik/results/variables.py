@@ -157,7 +157,9 @@ class Variable:
     def around(self, share: float = _STEP) -> tuple[Floats, Floats]:
         """Just below and above each row's value, within the fitted range: a spline stops there."""
         x, (least, most, spread) = self.table[self.name].to_numpy(float), self._range
-        step = share * np.where(x == 0, spread, np.minimum(np.abs(x), spread))
+        # A step in proportion to x suits log(x), but near 0 it would be lost in rounding.
+        near_zero = np.abs(x) < spread * (1e-3 if -np.inf < least < 0 < most else 1e-12)
+        step = share * np.where(near_zero, spread, np.minimum(np.abs(x), spread))
         below = np.where(x < least, x - step, np.maximum(x - step, least))
         return below, np.where(x > most, x + step, np.minimum(x + step, most))
 
