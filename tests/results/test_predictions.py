@@ -80,10 +80,9 @@ def test_imputation_matches_scipy(case):
         ends = law.ppf(law.cdf(y.upper[row]) - mass * np.array([0.9, 0.1]))
         assert filled.mean[row] == pytest.approx(mean)
         found = [filled.lower[row], filled.upper[row]]
-        if case.fit.family.counts:  # a little wider, for the estimates' uncertainty
-            assert found[0] <= ends[0] <= ends[1] <= found[1]
-            assert_allclose(found, np.quantile(filled.draws[:, row], [0.1, 0.9]), 0.04, 1)
-        else:
+        if case.fit.family.counts:
+            assert_array_equal(found, ends)
+        else:  # a little wider, for the estimates' uncertainty
             assert_allclose(found, ends, atol=0.08 * np.ptp(ends))
         assert abs(filled.draws[:, row].mean() - mean) < 0.12 * filled.draws[:, row].std()
     assert_array_equal(case.fit.impute(2, seed=5).draws, case.fit.impute(2, seed=5).draws)
@@ -136,10 +135,7 @@ def test_a_suppressed_range_and_large_counts():
     with pytest.raises(ValueError, match="'latent_mean', 'rate'"):
         fit.predict(kind="mean")
     wide = cl.fit(cl.Censored([1e9, 1e9 + 4e4, 0], [1e9, 1e9 + 4e4, np.inf]), family="poisson")
-    mean = wide.predict()[0]  # of two counts, so its error adds half to the variance
-    assert wide.impute().upper[2] == pytest.approx(
-        stats.norm.ppf(0.975, mean, np.sqrt(1.5 * mean)), abs=2
-    )
+    assert wide.impute().upper[2] == stats.poisson(wide.predict()[0]).ppf(0.975)
 
 
 def test_a_badly_scaled_covariate_changes_nothing():
@@ -487,28 +483,6 @@ def test_intervals_cover_in_small_samples(n, censored):
         assert_allclose(fit.marginal_effects().iloc[0, 2:], fit.conf_int()[1])
     assert 0.93 <= np.mean(covered["impute"]) < 0.985
     assert np.mean(covered["predict"]) >= 0.93
-
-
-@pytest.mark.parametrize("side", ["left", "right"])
-@pytest.mark.parametrize("model", ["poisson", "negative_binomial", "logit", "cloglog"])
-def test_imputed_counts_are_covered_in_small_samples(model, side):
-    rng, n, covered = np.random.default_rng(3), 30, []
-    X = np.c_[np.ones(n), stats.norm.ppf((np.arange(n) + 0.5) / n)]
-    mean, options = 30 * np.exp(0.4 * X[:, 1]), {"family": model}
-    if model in ("logit", "cloglog"):
-        chance = mean / (150 + mean) if model == "logit" else -np.expm1(-mean / 150)
-        counts = rng.binomial(150, chance, (120, n))
-        options = {"family": "binomial", "link": model, "trials": 150}
-    else:
-        counts = rng.poisson(mean * (model == "poisson" or rng.gamma(4, 0.25, (120, n))), (120, n))
-    limit = np.quantile(counts, 0.8 if side == "left" else 0.2, method="lower")
-    for y in counts:
-        hidden = y <= limit if side == "left" else y >= limit
-        if (~hidden).sum() >= 3:
-            response = getattr(cl.Censored, side)(np.where(hidden, limit, y), hidden)
-            found = cl.fit(response, X, **options).impute()
-            covered.extend(((found.lower <= y) & (y <= found.upper))[hidden])
-    assert 0.93 <= np.mean(covered) < 0.985
 
 
 def test_uncensored_predictions_have_the_intervals_of_least_squares(plain_table):

@@ -142,14 +142,6 @@ class Distribution:
         """Of a continuous family, on the kernels' scale."""
         return np.sqrt(self._dispersion)
 
-    @property
-    def noise(self) -> Floats:
-        """The Poisson or binomial variance of a count, carried to the scale of eta."""
-        if not self.family.bounded:
-            return 1 / self.latent_mean
-        ahead, behind = (replace(self, eta=self.eta + h).location for h in (1e-4, -1e-4))
-        return (2e-4 / (ahead - behind)) ** 2 / (self.latent_mean * expit(-self.location))
-
     def likelihood(self, lower: Floats, upper: Floats) -> Likelihood:
         """That of these rows as a function of `location`, with any truncation."""
         size = None if self.size is None else np.asarray(self.size)

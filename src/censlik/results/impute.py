@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from .blocks import by_row
 from .distribution import Seed, open_uniforms
 from .predictor import Predictor
 from .ranges import Ranges, Sites
-from .record import Record
 from .rows import labelled
 from .text import Printable, Report, number, percent
 
@@ -39,7 +38,7 @@ class Imputation(Printable):
         The conditional mean at the estimates. It, `lower`, `upper` and `hidden` are Series if the
         rows have labels, or if some were dropped.
     lower, upper : ndarray or Series
-        The ends of an equal-tailed prediction interval, which allows for the estimates' errors.
+        Equal-tailed ends, which for measurements allow for the estimates' uncertainty.
     draws : ndarray, (draws, rows)
         Completed responses, each from coefficients of its own.
     hidden : ndarray or Series of bool
@@ -92,23 +91,6 @@ class Imputation(Printable):
         )
 
 
-class _Sample(NamedTuple):
-    """What a small sample does to an estimate of spread."""
-
-    inflation: float  # n / (n - p)
-    spent: float  # by the mean, of each of the scale's coefficients' degrees of freedom
-
-    @classmethod
-    def of(cls, record: Record) -> _Sample:
-        p, n = record.p, record.nobs
-        spent = p - (0 if record.prior is None else prior_shares(record)[:p].sum())
-        return cls(n / max(n - spent, 1), spent / max(len(record.names) - p, 1))
-
-    def df(self, of_log_sd: Floats) -> Floats:
-        """The degrees of freedom of an sd whose logarithm has this variance."""
-        return np.maximum(1 / (2 * of_log_sd) - self.spent, 1)
-
-
 def impute(predictor: Predictor, draws: int, level: float, seed: Seed) -> Imputation:
     check_level(level)
     if isinstance(draws, bool) or not hasattr(draws, "__index__") or draws < 0:
@@ -134,7 +116,7 @@ def _imputed(
 ) -> Floats:
     """The means, lower ends, upper ends and draws of the rows at those positions."""
     record, rows, family = predictor.record, every.take(positions), predictor.family
-    ends, sample = _count_ends if family.counts else _measurement_ends, _Sample.of(record)
+    spent = record.p - (0 if record.prior is None else prior_shares(record)[: record.p].sum())
     sites = None if record.mixed is None else Sites.of(record, every, positions)
     fixed = Predictor(record, "zero")
     if draws:
@@ -150,7 +132,10 @@ def _imputed(
         lower, upper = map(family.to_kernel_scale, some.bounds)
         nodes, weights = sites.rule(part) if sites else _NO_RANDOM_PART
         ranges = Ranges(law, lower, upper, nodes, weights)
-        found = [ranges.mean(), *ends(ranges, level, *predictor.variances(some), sample)]
+        if family.counts:
+            found = [ranges.mean(), *ranges.interval(level)]
+        else:
+            found = [ranges.mean(), *_widened(ranges, predictor, some, level, spent)]
         if draws:
             by_eta, by_scale = np.broadcast_arrays(*predictor.changes(some, steps))
             if family.counts and skewed is None:
@@ -164,38 +149,23 @@ def _imputed(
     return by_row(len(rows), 3 + draws, block, predictor.threads, copies)
 
 
-def _measurement_ends(
-    ranges: Ranges, level: float, of_eta: Floats, of_scale: Floats, sample: _Sample
+def _widened(
+    ranges: Ranges, predictor: Predictor, rows: ModelData, level: float, spent: float
 ) -> Floats:
-    """A prediction interval, given the variances of eta and of log_scale.
+    """A measurement's prediction interval, given that the mean has `spent` degrees of freedom.
 
     For a missing value among exact ones it is that of least squares. A wider spread also moves the
     end near a limit away from it, so that end comes from the spread without Student's allowance.
     """
-    law = ranges.law
+    record, law = predictor.record, ranges.law
     assert law.log_scale is not None
-    log_scale = law.log_scale + np.log((1 + of_eta / law.sd**2) * sample.inflation) / 2
-    allowance = np.log(critical_value(level, sample.df(of_scale)) / critical_value(level))
-    wide = ranges.changed(log_scale=log_scale + allowance).interval(level)
+    of_eta, of_scale = predictor.variances(rows)
+    n, scales = record.nobs, len(record.names) - record.p
+    df = np.maximum(1 / (2 * of_scale) - spent / scales, 1)
+    log_scale = law.log_scale + np.log((1 + of_eta / law.sd**2) * n / max(n - spent, 1)) / 2
+    allowance = np.log(critical_value(level, df) / critical_value(level))
+    wide = replace(ranges, law=replace(law, log_scale=log_scale + allowance)).interval(level)
     if np.max(allowance) < _NEGLIGIBLE_WIDENING:
         return wide
-    narrow = ranges.changed(log_scale=log_scale).interval(level)
+    narrow = replace(ranges, law=replace(law, log_scale=log_scale)).interval(level)
     return np.array([np.minimum(wide[0], narrow[0]), np.maximum(wide[1], narrow[1])])
-
-
-def _count_ends(
-    ranges: Ranges, level: float, of_eta: Floats, of_scale: Floats, sample: _Sample
-) -> Floats:
-    """A prediction interval. A count has no spread to widen, so eta moves outwards for each end.
-
-    It moves by as much as the estimates' errors lengthen a normal interval on the scale of eta.
-    """
-    law, z = ranges.law, critical_value(level)
-    noise, alpha, estimated = law.noise, 0.0, z**2 * of_eta
-    if law.log_scale is not None:
-        alpha = np.exp(law.log_scale)
-        t = critical_value(level, sample.df(of_scale * (alpha / (alpha + noise) / 2) ** 2))
-        estimated = t**2 * (alpha + of_eta) * sample.inflation
-    shift = np.nan_to_num(np.sqrt(z**2 * noise + estimated) - z * np.sqrt(noise + alpha))
-    lower, upper = (ranges.changed(eta=law.eta + sign * shift) for sign in (-1, 1))
-    return np.array([lower.quantile((1 - level) / 2), upper.quantile((1 + level) / 2)])

@@ -52,9 +52,9 @@ def _sample_and_least(part: LocalProblems, stride: int) -> tuple[ModelData, floa
     """Of the partition's rows that have any weight: a sample, and the least count of all."""
     model, (first, _, count) = part.model, part.spans[0]
     own, sampled = slice(first, first + count), np.arange(first, first + count, stride)
-    used = True if model.weights is None else model.weights[own] > 0
+    used = np.broadcast_to(model.weights is None or model.weights[own] > 0, count)
     least = float(model.likelihood.lower[own].min(where=used, initial=np.inf))
-    return model.take(sampled if used is True else sampled[used[::stride]]), least
+    return model.take(sampled[used[::stride]]), least
 
 
 def _dispersion(rows: ModelData, eta: Floats, copies: Floats, residual: float) -> float | None:

@@ -29,10 +29,6 @@ class Ranges:
     nodes: Floats
     weights: Floats  # the nodes' probabilities, given all the data
 
-    def changed(self, *, eta: Floats | None = None, log_scale: Floats | None = None) -> Ranges:
-        law = self.law if eta is None else replace(self.law, eta=eta)
-        return replace(self, law=law if log_scale is None else replace(law, log_scale=log_scale))
-
     def _at_nodes(self) -> list[Distribution]:
         return [replace(self.law, eta=self.law.eta + node) for node in self.nodes]
 
@@ -41,11 +37,11 @@ class Ranges:
         return (self.weights * means).sum(axis=0)
 
     def interval(self, level: float) -> Floats:
-        ends = [self.quantile(share) for share in ((1 - level) / 2, (1 + level) / 2)]
+        ends = [self._quantile(share) for share in ((1 - level) / 2, (1 + level) / 2)]
         return self.law.family.from_kernel_scale(np.array(ends))
 
-    def quantile(self, share: float) -> Floats:
-        """On the kernels' scale. It lies between the quantiles at the least and greatest node."""
+    def _quantile(self, share: float) -> Floats:
+        """By bisection between the quantiles at the least and the greatest node."""
         law, lower, upper = self.law, self.lower, self.upper
         if len(self.nodes) == 1:
             return law.quantile(share, lower, upper)
