@@ -2,6 +2,7 @@
  * where it stays in L1 for the linear predictor, the gradient and the Hessian. */
 #include "accumulate.h"
 
+#include "../simd/shuffles.h"
 #include "products.h"
 #include "terms.h"
 
@@ -26,12 +27,11 @@ INLINE void load_pair(const double *from, ptrdiff_t stride, size_t n, const doub
     const vec centres[2] = {v_set(centre[0]), v_set(centre[1])};
     const vec gains[2] = {v_set(gain[0]), v_set(gain[1])};
     for (size_t i = 0; i < n; i += LANES, from += LANES * stride) {
-        const vec even = v_load_pairs(from, 2 * stride);
-        const vec odd = v_load_pairs(from + stride, 2 * stride);
-#define FIRST(lane) ((lane) % 2 ? odd : even)[(lane) / 2 * 2]
-#define SECOND(lane) ((lane) % 2 ? odd : even)[(lane) / 2 * 2 + 1]
-        v_store(z[0] + i, ((vec)EACH_LANE(FIRST) - centres[0]) * gains[0]);
-        v_store(z[1] + i, ((vec)EACH_LANE(SECOND) - centres[1]) * gains[1]);
+        vec first, second;
+#define IN_ROW(lane) from + (lane) * stride
+        v_load_pairs((const double *[])EACH_LANE(IN_ROW), &first, &second);
+        v_store(z[0] + i, (first - centres[0]) * gains[0]);
+        v_store(z[1] + i, (second - centres[1]) * gains[1]);
     }
 }
 
@@ -160,7 +160,7 @@ void ISA_NAME(censlik_accumulate)(const fit_model *model, sum_kind kind, fit_spa
     for (size_t done = 0; done < (size_t)span.count; done += stride) {
         const size_t n = least(FIT_BLOCK, (size_t)span.count - done);
         const size_t first = (size_t)span.row + done, design_row = (size_t)span.design_row + done;
-        ahead = rows_ahead(model->mean, design_row + (n < FIT_BLOCK ? n : stride), n);
+        ahead = rows_ahead(model->mean, design_row, n, stride);
         if (!repeated || span.count > FIT_BLOCK)
             load_designs(model, coordinates, design_row, n, z);
         predict(z, theta, p, n, eta);
@@ -225,7 +225,7 @@ void ISA_NAME(censlik_accumulate_subsets)(const fit_model *model, fit_span span,
     for (size_t done = 0; done < (size_t)span.count; done += stride) {
         const size_t n = least(FIT_BLOCK, (size_t)span.count - done);
         const size_t design_row = (size_t)span.design_row + done;
-        ahead = rows_ahead(model->mean, design_row + (n < FIT_BLOCK ? n : stride), n);
+        ahead = rows_ahead(model->mean, design_row, n, stride);
         load_designs(model, coordinates, design_row, n, z);
         predict(z, theta, p, n, eta);
         predict(z + p, theta + p, q, n, log_scales);

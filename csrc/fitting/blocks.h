@@ -11,15 +11,6 @@ INLINE size_t least(size_t a, size_t b) { return a < b ? a : b; }
 
 INLINE void prefetch(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 2); }
 
-/* Two neighbouring values from every `stride`, which is at least 4. */
-INLINE vec v_load_pairs(const double *from, ptrdiff_t stride)
-{
-    vec pairs = v_load(from);
-    UNROLLED for (int k = 1; k < LANES / 2; k++)
-        pairs = v_select(v_lt(v_lanes(), 2.0 * k), pairs, v_load(from + k * (stride - 2)));
-    return pairs;
-}
-
 /* Element i onwards of a column of n, with zeros past its end. */
 INLINE vec load_rows(const double *from, ptrdiff_t stride, size_t i, size_t n)
 {

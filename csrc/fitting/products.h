@@ -4,18 +4,20 @@
 
 #include "blocks.h"
 
-/* The next block of a design in C order. The processor's own prefetcher stops while a block is
+/* A later block of a design in C order. The processor's own prefetcher stops while a block is
  * worked on, so the loops that have arithmetic to hide it behind fetch a line each time round. */
 typedef struct {
     uintptr_t next, end;
 } lookahead;
 
-static lookahead rows_ahead(fit_design design, size_t row, size_t n)
+/* The block after next, since the next would be wanted before it had come. After a short block, the
+ * next problem's rows follow at once. */
+static lookahead rows_ahead(fit_design design, size_t row, size_t n, size_t stride)
 {
     if (design.column_stride != 1 || design.row_stride > 2 * (ptrdiff_t)design.columns)
         return (lookahead){(uintptr_t)design.data, (uintptr_t)design.data};
     const size_t bytes = (size_t)design.row_stride * sizeof(double);
-    const uintptr_t next = (uintptr_t)design.data + row * bytes;
+    const uintptr_t next = (uintptr_t)design.data + (row + (n < FIT_BLOCK ? n : 2 * stride)) * bytes;
     return (lookahead){next, next + n * bytes};
 }
 

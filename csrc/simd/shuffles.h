@@ -49,11 +49,10 @@ INLINE vec v_look_up(const double *table, vec k)
     return (vec)EACH_LANE(LOOKED_UP_LANE);
 }
 
-/* table[2 k] and table[2 k + 1]. */
-INLINE void v_look_up_pairs(const double *table, vec k, vec *first, vec *second)
+/* For each lane, the double at its address and the next one. */
+INLINE void v_load_pairs(const double *const at[LANES], vec *first, vec *second)
 {
-    PLACES(places, k + k);
-#define TWO_PAIRS(lane) TWO_HALVES(table + places[lane], table + places[lane + 2])
+#define TWO_PAIRS(lane) TWO_HALVES(at[lane], at[lane + 2])
 #if LANES == 8
 #define FOUR_PAIRS(lane)                                                                           \
     _mm512_insertf64x4(_mm512_castpd256_pd512(TWO_PAIRS(lane)), TWO_PAIRS(lane + 4), 1)
@@ -63,9 +62,17 @@ INLINE void v_look_up_pairs(const double *table, vec k, vec *first, vec *second)
     *first = _mm256_unpacklo_pd(TWO_PAIRS(0), TWO_PAIRS(1));
     *second = _mm256_unpackhi_pd(TWO_PAIRS(0), TWO_PAIRS(1));
 #else
-    *first = (vec){table[places[0]], table[places[1]]};
-    *second = (vec){table[places[0] + 1], table[places[1] + 1]};
+    *first = (vec){at[0][0], at[1][0]};
+    *second = (vec){at[0][1], at[1][1]};
 #endif
+}
+
+/* table[2 k] and table[2 k + 1]. */
+INLINE void v_look_up_pairs(const double *table, vec k, vec *first, vec *second)
+{
+    PLACES(places, k + k);
+#define PAIR_IN_TABLE(lane) table + places[lane]
+    v_load_pairs((const double *[])EACH_LANE(PAIR_IN_TABLE), first, second);
 }
 
 INLINE size_t count_lanes(unsigned bits)

@@ -18,12 +18,14 @@ INLINE survey dense_pass(const intervals *rows, const parameters *at, count_bloc
     {out[0], out[1], out[2], out[3], out[4], out[5], block->rows.lower, block->rows.upper,         \
      block->rows.size, block->rate, block->p, block->q}
 
-/* The split of the first marked row, in every lane. */
-INLINE split first_split(double *const columns[], const uint8_t *marks)
+/* The split of the first marked row, a low one, in every lane. Its upper bound is not in the cache,
+ * so it comes from the PEAK column. */
+INLINE split first_split(const intervals *rows, const uint8_t *marks)
 {
     const size_t row = first_marked(marks);
-    return split_of(v_set(columns[LOWER][row]), v_set(columns[UPPER][row]),
-                    v_set(is_binomial(FAMILY) ? columns[TRIALS][row] : INFINITY));
+    const double lower = rows->lower[row], top = is_binomial(FAMILY) ? rows->size[row] : INFINITY;
+    const double end = rows->kept[PEAK][row] - LOW_ROW - 2 * LONGEST_HEAD * lower;
+    return split_of(v_set(lower), v_set(end > 0 ? end : top), v_set(top));
 }
 
 OUT_OF_LINE void careful_dense_pass(count_block *block, double *const out[])
@@ -35,7 +37,7 @@ OUT_OF_LINE bool alike_low_pass(count_block *block, const uint8_t *low, double *
                                 int order)
 {
     double *const columns[] = COLUMNS_OF(block, out);
-    const split alike = first_split(columns, low);
+    const split alike = first_split(&block->rows, low);
     return low_pass(columns, block->rows.n, low, &alike, &block->at.later, order);
 }
 
@@ -95,7 +97,7 @@ INLINE void evaluate_counts(const intervals *rows, const parameters *at, double 
     if (any_low)
         left = (least == most ? alike_low_pass : mixed_low_pass)(block, low, columns, order);
     if (any_other) {
-        const split first = first_split(columns, others);
+        const split first = first_split(&block->rows, others);
         const bool alike = SCALED && least >= LOW_ROW && least == most;
         left |= short_pass(columns, rows->n, others, alike ? &first : NULL, order);
     }
