@@ -138,16 +138,17 @@ INLINE void add_nodes(const site_task *task, integrator *sum, const run *now, si
 
 /* The integrand's first and second derivatives in u integrate to 0. What a rule makes of them
  * measures its error, at no further node. */
-INLINE double rule_error(integrator *sum, const placement *place, double share, size_t k)
+INLINE double rule_error(integrator *sum, const placement *place, const double *slope,
+                         double share, size_t k)
 {
     double error = 0;
     for (size_t a = 0; a < k; a++) {
-        const double first = fabs(sum_lanes(taken(&sum->over.slope[a])));
-        const double second = SECOND_ERROR * fabs(sum_lanes(taken(&sum->over.curvature[a])));
+        const double first = fabs(slope[a]);
+        const double second = SECOND_ERROR * share * fabs(sum_lanes(taken(sum->over.curvature + a)));
         const double sharpness = 1 / place->root[a][a];
         const double noise =
             ROUNDING * (1e5 + fabs(place->peak) + 10 * sharpness) * sharpness * sharpness;
-        const double own = (first > second ? first : second) * share - noise;
+        const double own = (first > second ? first : second) - noise;
         error = own > error ? own : error;
     }
     return error;
@@ -160,7 +161,11 @@ INLINE void finish_site(const site_task *task, integrator *sum, size_t s, size_t
     const size_t site = task->from + s, size = sum->size;
     placement *place = task->places + s;
     double total = sum_lanes(taken(&sum->over.value));
-    const double share = 1 / total, error = rule_error(sum, place, share, k);
+    const double share = 1 / total;
+    double slope[K];
+    for (size_t a = 0; a < k; a++)
+        slope[a] = share * sum_lanes(taken(&sum->over.slope[a]));
+    const double error = rule_error(sum, place, slope, share, k);
     place->pending = error > sum->tolerance && (size_t)model->rule[site] + 1 < model->rules.count;
     model->rule[site] += place->pending - (model->rule[site] && error < 1e-3 * sum->tolerance);
 
@@ -178,16 +183,21 @@ INLINE void finish_site(const site_task *task, integrator *sum, size_t s, size_t
     for (size_t j = 0, pair = 0; j < size; j++) {
         const double own = share * sum_lanes(taken(sum->over.score + j));
         score[j] = v_set(own);
-        for (size_t a = 0; a < k; a++)
+        /* As if the nodes moved with the mean of u. That adds 0 to an exact integral, and cancels
+         * most of the error, and the rounding, of a narrow one. */
+        double gradient = own;
+        for (size_t a = 0; a < k; a++) {
             slopes[a * size + j] =
                 share * sum_lanes(taken(sum->cross + j * k + a)) - shift[a] * own;
+            gradient += slopes[a * size + j] * slope[a];
+        }
         for (size_t l = 0; sum->pairs && l <= j; l++, pair++) {
             const vec part = own / LANES * score[l] - share * taken(sum->over.hessian + pair);
             if (!place->pending)
                 sum->information[pair] += part;
         }
         if (!place->pending)
-            sum->sums[GRADIENT + j] += own;
+            sum->sums[GRADIENT + j] += gradient;
     }
     if (!place->pending) {
         sum->sums[TOTAL] += mean[-1] = place->peak + log(total);

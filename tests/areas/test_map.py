@@ -126,6 +126,14 @@ def test_the_command_gives_what_python_does(tmp_path, capsys):
     np.testing.assert_allclose(pd.read_csv(files[1]).estimate, expected.estimate)
 
 
+def test_the_command_takes_the_column_of_ids_for_its_graph_too(tmp_path, capsys):
+    shapes = geopandas.read_file(EXAMPLES / "districts.geojson")
+    shapes.assign(serial=range(len(shapes), 0, -1)).to_file(path := tmp_path / "two.geojson")
+    command = [*DISTRICTS, "--graph", str(path), "--map", str(tmp_path / "map.png")]
+    assert main(command) != 0 and "--id" in capsys.readouterr().err
+    assert main([*command, "--id", shapes.columns[0]]) == 0
+
+
 def test_a_download_becomes_a_table_and_a_map(shared, tmp_path):
     command = [
         *("rates", shared / "tables/wonder_breast_county.txt", "Deaths ~ spatial(`County Code`)"),

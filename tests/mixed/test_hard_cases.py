@@ -7,6 +7,10 @@ from mixed_sweep import EXACT, Problem, discrepancy, problem
 from numpy.testing import assert_allclose
 
 import censlik as cl
+from censlik.fitting.newton import maximise
+from censlik.mixed.objective import OneFactor
+from censlik.mixed.propagation import Propagation
+from censlik.mixed.rows import StandardRows
 
 
 def summary(fit):
@@ -48,9 +52,36 @@ def test_groups_that_are_copies_give_the_fixed_fit(seed, terms):
     assert_allclose(fit.se, fixed.se, rtol=5e-3)
 
 
-def test_a_small_sigma_leaves_the_errors_of_the_groups_means():
+HELD_TERMS = [
+    *("(1 | g)", "(1 + x | g)", "(1 + x || g)", "(0 + x | g)", "(1 | top/g)"),
+    *("(1 | g) + (1 | item)", "walk(item)", "spatial(g)"),
+]
+
+
+@pytest.mark.parametrize("terms", HELD_TERMS)
+@pytest.mark.parametrize("seed", [1, 2, 3, 4, 5, 6, 15, 35])  # each family and link; truncation
+def test_variances_held_at_zero_give_the_fixed_fit(seed, terms):
+    case = problem(seed, "slope")
+    graph = {"graph": {g: [g + 1] for g in range(24)}} if "spatial" in terms else {}
+    formula = "interval(lower, upper) ~ x"
+    fixed = cl.fit(formula, case.table, **case.options)
+    model = cl.fit(f"{formula} + {terms}", case.table, **case.options, **graph)._record.rows("")
+    rows, only = StandardRows.of(model, None, fixed._record.optimum), np.arange(1)
+    objective = (OneFactor if rows.one_factor else Propagation)(rows, only, 1, lambda: None)
+    held = np.eye(objective.size)[objective.fixed :]
+    start = np.append(rows.from_coordinates(fixed._record.optimum.theta)[0] + 0.1, 0 * held[:, 0])
+    with np.errstate(all="ignore"):
+        ascent = maximise(objective, only, start[None], held=held)
+    assert ascent.converged[0] and not ascent.theta[0, objective.fixed :].any()
+    params = rows.coordinates.to_user(only, rows.to_coordinates(only, ascent.theta))[0]
+    assert np.abs((params - fixed.params) / fixed.se).max() < 1e-3
+    assert ascent.sums.value[0] == pytest.approx(fixed.loglik, abs=1e-4)
+
+
+@pytest.mark.parametrize("sigma", [1e-5, 1e-6, 1e-7])
+def test_a_small_sigma_leaves_the_errors_of_the_groups_means(sigma):
     table, effects, _, noise = layout()
-    fit = cl.fit("y ~ (1 | g)", table.assign(y=effects + 1e-5 * noise), family="normal")
+    fit = cl.fit("y ~ (1 | g)", table.assign(y=effects + sigma * noise), family="normal")
     sd = fit.variance_components().iloc[0]
     expected = effects.std() / np.sqrt([1, 40, 20])
     assert_allclose([sd.estimate, sd.se, fit.se.iloc[0]], expected, rtol=2e-3)
@@ -71,6 +102,16 @@ def test_a_small_sigma_in_a_crossing_is_that_of_the_dummies_residuals(sigma):
     dummies = np.hstack([np.eye(20)[table.g], np.eye(7)[table.item, 1:]])
     squares = np.linalg.lstsq(dummies, table.y, rcond=None)[1][0]
     assert fit.params["log_sigma"] == pytest.approx(np.log(squares / (120 - 26)) / 2, abs=1e-3)
+
+
+def test_slopes_whose_groups_have_sharp_edges_get_finer_rules():
+    """Counts are known only to lie from 3 to 3,128, but for a few that are far outside."""
+    case = problem(323, "slope")
+    kept = (case.table.g < 6) & (case.table.groupby("g").cumcount() < 3)
+    options = case.options | {"exposure": case.options["exposure"][kept]}
+    case = Problem("slope", case.table[kept], options)
+    simpler = cl.fit("interval(lower, upper) ~ x + (1 | g)", case.table, **options)
+    assert case.fit().loglik > simpler.loglik - 1e-3
 
 
 def test_a_maximum_is_found_where_the_pooled_sigma_is_infinite():

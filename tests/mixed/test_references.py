@@ -38,7 +38,7 @@ def test_published_maximum(shared, name):
     [
         ("intercept", (*range(40), 534), EXACT),  # the last has a flat maximum at an sd of 19
         ("slope", (6, 14), EXACT),
-        ("nested", (6, 70), APPROXIMATE),
+        ("nested", (6, 70, 109, 272), APPROXIMATE),  # the last two have an sd near 0
     ],
 )
 def test_small_problems_match_brute_force(kind, seeds, tolerance):

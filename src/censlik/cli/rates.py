@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..api import fit
 from ..areas.boundaries import geo, is_boundaries
+from ..areas.graph import read_graph
 from ..areas.standards import STANDARDS, OwnStandard, Standard
 from ..results.text import Report, number
 from ..tables.read import read_table
@@ -30,6 +31,9 @@ def run(arguments: Namespace) -> None:
     if arguments.map:
         _check_map(arguments, boundaries)
     standard = _standard(arguments.standard)
+    choice = {"id": arguments.id, "layer": arguments.layer}
+    if any(choice.values()) and boundaries == arguments.graph and is_boundaries(boundaries):
+        arguments.graph = read_graph(boundaries, **choice)
 
     result, table = fit_table(arguments, fit)
     rates = result.rates(
@@ -45,7 +49,7 @@ def run(arguments: Namespace) -> None:
         from ..results.plots.canvas import figure_bytes
         from ..results.plots.map import plot_map
 
-        draw = partial(plot_map, rates, boundaries, id=arguments.id)
+        draw = partial(plot_map, rates, boundaries, **choice)
         write_whole(arguments.map, figure_bytes(draw, Path(arguments.map).suffix))
     print(result.summary(), _report(rates, arguments), sep="\n\n")
 

@@ -61,9 +61,7 @@ class Conditional:
         self.site[sites.order] = np.repeat(np.arange(len(sites.mode)), np.diff(sites.first))
         weights = np.ones(n) if sites.weights is None else sites.weights
         self.to_sites = csr_array((weights, sites.order, sites.first))  # sums weighted rows
-        self._fitted = np.append(optimum.theta[0, :p] / rows.unit[0], optimum.theta[0, p:])
-        if rows.rooted:  # log alpha is NaN at the Poisson limit
-            self._fitted[p] = np.fmax(np.exp(self._fitted[p] / 2), 1e-4)
+        self._fitted = rows.from_coordinates(optimum.theta)[0]
 
     def at(self, components: Floats, mismatch: float = 0.05) -> Slice | None:
         """None where there is no likelihood. Calls are quickest if each is near the one before.
@@ -119,11 +117,11 @@ class Conditional:
         if failed:
             return None
         root, marginal, cavity = np.linalg.inv(lower), at.joined.marginal, at.joined.cavity
-        theta = objective.unrooted(at.theta[None, :fixed] + step)
-        points = np.vstack([theta, np.pad(root, ((0, 0), (0, fixed - p)))])
-        points[:, :p] *= self.rows.unit[0]
+        theta = at.theta[None, :fixed] + step
+        centre, moves = self.rows.to_coordinates(objective.which, theta), root * self.rows.unit[0]
+        points = np.vstack([centre, np.pad(moves, ((0, 0), (0, fixed - p)))])
         users = self.rows.coordinates.to_user(objective.which, points[None])[0]
-        eta, log_scale = self.rows.predictors(theta)
+        eta, log_scale = self.rows.predictors(self.rows.unrooted(theta))
         moved = response.marginals[:, :fixed] @ step
         return Slice(
             log_marginal=at.value + step @ at.gradient[:fixed] / 2 - np.log(lower.diagonal()).sum(),

@@ -12,10 +12,8 @@ from ..fitting.inference import Inference
 from ..fitting.newton import Ascent
 from ..fitting.optimum import Status
 from .effects import RandomEffects
-from .objective import Marginal
+from .objective import NEGLIGIBLE, Marginal
 from .rows import StandardRows, means
-
-_NEGLIGIBLE = 1e-6  # twice the log-likelihood that a loading must be worth, or it is 0
 
 
 class Maxima:
@@ -46,9 +44,8 @@ class Maxima:
             stretch[:, p] = 2 / ascent.theta[:, p]
         root = np.linalg.inv(np.linalg.cholesky(information)).swapaxes(1, 2)
         root *= (stretch * ~vanished)[:, :, None]
-        point = objective.unrooted(theta)
-        point[:, :p] *= stretch[:, :p]
-        self.theta[which] = np.where(vanished, np.nan, point)[:, :fixed]
+        point = self.rows.to_coordinates(which, theta)
+        self.theta[which] = np.where(vanished[:, :fixed], np.nan, point)
         self.at_boundary[which], self.loglik[which] = vanished[:, :fixed], ascent.sums.value
         self._cov[which] = root @ root.swapaxes(1, 2)
 
@@ -132,7 +129,7 @@ class Maxima:
 def _vanished(objective: Marginal, ascent: Ascent) -> Flags:
     """Which loadings, and which root of alpha, are 0."""
     fixed, (row, column) = objective.fixed, objective.layout.entries.T
-    vanished = ascent.theta**2 * np.einsum("bjj->bj", ascent.sums.information) < _NEGLIGIBLE
+    vanished = ascent.theta**2 * np.einsum("bjj->bj", ascent.sums.information) < NEGLIGIBLE
     vanished[:, : fixed - objective.rooted] = False
     # Below the diagonal, 0 is an end only along with the diagonal.
     vanished[:, fixed:] &= vanished[:, fixed:][:, row == column][:, column]

@@ -17,9 +17,10 @@ from .latent import Entries
 from .rows import StandardRows, runs_of
 from .sites import Sites
 
+NEGLIGIBLE = 1e-6  # twice the log-likelihood that a loading must be worth, or it is 0
 # Of a site's integral: the error of its gradient, in the prior's sds.
 _TOLERANCE, _ROUGH_TOLERANCE = 1e-5, 1e-3
-_SHORT_SHARE, _NO_GAIN = 5e-4, 1e-7
+_SHORT_SHARE, _SMALL_LOADING, _NO_GAIN = 5e-4, 0.05, 1e-7
 _SHARP_VARIANCE = 1e-7  # of an effect given its rows, as a share of that before them
 _DIFFERENCE = 1e-2  # in standard errors
 _MOST_ERROR = 5e-3  # of sites that no rule resolves, over the root of the number of rows
@@ -62,11 +63,15 @@ class Marginal(ABC):
     def posteriors(self, which: Indices) -> Posteriors: ...
 
     def climb(self, theta: Floats) -> Ascent:
-        """Wide effects flatten a maximum, so a last step is short if it is so beside them."""
+        """Wide effects flatten a maximum, so a last step is short if it is so beside them.
+
+        One at a loading of 0 may be flat too, but a loading so small is not running off.
+        """
         ascent = maximise(self, self.which, theta)
-        step, widest = ascent.sums.solve()[0], np.abs(ascent.theta[:, self.fixed :]).max(axis=1)
-        short = np.abs(step).max(axis=1) < _SHORT_SHARE * widest
-        ascent.converged |= short & (ascent.decrement < _NO_GAIN)
+        step, loadings = np.abs(ascent.sums.solve()[0]), np.abs(ascent.theta[:, self.fixed :])
+        short = step < _SHORT_SHARE * np.maximum(loadings.max(axis=1, keepdims=True), 1)
+        short[:, self.fixed :] |= loadings + step[:, self.fixed :] < _SMALL_LOADING
+        ascent.converged |= short.all(axis=1) & (ascent.decrement < _NO_GAIN)
         return ascent
 
     def is_resolved(self, which: Indices) -> Flags:
@@ -80,18 +85,11 @@ class Marginal(ABC):
         sums.gradient[~self.is_resolved(which) & (self.sites.shape[2] == 1)] = 0
         return sums
 
-    def unrooted(self, theta: Floats) -> Floats:
-        """With log alpha in place of its root."""
-        theta = theta.copy()
-        if self.rooted:
-            theta[:, self.p] = 2 * np.log(np.abs(theta[:, self.p]) + 1e-100)
-        return theta
-
     def integrate(
         self, which: Indices, theta: Floats, derivatives: int, tolerance: Floats | float = 0
     ) -> Sums:
         """The sums over sites, in as many leading coordinates as they take."""
-        point, p = self.unrooted(theta)[:, : self.sites.size], self.p
+        point, p = self.rows.unrooted(theta)[:, : self.sites.size], self.p
         sums = self.sites.integrate(
             which, point, np.maximum(tolerance, [_TOLERANCE] * len(which)), derivatives
         )
@@ -127,31 +125,26 @@ class OneFactor(Marginal):
 
     def __call__(self, which: Indices, theta: Floats) -> Sums:
         step = np.abs(theta - self.last[which]).max(axis=1)
-        tolerance = np.fmin(0.01 * step**2, _ROUGH_TOLERANCE)
-        return self.halted(which, self.integrate(which, theta, 2, tolerance))
+        sums = self.integrate(which, theta, 2, np.fmin(0.01 * step**2, _ROUGH_TOLERANCE))
+        sharp = np.einsum("sjj->sj", self.sites.cov).min(axis=1) < _SHARP_VARIANCE
+        if len(at := np.flatnonzero(np.isin(which, self.sites.problem[sharp]))):
+            sums.information[at] = self._by_differences(which[at], theta[at], sums.information[at])
+        return self.halted(which, sums)
 
-    def climb(self, theta: Floats) -> Ascent:
+    def _by_differences(self, which: Indices, theta: Floats, rough: Floats) -> Floats:
         """Where rows all but fix an effect, the information is a difference of huge sums that has
-        lost its digits. The gradient keeps them, so its differences are taken instead.
+        lost its digits. The gradient keeps more, so its differences are taken instead.
         """
-        ascent, sites = super().climb(theta), self.sites
-        sharp = (np.einsum("sjj->sj", sites.cov) < _SHARP_VARIANCE).any(axis=1)
-        at = np.flatnonzero(ascent.clear & np.isin(self.which, sites.problem[sharp]))
-        if len(at):
-            which, base, information = self.which[at], ascent.base[at], ascent.sums.information[at]
-            lengths = _DIFFERENCE / np.sqrt(np.maximum(np.einsum("bjj->bj", information), 1))
-            for j, axis in enumerate(np.eye(self.size)):
-                length = lengths[:, j, None]
-                up = self.integrate(which, base + length * axis, 1)
-                down = self.integrate(which, base - length * axis, 1)
-                information[:, j] = (down.gradient - up.gradient) / (2 * length)
-            # Of an entry's two differences, that over the longer step has the less rounding.
-            longer = lengths[:, :, None] / (lengths[:, :, None] + lengths[:, None])
-            information = longer * information + (longer * information).swapaxes(1, 2)
-            ascent.sums.information[at] = information
-            ascent.converged[at] = np.linalg.eigvalsh(np.nan_to_num(information))[:, 0] > 0
-            self.integrate(which, base, 1)
-        return ascent
+        information, curvature = np.empty(rough.shape), np.abs(np.einsum("bjj->bj", rough))
+        lengths = _DIFFERENCE / np.sqrt(np.maximum(curvature, 1))
+        for j, axis in enumerate(np.eye(self.size)):
+            length = lengths[:, j, None]
+            up, down = (self.integrate(which, theta + s * length * axis, 1) for s in (1, -1))
+            information[:, j] = (down.gradient - up.gradient) / (2 * length)
+        self.integrate(which, theta, 1)
+        # Of an entry's two differences, that over the longer step has the less rounding.
+        information *= lengths[:, :, None] / (lengths[:, :, None] + lengths[:, None])
+        return information + information.swapaxes(1, 2)
 
     def posteriors(self, which: Indices) -> Posteriors:
         sites, k = self.sites, len(self.gain)

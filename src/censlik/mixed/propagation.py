@@ -17,9 +17,9 @@ import numpy as np
 from .._arrays import Flags, Floats, Indices
 from ..fitting.newton import Ascent
 from ..fitting.sums import Sums
-from .correction import Quadratic, quadratic_correction
+from .correction import Quadratic, quadratic_correction, standard_steps
 from .gaussian import Gaussian, Joined, Normal, StandIns
-from .objective import Marginal, Posteriors
+from .objective import NEGLIGIBLE, Marginal, Posteriors
 from .quadrature import axis_rule
 from .rows import StandardRows
 from .sites import Sites
@@ -35,6 +35,7 @@ _PLAIN_STEPS, _SECANT_STEP = 6, 0.5
 _DIFFERENCE = 5e-3  # in standard errors
 _SAME_INFORMATION = 0.02  # within so many standard errors
 _MOST_CORRECTED_ROWS = 20_000
+_FAINT = 0.2  # of a loading, in standard errors
 _LEAST_VARIANCE = 1e-8  # of a cavity, over sigma^2, so that its moments keep their digits
 _MOST_COUNT_LOADING = 100  # on the link's scale; past it, a climb only crawls towards infinity
 
@@ -132,8 +133,13 @@ class Propagation(Marginal):
             return ascent
         steps, self._approximate_steps = ascent.iterations, 0
         if ascent.converged[0] and self.counts[self.which[0]] <= _MOST_CORRECTED_ROWS:
-            axes = _axes(ascent.sums.information[0])
-            self._correction = quadratic_correction(self._level_corrections, ascent.theta[0], axes)
+            theta, information = ascent.theta[0], ascent.sums.information[0]
+            sizes, columns = theta**2 * information.diagonal(), self.layout.entries[:, 1]
+            alone = np.pad(np.bincount(columns)[columns] == 1, (self.fixed, 0))  # its sign is moot
+            faint = alone & (sizes > NEGLIGIBLE) & (sizes < _FAINT**2)
+            self._correction = quadratic_correction(
+                self._level_corrections, theta, information, faint
+            )
         ascent = super().climb(ascent.theta)
         ascent.iterations += steps
         return ascent
@@ -144,14 +150,14 @@ class Propagation(Marginal):
             return Sums(np.full((1, Sums.width(self.size)), np.nan), self.size)
         sums = Sums.of(self._with_secants(self.respond(at))[None], at.gradient[None])
         sums.value[:], sums.weight[:] = at.value, self.rows.weight[which]
-        if self._correction is not None:
-            value, gradient = self._correction.at(at.theta)
-            sums.value[:] += value
-            sums.gradient[:] += gradient
+        value, gradient, information = (
+            self._correction.at(at.theta) if self._correction else (0, 0, 0)
+        )
+        sums.value[:] += value
+        sums.gradient[:] += gradient
         if self._is_finishing(sums.gradient[0]) and (observed := self._observe(at)):
             sums.information[:] = observed.information
-        if self._correction is not None:
-            sums.information[:] += self._correction.information
+        sums.information[:] += information
         self.last[which], self.error[which] = theta, at.tilted.extra
         return self.halted(which, sums)
 
@@ -275,9 +281,12 @@ class Propagation(Marginal):
         rough = self.response.information
         if self._observed is not None:
             step = at.theta - self._observed.theta
-            if step @ rough @ step < _SAME_INFORMATION**2:
+            # Near 0, a loading's curvature goes as its square.
+            sizes = np.maximum(np.abs(at.theta), _DIFFERENCE * np.abs(rough.diagonal()) ** -0.5)
+            steady = (np.abs(step) < _SAME_INFORMATION * sizes)[self.fixed :].all()
+            if steady and step @ rough @ step < _SAME_INFORMATION**2:
                 return self._observed
-        self._observed, steps = None, _DIFFERENCE * _axes(rough)
+        self._observed, steps = None, _DIFFERENCE * standard_steps(rough)
         gradients, effects = np.empty((self.size, self.size)), []
         for step, change in zip(steps, gradients, strict=True):
             # Near 0, a loading's curvature changes too fast for a difference on one side.
@@ -328,11 +337,3 @@ class Propagation(Marginal):
             gram[a, :, b] = slopes[latent.of_slot[a], :p].T @ weighted[latent.of_slot[b]]
         structure = self.gaussian.structure(joined)
         return Posteriors([joined.effects[own]], [slopes[own]], [gram], [structure])
-
-
-def _axes(information: Floats) -> Floats:
-    """Uncorrelated steps, a row each, of one standard error or else of at most 1."""
-    units = np.maximum(np.abs(information.diagonal()), 1e-100) ** -0.5
-    sizes, axes = np.linalg.eigh(units[:, None] * information * units)
-    steps = units * ((axes * np.maximum(np.abs(sizes), 1e-8) ** -0.5) @ axes.T)
-    return steps / np.maximum(np.abs(steps).max(axis=1, keepdims=True), 1)

@@ -15,6 +15,7 @@ _LADDERS = (
     (6, 9, 13, 19, 28, 40, 64, 96, 160, 256),
     (5, 7, 10, 14, 20, 28, 40, 64),
 )
+_FURTHER = ((), (400, 640, 1024), (96, 128))  # too slow for a climb that may be running off
 _MOST_HERMITE = 40
 _FAINT_CORNER = 1e-14
 _TURN = np.array([[0.618034, -1], [1, 0.618034]]) / np.hypot(0.618034, 1)
@@ -22,9 +23,9 @@ _VECTOR = 8
 
 
 @cache
-def rules(k: int) -> tuple[Indices, Floats]:
+def rules(k: int, finest: bool) -> tuple[Indices, Floats]:
     """site_rules in csrc/mixed/sites.h: each rule's first node, and the table of all nodes."""
-    tables = [_product(k, count) for count in _LADDERS[k - 1]]
+    tables = [_product(k, count) for count in _LADDERS[k - 1] + _FURTHER[k - 1] * finest]
     first = np.cumsum([0, *(table.shape[1] for table in tables)], dtype=np.int64)
     return first, np.ascontiguousarray(np.hstack(tables))
 

@@ -119,6 +119,27 @@ class StandardRows:
     def of_problem(self, problem: int) -> slice:
         return slice(*np.searchsorted(self.problem, [problem, problem + 1]))
 
+    def from_coordinates(self, theta: Floats) -> Floats:
+        """Each problem's coefficients as a climb has them: in sigmas, and with alpha's root."""
+        p, theta = self.shape[0], theta.copy()
+        theta[:, :p] /= self.unit[:, None]
+        if self.rooted:  # log alpha is NaN at the Poisson limit
+            theta[:, p] = np.fmax(np.exp(theta[:, p] / 2), 1e-4)
+        return theta
+
+    def to_coordinates(self, which: Indices, theta: Floats) -> Floats:
+        """The reverse, for these problems, leaving out any loadings."""
+        theta = self.unrooted(theta)[:, : sum(self.shape)]
+        theta[:, : self.shape[0]] *= self.unit[which, None]
+        return theta
+
+    def unrooted(self, theta: Floats) -> Floats:
+        """With log alpha in place of its root."""
+        p, theta = self.shape[0], theta.copy()
+        if self.rooted:
+            theta[:, p] = 2 * np.log(np.abs(theta[:, p]) + 1e-100)
+        return theta
+
     def predictors(self, theta: Floats) -> tuple[Floats, Floats | None]:
         """eta without its random part, and log_scale, at a row of coordinates for each problem."""
         (p, q), counts = self.shape, self.counts

@@ -32,7 +32,7 @@ class Sites:
         self.order, self.first, self.one_scale = order, first, rows.one_scale
         self.threads = thread_count(threads)
         count, k = len(first) - 1, 1 if joined else len(rows.z)
-        self.shape, self.rules = (*rows.shape, k), rules(k)
+        self.shape, self.rules = (*rows.shape, k), rules(k, False)
         self.entries = rows.layout.entries[: 0 if joined else None]
         self.size = size = sum(rows.shape) + len(self.entries)
         self.shift: Floats | None = None

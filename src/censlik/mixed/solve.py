@@ -18,6 +18,7 @@ from ..response import Censored
 from .maxima import Maxima
 from .objective import Marginal, OneFactor
 from .propagation import Propagation
+from .quadrature import rules
 from .rows import StandardRows
 from .start import Levels, faults, restart, starting_point
 
@@ -47,6 +48,7 @@ def solve_mixed(
     maxima, variances = Maxima(rows), len(rows.layout.names)
     status, at_fault = pooled.status.copy(), np.pad(pooled.at_fault, ((0, 0), (0, variances)))
     iterations, which = np.zeros_like(status), np.flatnonzero(pooled.ok)
+    finest = np.zeros(len(status), bool)  # after a maximum at which the usual rules fell short
     method = OneFactor if rows.one_factor else Propagation
     with np.errstate(all="ignore"), one_blas_thread():
         if len(which):
@@ -59,9 +61,12 @@ def solve_mixed(
         for _ in range(_CLIMBS):
             if not len(which):
                 break
-            for some in [which] if rows.one_factor else which[:, None]:
+            batches = [which[~finest[which]], which[finest[which]]]
+            for some in filter(len, batches if rows.one_factor else which[:, None]):
                 objective = method(rows, some, threads, tick)
+                objective.sites.rules = rules(objective.sites.shape[2], bool(finest[some[0]]))
                 ascent = objective.climb(start[some])
+                finest[some] = ascent.converged & ~objective.is_resolved(some)
                 iterations[some] += ascent.iterations
                 start[some], status[some], at_fault[some] = _verdicts(
                     objective, ascent, first[some]
@@ -116,7 +121,7 @@ def _verdicts(objective: Marginal, ascent: Ascent, start: Floats) -> tuple[Float
     position = np.arange(objective.size)
     loading = position >= objective.fixed
     scale = (position >= objective.p) & ~loading
-    drift = objective.unrooted(theta) - objective.unrooted(start[lost])
+    drift = objective.rows.unrooted(theta) - objective.rows.unrooted(start[lost])
     units = np.abs(np.einsum("bjj->bj", information)) ** -0.5
     scaled = np.nan_to_num(units[:, :, None] * information * units[:, None], posinf=0, neginf=0)
     sizes, axes = np.linalg.eigh(scaled)

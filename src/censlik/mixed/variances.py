@@ -7,6 +7,7 @@ mean and covariance (Naylor and Smith 1982).
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,8 +20,11 @@ from .components import Layout
 from .conditional import Conditional, Slice
 
 _PRIOR_DF, _PRIOR_SCALE = 3, 2.5
-_AFFORDABLE_ROWS = 20_000  # of all a rule's points together, past which it has the fewest
-_MOST_POINTS, _MOST_ROUNDS = 50, 60
+# A rule's most points, and the most rows of all its points together. An sd that the rows leave
+# vague has a skewed posterior, on whose tail the ends of intervals rest, so it is worth more.
+_BUDGET, _VAGUE_BUDGET = (50, 20_000), (130, 1_000_000)
+_VAGUE = 0.4  # the posterior sd of a log sd
+_MOST_ROUNDS = 60
 
 
 class _Rule(NamedTuple):
@@ -32,18 +36,20 @@ def weighted_slices(conditional: Conditional) -> tuple[list[Slice], Floats]:
     """Slices of the posterior at several values of the components, and their weights."""
     layout, estimate = conditional.effects.layout, conditional.effects.estimate
     size = len(estimate)
-    slices: list[Slice | None] = []
+    # The quadratic costs nothing, and leaves a round or two for the true likelihood.
+    mean, root = _from_components(layout, estimate), np.eye(size)
+    mean, root, _ = _fitted(conditional.approximation(), layout, _rule(size, 0), mean, root, 0.1)
+    vague = (np.linalg.norm(root, axis=1)[layout.kinds <= Layout.SPATIAL_SD] > _VAGUE).any()
+    points, rows = _VAGUE_BUDGET if vague else _BUDGET
+    rule = _rule(size, min(points, rows // len(conditional.site)))
+    slices: deque[Slice | None] = deque(maxlen=len(rule.weights))
 
     def log_marginal(components: Floats) -> float:
         slices.append(found := conditional.at(components))
         return -np.inf if found is None else found.log_marginal
 
-    # The quadratic costs nothing, and leaves a round or two for the true likelihood.
-    mean, root = _from_components(layout, estimate), np.eye(size)
-    mean, root, _ = _fitted(conditional.approximation(), layout, _rule(size, 0), mean, root, 0.1)
-    rule = _rule(size, min(_AFFORDABLE_ROWS // len(conditional.site), _MOST_POINTS))
     weights = _fitted(log_marginal, layout, rule, mean, root, 1.0)[2]
-    kept = [(at, weight) for at, weight in zip(slices[-len(weights) :], weights, strict=True) if at]
+    kept = [(at, weight) for at, weight in zip(slices, weights, strict=True) if at]
     return [at for at, _ in kept], np.array([weight for _, weight in kept])
 
 
