@@ -106,6 +106,10 @@ def test_the_empty_marker_matches_every_kind_of_blank(cells):
         ranges(cells)
 
 
+def test_a_number_among_objects_is_no_blank():
+    assert ranges(pd.Series([1, "2", None], dtype=object), {"": (3, 9)}) == [(1, 1), (2, 2), (3, 9)]
+
+
 def test_unknown_markers_are_listed_with_their_counts():
     with pytest.raises(ValueError, match="Secondary suppression") as raised:
         ranges(["3", "NS", "*", "ns", "12\u00b2", "9-1", "inf"])

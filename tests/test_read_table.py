@@ -603,6 +603,45 @@ def test_a_second_table_is_refused(between, line, rows):
         read(f"Place,a,b\n{first}{between}{second}")
 
 
+@pytest.mark.parametrize("name", ["n", "N", "%"])
+@pytest.mark.parametrize("title", ["", "Table 2\n"])
+def test_a_narrower_second_table_is_refused_whatever_its_names(title, name):
+    text = f"Place,a,b\nAsh,12,5\nBirch,4,8\nCedar,7,9\n\n{title}Town,{name}\nElm,1\nFir,6\n"
+    for content in (text, saved(workbook(Data=[line.split(",") for line in text.splitlines()]))):
+        with pytest.raises(ValueError, match=f"second table begins in line {6 + bool(title)}"):
+            read(content)
+
+
+def test_names_that_repeat_never_take_another_columns():
+    assert list(read("x,x,x_1,,column_4\n1,2,3,4,5\n6,7,8,9,1\n")) == [
+        *("x_2", "x_3", "x_1", "column_4_1", "column_4_2")
+    ]
+
+
+def test_a_column_that_is_changed_after_reading_is_read_afresh():
+    table = read("y,g\n3,a\n<5,b\n0,a\n7,b\n")
+    assert cl.Censored.parse(table["y"]).upper.tolist() == [3, 4, 0, 7]
+    table.loc[0, "y"] = "<9"
+    assert cl.Censored.parse(table["y"]).upper.tolist() == [8, 4, 0, 7]
+
+
+@pytest.mark.parametrize("content", ["a,b\n01,é\n2,x\n".encode("cp1252"), b"\xef\xbb\xbfa,b\n01,x"])
+def test_a_path_reads_like_its_bytes(content, tmp_path):
+    for name, data in [("t.csv", content), ("t.gz", gzip.compress(content))]:
+        (tmp_path / name).write_bytes(data)
+        assert_frame_equal(cl.read_table(tmp_path / name), read(content))
+    (tmp_path / "empty.csv").touch()
+    with pytest.raises(ValueError, match="is empty"):
+        cl.read_table(tmp_path / "empty.csv")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
+def test_an_accent_late_in_a_long_file(encoding):
+    for shift in range(3):  # so that it straddles two blocks
+        text = "a,b\n" + "x,1\n" * 8190 + "x" * (2 + shift) + "é,2\n"
+        assert read(text.encode(encoding))["a"].iloc[-1] == "x" * (2 + shift) + "é"
+
+
 @pytest.mark.parametrize("row", ["Elm,S,S", "Elm,S,X", "Elm,Hidden,Hidden", "Elm,<5,..", "Elm,3,"])
 def test_sections_are_one_table(row):
     table = read(f"Place,a,b\nAsh,12,5\nBirch,4,8\n\nSouth,,\n{row}\nFir,6,4\n")

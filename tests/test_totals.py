@@ -99,6 +99,61 @@ def test_an_unlabelled_total_of_a_few_rows(counts, total):
     assert found(table) == [total]
 
 
+@pytest.mark.parametrize("counts", [[14, "x", 28, 131], ["x", "x", "x", 7], [9, "x", "x", 4, 160]])
+def test_a_labelled_total_of_a_few_rows_whose_hidden_parts_may_be_large(counts):
+    places = [*"ABCD"[: len(counts) - 1], "Total"]
+    assert found(pd.DataFrame({"place": places, "n": map(str, counts)})) == [len(counts) - 1]
+
+
+def districts(seed):
+    """A nation, four regions and their districts, listed in that order."""
+    rng = np.random.default_rng(seed)
+    blocks = [rng.integers(20, 400, size) for size in (5, 3, 7, 6)]
+    n = [sum(map(sum, blocks)), *map(sum, blocks), *np.concatenate(blocks)]
+    kinds = ["N", *"RRRR", *"D" * 21]
+    return pd.DataFrame({"place": [f"P{k}" for k in range(26)], "kind": kinds, "n": n})
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("form", ["above", "below", "no nation", "mixed districts", "by kind"])
+def test_regions_that_stand_apart_from_their_districts(form, seed):
+    table = districts(seed)
+    mixed = table[5:].sample(frac=1, random_state=seed)
+    table = {
+        "above": table,
+        "below": table[::-1],
+        "no nation": table[1:],
+        "mixed districts": pd.concat([table[:5], mixed]),
+        "by kind": table.sample(frac=1, random_state=seed),
+    }[form]
+    given = table if form == "by kind" else table.drop(columns="kind")
+    assert found(given) == np.flatnonzero(table.kind != "D").tolist()
+    assert cl.fit("n ~ 1", given, family="poisson", totals="drop").nobs == 21
+
+
+@pytest.mark.parametrize("columns", [["place", "year", "n"], ["kind", "place", "year", "n"]])
+def test_regions_and_their_nation_in_each_year(columns):
+    table = pd.concat([districts(k).assign(year=2020 + k) for k in range(4)], ignore_index=True)
+    for rows in (table, table.sort_values("place", key=lambda p: p.str[1:].astype(int))):
+        assert found(rows[columns]) == np.flatnonzero(rows.kind != "D").tolist()
+
+
+def test_subtotals_that_cannot_be_found_are_never_left_in_silently():
+    table = districts(0).drop(columns="kind").replace("P0", "Total")
+    table = pd.concat([table[:1], table[1:].sample(frac=1, random_state=0)])
+    with pytest.raises(cl.DataError, match="subtotals too"):
+        cl.fit("n ~ 1", table, family="poisson", totals="drop")
+    with pytest.raises(cl.DataError, match="subtotals too"):
+        cl.read_table(io.StringIO(table.to_csv(index=False)), totals="drop")
+
+
+def test_totals_are_never_named_by_their_own_amounts():
+    table = pd.DataFrame({"g": list("abababab"), "n": [1234, 2871, 945, 3310, 1502, 77, 60, 9999]})
+    for given in (table, table.astype(str), cl.read_table(io.StringIO(table.to_csv(index=False)))):
+        with pytest.raises(cl.DataError, match="holds totals in row 7"):
+            cl.fit("n ~ 1", given, family="poisson")
+
+
 def test_a_total_of_levels_that_overlap():
     counts = np.random.default_rng(0).negative_binomial(3, 0.02, (20, 5))
     ages = ["0-14", "15-24", "25-44", "45-64", "65+", "0-24", "Kaikki"]

@@ -59,7 +59,7 @@ def factorized(column: pd.Series, known: Factorized | None = None) -> Factorized
     is_arrow = isinstance(column.array, pd.arrays.ArrowExtensionArray)
     if is_arrow and id(held := column.array.__arrow_array__()) in _FACTORIZED:
         return _FACTORIZED[id(held)]
-    codes, distinct = known or pd.factorize(column.array)
+    codes, distinct = known or column.array.factorize()
     found = codes.astype(np.min_scalar_type(-1 - len(distinct))), np.asarray(distinct, object)
     if is_arrow:
         _FACTORIZED[id(held)] = found

@@ -113,8 +113,8 @@ class _Columns:
             for k, cells in enumerate(self.cells)
             if 2 * sum(n for cell, n in cells.items() if is_value(cell)) >= cells.total() > 0
         ]
-        usual = (k for k, cells in enumerate(self.cells) if 2 * cells.total() > len(self.rows))
-        self.stub = next(usual, 0)  # the column that names the rows
+        self.usual = [k for k, cells in enumerate(self.cells) if 2 * cells.total() > len(self.rows)]
+        self.stub = min(self.usual, default=0)  # the column that names the rows
 
     def lacks_stub(self, record: Record) -> bool:
         return not any(record[self.stub : self.stub + 1])
@@ -283,11 +283,6 @@ def _names(block: list[Record], columns: _Columns) -> list[str]:
         suffices = not columns.lacks_stub(last) or shared[spanning[-1][k]] > 1
         if cell and repeats[cell] == 1 and _kind(cell) != "unit" and suffices:
             names[k] = cell
-    repeats, seen = Counter(names), Counter[str]()
-    for k, name in enumerate(names):
-        if name and repeats[name] > 1:  # neither keeps the bare name, which would be a guess
-            seen[name] += 1
-            names[k] = f"{name}_{seen[name]}"
     return [unicodedata.normalize("NFC", name) for name in names]
 
 
@@ -303,7 +298,17 @@ def table_of(frame: pd.DataFrame, header: Header, head: list[Record]) -> pd.Data
     names = header.names + [""] * (frame.shape[1] - len(header.names))
     kept = [k for k in frame if names[k] or frame[k].notna().any()]
     frame = frame if len(kept) == frame.shape[1] else frame[kept]
-    return frame.set_axis([names[k] or f"column_{k + 1}" for k in kept], axis=1)
+    return frame.set_axis(_distinct([names[k] or f"column_{k + 1}" for k in kept]), axis=1)
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """Names that repeat, numbered. None keeps the bare name, which would be a guess."""
+    repeats, seen = Counter(names), Counter[str]()
+    for k, name in enumerate(names):
+        while repeats[name] > 1 and names[k] in repeats:
+            seen[name] += 1
+            names[k] = f"{name}_{seen[name]}"
+    return names
 
 
 def _blank_rows(frame: pd.DataFrame, columns: list[int]) -> np.ndarray:
@@ -330,7 +335,10 @@ def _refuse_second_table(
         record = ["" if pd.isna(cell) else as_text(cell) for cell in cells]
         values = list(columns.values(record).values())
         again = sum(bool(a) and a == b for a, b in zip(record, header.first, strict=False))
-        are_names = len(set(values)) == len(values) and max(map(len, values), default=0) > 2
+        # A letter or two may be a marker, unless the rows from here on are narrower.
+        below = frame.iloc[at : at + 4, [k for k in columns.usual if k < frame.shape[1]]]
+        narrows = len(below) > 2 and below.isna().all().any() and values
+        are_names = len(set(values)) == len(values) and (narrows or any(len(v) > 2 for v in values))
         if again == filled(header.first) > 1 or ((again or are_names) and columns.may_name(record)):
             raise ValueError(
                 f"A second table begins in line {frame.index[at]}. Save each table on its own, "

@@ -109,7 +109,7 @@ class Declared:
         if "" in self.positions:
             marker[cells.blank] = self.positions[""]
         if cells.codes is not None and self.meanings:
-            spelled, unread = ~cells.blank, ~cells.blank
+            spelled, unread = cells.texts != "", cells.texts != ""
             for form, slots in cells.forms:  # spares a million numbers the comparison
                 spelled[slots] = form.ambiguous or form.padded or form.relation != Relation.EQUAL
                 unread[slots] = False

@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from itertools import chain, product
+from dataclasses import replace
+from itertools import islice, product
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from .._arrays import Flags, Floats, Indices
+from .._arrays import Flags, Indices
 from ..errors import ROWS, DataError
 from ..wording import option, plural, quoted
-from .cells import Table, is_numeric, located
+from .cells import Factorized, Table, is_numeric, located
 from .notation import Relation, forms_of
+from .patterns import blocks, grand_total, level_totals, run_at_an_end
 from .sums import Amounts, Proposal, chance_of
 
 TotalsOption = Literal["raise", "drop", "keep"]
@@ -26,7 +28,7 @@ Label = tuple[str, list[object]]  # a column, and the cells that only totals hav
 
 _CHANCE = 2e-3  # a proposal is accepted below this, which about 1 small random table in 3,000 meets
 _MOST_COLUMNS = 30  # of amounts, and of labels
-_MOST_TIERS = 3
+_LABELLED = 1e-3  # multiplies the chance where a label says Total, so that looser sums convince
 # Where to sample rows. Steps of the golden ratio cannot fall in with a table's repeating pattern.
 _SPREAD = np.arange(1, 201) * 0.6180339887498949 % 1
 _TOTAL_WORD = re.compile(
@@ -59,7 +61,7 @@ def judge_totals(
     """
     check_totals(totals)
     frame, remembered = table.frame, table.frame.attrs.get("totals", ())
-    if totals == "keep" or remembered == "keep":
+    if totals == "keep" or remembered == "keep" or not (names or remembered):
         return None, ()
     search = _Search(table, names)
     found = search.run()
@@ -125,9 +127,11 @@ class _Search:
     def __init__(self, table: Table, names: Sequence[Hashable]) -> None:
         self.table, frame = table, table.frame
         self.left = np.arange(len(frame))
-        first = frame.columns[:_MOST_COLUMNS].drop_duplicates(keep=False).tolist()
-        self.keys = {name: frame[name] for name in first if _is_searchable(frame[name])}
-        self._coded: dict[Hashable, tuple[Indices, np.ndarray]] = {}
+        titles = frame.columns.tolist()
+        first = [name for name in titles[:_MOST_COLUMNS] if titles.count(name) == 1]
+        self.keys = {name: column for name in first if _is_searchable(column := frame[name])}
+        self.texts = [name for name, column in self.keys.items() if not is_numeric(column)]
+        self._coded: dict[Hashable, Factorized] = {}
         names = names[: _MOST_COLUMNS if len(frame) > 2 else 0]
         read = table.each(lambda name: _amounts(table, name), names)
         # Copies of a column, such as Year and Year Code, are one piece of evidence.
@@ -141,59 +145,64 @@ class _Search:
             kept = np.delete(np.arange(len(self.left)), proposal.rows)
             self.left, above = self.left[kept], proposal if proposal.tiers > 1 else None
             rest = (a for a in self.amounts if len(kept) > 2 and a.values[kept].any())
-            self.amounts = [Amounts.of(a.name, a.values[kept], a.hidden[kept]) for a in rest]
+            self.amounts = [Amounts(a.name, a.values[kept], a.hidden[kept]) for a in rest]
         return [*found[:-1], found[-1]._replace(lacks_subtotals=True)] if above else found
 
-    def coded(self, name: Hashable) -> tuple[Indices, np.ndarray]:
+    def coded(self, name: Hashable) -> Factorized:
         """Each row's level in a column, and the levels."""
-        if name not in self._coded:
-            cells = self.table[name]
-            self._coded[name] = (
-                pd.factorize(cells.values, use_na_sentinel=False)
-                if cells.codes is None
-                else (cells.codes, cells.values)
-            )
-        return self._coded[name]
+        cells = self.table[name]
+        if cells.codes is None and name not in self._coded:
+            self._coded[name] = pd.factorize(cells.values, use_na_sentinel=False)
+        return self._coded[name] if cells.codes is None else (cells.codes, cells.values)
 
     def marks(self, name: Hashable, rows: Indices) -> bool:
         """Whether a column has levels that these rows of the table have, and no others."""
         codes = self.coded(name)[0]
         return bool(np.isin(codes, codes[rows]).sum() == len(rows))
 
+    def _sample(self, name: Hashable, rows: Indices) -> Factorized:
+        """As `coded` for some rows. A long column is not read for their sake."""
+        if len(self.left) < 20_000:
+            codes, levels = self.coded(name)
+            return codes[rows], levels
+        codes, levels = self.keys[name].array.take(rows).factorize(use_na_sentinel=False)
+        return codes, np.asarray(levels)
+
     def _proposals(self, above: Proposal | None) -> Iterator[Proposal]:
         yield from self._levels() if self.amounts else ()
-        for search in (_blocks, _run, _grand_total):
-            yield from chain.from_iterable(map(search, self.amounts))
+        for search, column in product((blocks, run_at_an_end, grand_total), self.amounts):
+            yield from (own for own in search(column) if chance_of(own, [column], True) < np.inf)
         if above and above.key is not None:  # look among the other levels, each summed
             codes = pd.factorize(self.coded(above.key)[0][self.left])[0]
-            for a, search in product(self.amounts, (_blocks, _run)):
-                summed = Amounts.of(a.name, np.bincount(codes, a.values), a.hidden[:0])
+            for search, a in product((blocks, run_at_an_end), self.amounts):
+                summed = Amounts(a.name, np.bincount(codes, a.values), np.bincount(codes, a.hidden))
                 for own in search(summed):
                     rows = np.flatnonzero(np.isin(codes, own.rows))
-                    yield own._replace(rows=rows, group=own.group[codes], key=above.key)
+                    yield replace(own, rows=rows, group=own.group[codes], key=above.key)
 
     def _holds(self, proposal: Proposal, above: Proposal | None) -> bool:
-        texts = [name for name, column in self.keys.items() if not is_numeric(column)]
-        totals, parts = self.left[proposal.rows[:20]], self.left[proposal.part_of >= 0][:100]
+        def worded(name: Hashable, rows: Indices) -> Iterator[bool]:
+            codes, levels = self._sample(name, self.left[rows])
+            return (pd.isna(c) is True or c == "" or _is_worded(c) for c in levels[codes])
 
-        def share(name: Hashable, rows: Indices) -> float:
-            cells = self._sample(name, rows)[1]
-            return sum(pd.isna(c) is True or c == "" or _is_worded(c) for c in cells) / len(cells)
+        if (chance := chance_of(proposal, self.amounts, True)) * _LABELLED >= _CHANCE:
+            return False
+        names, parts = self._naming(proposal), np.flatnonzero(proposal.part_of >= 0)[:100]
+        for name in names:
+            if all(worded(name, proposal.rows[:20])) and sum(worded(name, parts)) < len(parts) / 10:
+                return True
+        odds = _LABELLED if above else 1 if names else 100  # totals come with names
+        return chance * odds < _CHANCE and chance_of(proposal, self.amounts, False) * odds < _CHANCE
 
-        texts = [name for name in texts if not self._has_amount(name, proposal.rows)]
-        labelled = any(share(n, totals) == 1 and share(n, parts) < 0.1 for n in texts if parts.size)
-        odds = 1e-3 if labelled or above else 1 if texts else 100  # totals come with names
-        return chance_of(proposal, self.amounts, labelled) * odds < _CHANCE
-
-    def _has_amount(self, name: Hashable, rows: Indices) -> bool:
-        return any(a.name == name and not a.hidden[rows].all() for a in self.amounts)
+    def _naming(self, proposal: Proposal) -> list[Hashable]:
+        """The columns of text, but for those that hold the totals' own amounts."""
+        own = {a.name for a in self.amounts if not a.hidden[proposal.rows].all()}
+        return [name for name in self.texts if name not in own]
 
     def _named(self, proposal: Proposal) -> Totals:
-        """The totals, with any text or level that tells them from the rows that are left."""
+        """The totals, with any level or text that tells them from the rows that are left."""
         rows = self.left[proposal.rows]
-        names = [n for n, column in self.keys.items() if not is_numeric(column)]
-        names = [n for n in names if not self._has_amount(n, proposal.rows)]
-        for name in [proposal.key] * (proposal.key is not None) + names:
+        for name in [proposal.key] * (proposal.key is not None) + self._naming(proposal):
             codes = self.coded(name)[0]
             levels, first = np.unique(codes[rows], return_index=True)
             holds = np.isin(codes, levels)
@@ -204,55 +213,30 @@ class _Search:
                     return Totals(np.flatnonzero(holds), (name, cells))
         return Totals(rows, None)
 
-    def _sample(self, name: Hashable, rows: Indices) -> tuple[Indices, np.ndarray]:
-        """As `coded` for a few rows of the table, without reading the others."""
-        if name in self.table.known and not is_numeric(self.keys[name]):
-            codes, levels = self.coded(name)
-            codes, present = pd.factorize(codes[rows])
-            return codes, levels[present]
-        codes, levels = pd.factorize(self.keys[name].array.take(rows), use_na_sentinel=False)
-        return codes, np.asarray(levels)
-
     def _levels(self) -> Iterator[Proposal]:
         """A level of one column, as the total of the others in the groups that the rest make."""
         # Rows drawn in proportion to their amounts show at a glance which level holds half the sum.
         heavy = (a.before.searchsorted(_SPREAD * a.before[-1], "right") - 1 for a in self.amounts)
         drawn = self.left[np.concatenate([(_SPREAD * len(self.left)).astype(int), *heavy])]
-        by = np.arange(len(drawn)) // len(_SPREAD)
+        draw = np.arange(len(drawn)) // len(_SPREAD)
         for name in self.keys:
-            codes, cells = self._sample(name, drawn)
-            shares = np.bincount(by * len(cells) + codes, None, (by[-1] + 1) * len(cells))
-            shares = shares.reshape(-1, len(cells)) / len(_SPREAD)
-            by_row, by_amount = shares[0], shares[1:]
-            by_amount[[a.name == name for a in self.amounts]] = 0
-            is_heavy = by_amount > np.maximum(1.15 * by_row, np.minimum(0.38, 0.15 + by_row))
-            is_larger = (by_amount.max(axis=0) > 1.15 * by_row) & (by_row < 0.6)
-            is_heavy_at_all = is_heavy.any(axis=0)
-            larger = np.flatnonzero((is_larger & (cells.dtype == object)) | is_heavy_at_all)
-            for code in [k for k in larger if is_heavy_at_all[k] or _is_worded(cells[k])][:5]:
+            codes, levels = self._sample(name, drawn)
+            counts = np.bincount(draw * len(levels) + codes, None, (draw[-1] + 1) * len(levels))
+            by_row, *shares = counts.reshape(-1, len(levels)) / len(_SPREAD)
+            others = [a.name != name for a in self.amounts]
+            by_amount = np.array(shares) * np.array(others)[:, None]
+            share, is_text = by_amount.max(axis=0), name in self.texts
+            # A nation holds a third, if regions hold another.
+            is_heavy = share > np.minimum(0.38, 0.15 + by_row if is_text and all(others) else 1)
+            is_larger = (share > 1.15 * by_row) & (is_heavy | ((by_row < 0.6) & is_text))
+            likely = (k for k in np.flatnonzero(is_larger) if is_heavy[k] or _is_worded(levels[k]))
+            for code in islice(likely, 5):
                 whole = self.coded(name)[0]
-                is_total = whole[self.left] == whole[drawn[np.argmax(codes == code)]]
+                own, level = whole[self.left], whole[drawn[np.argmax(codes == code)]]
+                keys = (self.coded(key)[0][self.left] for key in self.keys if key != name)
                 column = self.amounts[by_amount[:, code].argmax()]
-                for proposal in self._groups(is_total, name, column) if is_total.sum() > 1 else ():
-                    yield from _with_overlap(proposal, whole[self.left], column)
-
-    def _groups(self, is_total: Flags, key: Hashable, column: Amounts) -> Iterator[Proposal]:
-        """Match parts to totals by more and more of the columns that they have in common."""
-        rows, group, matched = np.flatnonzero(is_total), np.zeros(len(is_total), np.int64), 0
-        owner = np.zeros(1, np.int64)
-        for name in (name for name in self.keys if name != key):
-            codes, levels = self.coded(name)
-            finer, groups = pd.factorize(group * len(levels) + codes[self.left])
-            sizes = np.bincount(finer[~is_total], minlength=len(groups))
-            if (sizes[finer[rows]] > 0).mean() < 0.3:  # the totals have values of their own here
-                continue
-            group, owner = finer, np.full(len(groups), -1)
-            owner[group[rows]] = np.arange(len(rows))
-            if (owner >= 0).sum() == len(rows) and matched != (matched := sizes[owner >= 0].sum()):
-                yield Proposal(rows, owner[group], 0.1, key=key)
-        if not matched and 3 * len(rows) <= len(group):  # together, as regions sum districts
-            yield Proposal(rows, np.where(owner[group] < 0, -1, group), 3, key=key)
-            yield from _apart(column, rows, 1)
+                for proposal in level_totals(column, own, level, keys):
+                    yield replace(proposal, key=name)
 
 
 def _is_searchable(column: pd.Series) -> bool:
@@ -262,8 +246,9 @@ def _is_searchable(column: pd.Series) -> bool:
 
 
 def _amounts(table: Table, name: Hashable) -> Amounts | None:
-    column = table.frame[name]
-    if column.ndim > 1 or not _is_searchable(column):
+    if name not in table.known and not (
+        table.frame[name].ndim == 1 and _is_searchable(table.frame[name])
+    ):
         return None
     cells = table[name]
     values = cells.values
@@ -277,118 +262,4 @@ def _amounts(table: Table, name: Hashable) -> Amounts | None:
         return None
     hidden = ~((values >= 0) & (values < 2**53))  # negative counts are codes for hidden cells
     values = np.where(hidden, 0, values) if hidden.any() else values
-    amounts = Amounts.of(name, cells.spread(values), cells.spread(hidden))
-    return amounts if amounts.before[-1] else None
-
-
-def _with_overlap(proposal: Proposal, codes: Indices, column: Amounts) -> Iterator[Proposal]:
-    """A proposal as it is, and as it would be if the other levels overlap or have subtotals."""
-    yield proposal
-    part_of = proposal.part_of
-    parts, totals = column.values[part_of >= 0].sum(), column.values[proposal.rows]
-    if parts <= 1.01 * totals.sum() or not totals.any() or proposal.key is None:
-        return
-    if 1 < (tiers := round(parts / totals.sum())) <= _MOST_TIERS:
-        yield proposal._replace(tiers=tiers, freedom=proposal.freedom * 100)
-    codes, levels = pd.factorize(codes)
-    if (
-        not 3 < len(levels) <= _MOST_COLUMNS
-        or (proposal.group[proposal.rows] != range(len(totals))).any()
-    ):
-        return
-    from scipy.optimize import lsq_linear
-
-    # Where 0-17 overlaps 5-14, least squares over some groups finds the levels that make the total.
-    is_part, table = (part_of >= 0) & (part_of < 200), np.zeros((len(totals[:200]), len(levels)))
-    np.add.at(table, (part_of[is_part], codes[is_part]), column.values[is_part])
-    counted = lsq_linear(table, totals[:200], (0, np.inf), method="bvls").x > 0.5
-    group = np.where(counted[codes] | (part_of < 0), proposal.group, -1)
-    yield proposal._replace(group=group, freedom=2 ** len(levels))
-
-
-def _grand_total(column: Amounts) -> Iterator[Proposal]:
-    """The largest row, as the total of all others."""
-    n, row = len(column.values), column.top
-    tiers = max(1, round(column.before[-1] / column.values[row]) - 1)
-    if tiers <= _MOST_TIERS:
-        at_an_end = 0.5 if column.hidden.any() else 1  # a hidden part blurs even a true sum
-        freedom = (at_an_end if row in (0, n - 1) else 3 * n) * (1 if tiers < 2 else 100)
-        yield Proposal(np.array([row]), np.zeros(n, np.int64), freedom, tiers)
-
-
-def _run(column: Amounts) -> Iterator[Proposal]:
-    """Rows at either end that hold a half or a third of the sum, less any grand total."""
-    n, top, before = len(column.values), column.top, column.before
-    shares = [before[-1] / 2, before[-1] / 3]
-    if 2.9 < before[-1] / column.values[top] < 4.1:
-        before, shares = (
-            before - (np.arange(n + 1) > top) * column.values[top],
-            [column.values[top]],
-        )
-    for share in shares:
-        for rows in (
-            range(_nearest(before, share)),
-            range(_nearest(before, before[-1] - share), n),
-        ):
-            # Each holds at least twice as much as the others, on average.
-            if 1 < len(rows) <= 1 + n * share / (2 * before[-1] - share):
-                yield from _apart(column, np.arange(rows.start, rows.stop), 10 * n)
-
-
-def _apart(column: Amounts, rows: Indices, freedom: float) -> Iterator[Proposal]:
-    """Rows that sum the others as regions do their districts: together, or else each in turn."""
-    values, top = column.values, column.top
-    regions = rows[rows != top]
-    if abs(values[regions].sum() - values[top]) <= 0.002 * values[top]:
-        rows, freedom = np.union1d(rows, top), 0.1  # a grand total agrees with them too
-    else:
-        regions = rows
-    group = np.zeros(len(values), np.int64)
-    group[rows] = -1
-    parts = np.flatnonzero(group == 0)
-    before = np.append(0, np.cumsum(values[parts]))
-    tiers = round(before[-1] / max(values[regions].sum(), 1e-300))
-    if len(regions) > 1 and 0 < tiers < _MOST_TIERS and len(parts) >= 2 * len(regions):
-        group[regions] = 0
-        yield Proposal(rows, group.copy(), freedom * tiers**3, tiers)
-        ends = [_nearest(before, tiers * end) for end in np.cumsum(values[regions[:-1][:1000]])]
-        group[regions] = np.minimum(np.arange(len(regions)), len(ends))
-        group[parts] = np.searchsorted(ends, np.arange(len(parts)), "right")
-        ways = float(np.prod(np.diff([0, *ends[:3]]) + 1))
-        yield Proposal(rows, group, freedom * tiers**3 * ways, tiers)
-
-
-def _nearest(ascending: Floats, value: float) -> int:
-    at = int(np.clip(ascending.searchsorted(value), 1, len(ascending) - 1))
-    return at - bool(value - ascending[at - 1] < ascending[at] - value)
-
-
-def _blocks(column: Amounts) -> Iterator[Proposal]:
-    """Blocks of rows that fill the table, each under or each over its total."""
-    n = len(column.values)
-    for upward in (False, True):
-        before = -column.before[::-1] if upward else column.before
-        for tiers, first in product(range(_MOST_TIERS, 0, -1), (0, 1)):  # 0 may be a grand total
-            if len(starts := _block_starts(before, first, tiers)) > 1:
-                sizes = np.diff([*starts, n])
-                group = np.append(np.full(first, -1), np.repeat(np.arange(len(starts)), sizes))
-                rows = n - 1 - np.array(starts) if upward else np.array(starts)
-                freedom = 4 * tiers**3 * float(np.prod(sizes[:3] - 1.0))
-                yield Proposal(rows, group[::-1] if upward else group, freedom, tiers)
-
-
-def _block_starts(before: Floats, row: int, tiers: int) -> list[int]:
-    """Take a row for a total and skip the rows that it can hold, and so on. Empty if that fails."""
-    starts, doubtful = [], 0
-    while row < len(before) - 1:
-        starts.append(row)
-        top, held = before[row + 1], tiers * (before[row + 1] - before[row])
-        end = before.searchsorted(top + held * (1 + 1e-9), "right") - 1
-        if before[end] - top < held:  # rounded parts may sum to more
-            end = before.searchsorted(top + held * 1.01 + 1, "right") - 1
-        # Any row is about the mean of the next few, so a block must be longer than its tiers.
-        doubtful += end <= row + 1 + tiers or held < 10 * tiers or before[end] - top < 0.9 * held
-        if end == row + 1 or doubtful > 2.5 + len(starts) / 2:
-            return []
-        row = int(end)
-    return starts
+    return Amounts(name, cells.spread(values), cells.spread(hidden)) if values.any() else None
