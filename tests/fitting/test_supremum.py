@@ -31,7 +31,7 @@ def hiding(groups, family, seed):
 
 
 def bounds(limit, *weights):
-    return limit.bounds(contrast(limit, *weights), np.array([1.92]), ONLY)[0][0]
+    return limit.bounds(contrast(limit, *weights), np.array([1.92]), np.array([30.0]), ONLY)[0][0]
 
 
 def contrast(limit, *weights):

@@ -114,13 +114,15 @@ def crossings(
     stride: Floats,
     far: Floats,
     tolerance: float,
+    rows: Floats,
 ) -> tuple[Floats, Floats]:
     """The t > 0 at which each profile's `loss` reaches `drop`, and its derivative there.
 
-    Newton's method runs on the root of the loss, which is nearly straight, from `first`. It keeps
-    within a bracket, and within a `stride` that doubles. Once the root is right to the relative
-    `tolerance`, a last step squares that error. A profile that levels off, or has not begun to
-    fall by `far`, gives infinity. A loss that cannot be evaluated counts as too great.
+    Newton's method runs from `first` on the t statistic that the loss would stand for with so many
+    exact normal `rows`, which is nearly straight. It keeps within a bracket, and within a `stride`
+    that doubles. Once that statistic is right to the relative `tolerance`, a last step squares its
+    error. A profile that levels off, or has not begun to fall by `far`, gives infinity. A loss that
+    cannot be evaluated counts as too great.
     """
     t, slopes, going = first.copy(), np.zeros(len(first)), np.arange(len(first))
     inside, outside = np.zeros(len(t)), np.full(len(t), np.inf)
@@ -129,10 +131,12 @@ def crossings(
             break
         here, longest = t[going], stride[going] * 2**steps
         lost, slope = loss(going, here)
-        root = np.sqrt(np.maximum(lost, 0) / drop[going])
+        spent, goal = (2 * x / rows[going] for x in (np.maximum(lost, 0), drop[going]))
+        root = np.sqrt(np.expm1(spent) / np.expm1(goal))
+        rise = root * slope / (rows[going] * -np.expm1(-spent))
         low = inside[going] = np.where(root < 1, here, inside[going])
         high = outside[going] = np.where(root < 1, outside[going], here)
-        newton = here + np.clip(2 * drop[going] * root * (1 - root) / slope, -longest, longest)
+        newton = here + np.clip((1 - root) / rise, -longest, longest)
         close = np.abs(root - 1) < tolerance
         bisection = np.clip((low + high) / 2, here - longest, here + longest)
         otherwise = np.where(close, here, bisection)

@@ -87,35 +87,42 @@ class Supremum:
         start = self.theta[which] + self._cheapest(which, normals, change)
         return Supremum(self.objective, self.which[which], start, normals)
 
-    def bounds(self, contrast: Floats, drop: Floats, which: Indices) -> tuple[Floats, Floats]:
+    def bounds(
+        self, contrast: Floats, drop: Floats, rows: Floats, which: Indices
+    ) -> tuple[Floats, Floats]:
         """Where the contrast's profile has lost `drop`, and how steeply, each (len(which), 2).
 
-        An end is infinite if it never does.
+        An end is infinite if it never does. `rows` is as for `crossings`.
         """
-        both, sides, drop = which.repeat(2), np.tile([-1.0, 1.0], len(which)), drop.repeat(2)
+        both, drop, rows = (x.repeat(2) for x in (which, drop, rows))
+        sides = np.tile([-1.0, 1.0], len(which))
         normal = self._normals(contrast[None], both)[:, 0] * sides[:, None]
         heading = self._cheapest(both, normal[:, None], np.ones((len(both), 1)))
         theta, peak, free = self.theta[both], self.value[both], self.free[both]
         run_off = _times(free, theta - self._start[both])
         back = -(run_off * normal).sum(axis=1)
-        log_sigma = (
-            0 if self.objective.family.counts else (self._sums.extra / self._sums.weight)[both]
+        sigma = (
+            1
+            if self.objective.family.counts
+            else np.exp(self._sums.extra / self._sums.weight)[both]
         )
-        unit = np.maximum(np.linalg.norm(normal, axis=1) * np.exp(log_sigma), np.abs(back) / 10)
+        least = np.linalg.norm(normal, axis=1) * sigma
+        unit = np.maximum(least, np.abs(back) / 10)
 
         # One long jump, which moves only rows that have run off, settles most unbounded sides.
         jump = 2 * _FAR * (_times(free, heading) * (unit + back)[:, None] + run_off)
         lost = peak - self.objective(self.which[both], theta + jump, Kind.VALUE).value
         at = np.flatnonzero(~((lost < LEVEL) & ((jump * normal).sum(axis=1) > _FAR * unit)))
 
-        # Rows that ran off began at their limits, so the way back leads near to any bound.
-        first = np.maximum(back, unit)[at]
+        # Rows that ran off began at their limits, and a bound lies a few errors past the way back.
+        errors = np.sqrt(rows * np.expm1(2 * drop / rows))
+        first = (np.maximum(back, 0) + errors * least / 4)[at]
         paths = Paths(
             self.objective, self.which[both[at]], theta[at], peak[at], normal[at], heading[at]
         )
         t, slopes = np.full((2, len(both)), np.inf)
         t[at], slopes[at] = crossings(
-            paths.loss, drop[at], first, 2 * unit[at], _FAR * unit[at], _TOLERANCE
+            paths.loss, drop[at], first, _FAR * unit[at], _FAR * unit[at], _TOLERANCE, rows[at]
         )
         return (self.params[both] @ contrast + sides * t).reshape(-1, 2), slopes.reshape(-1, 2)
 

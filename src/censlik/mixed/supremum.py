@@ -107,9 +107,11 @@ class MixedSupremum:
             self.problems, self.pooled.restricted(contrasts, values, which), contrasts
         )
 
-    def bounds(self, contrast: Floats, drop: Floats, which: Indices) -> tuple[Floats, Floats]:
+    def bounds(
+        self, contrast: Floats, drop: Floats, rows: Floats, which: Indices
+    ) -> tuple[Floats, Floats]:
         """The pooled fit's infinite ends stand. Its finite ones start the secant method."""
-        ends, slopes = self.pooled.bounds(contrast, drop, which)
+        ends, slopes = self.pooled.bounds(contrast, drop, rows, which)
         finite = fits, _ = np.nonzero(np.isfinite(ends))
         origin, drop, which = self.pooled.params[which[fits]] @ contrast, drop[fits], which[fits]
         sides, first = np.sign(ends[finite] - origin), np.abs(ends[finite] - origin)
@@ -126,6 +128,8 @@ class MixedSupremum:
             last_t[some], last_root[some] = t, root
             return lost, 2 * root * rise
 
-        t, slopes[finite] = crossings(loss, drop, first, unit, first + 30 * unit, _TOLERANCE)
+        t, slopes[finite] = crossings(
+            loss, drop, first, unit, first + 30 * unit, _TOLERANCE, rows[fits]
+        )
         ends[finite] = origin + sides * t
         return ends, slopes

@@ -115,7 +115,15 @@ class _Profiles:
         first = self.reach - np.where(self._from_limit, LOG_ALPHA_AT_ZERO + 2 * self.se, 0)
         loss = self.paths(np.arange(len(first))).loss
         with np.errstate(all="ignore"):
-            t, _ = crossings(loss, self.drop, first, self.reach, _FAR * self.se, _TOLERANCE)
+            t, _ = crossings(
+                loss,
+                self.drop,
+                first,
+                self.reach,
+                _FAR * self.se,
+                _TOLERANCE,
+                np.full(len(first), 1e9),
+            )
         return self.origin + self.sides * t
 
 

@@ -117,7 +117,9 @@ class _Suprema:
             which, one = np.flatnonzero(loose[:, j]), slice(j, j + 1)
             df = self.df[which]
             drop = self.rows[which] * np.log1p(critical_value(level, df) ** 2 / df) / 2
-            ends = limit.bounds(wanted.matrix[j], drop, which)[0] - wanted.values[j]
+            ends = (
+                limit.bounds(wanted.matrix[j], drop, self.rows[which], which)[0] - wanted.values[j]
+            )
             one_sided = np.isinf(ends).sum(axis=1) == 1
             table[0, which[one_sided], j] = np.nansum(ends[one_sided], axis=1)
             if not self.robust:
