@@ -127,3 +127,16 @@ def test_coverage_when_most_of_eight_groups_are_hidden():
     fits = cl.fit_many(y, X, family="poisson", groups=g)
     lower, upper = fits.conf_int()[fits.ok].transpose(2, 0, 1)
     assert_allclose(((lower < truth) & (truth < upper)).mean(axis=0), 0.955, atol=0.025)
+
+
+def test_each_bound_of_an_infinite_contrast_is_where_its_test_rejects():
+    rng, samples = (
+        np.random.default_rng(4),
+        pd.DataFrame({"c": list("aaabbbccc"), "g": list("pqr" * 3)}),
+    )
+    y = rng.normal(size=(12, 9)) * 0.3 + np.tile(rng.normal(size=(12, 3)), 3) + 3
+    Y = cl.Censored.below(np.where(samples.c == "a", np.nan, y), 0)
+    fits = cl.fit_many(Y, "~ c + (1 | g)", data=samples, family="normal")
+    for key, lower in enumerate(fits.contrast("c[T.b]").lower):
+        one = cl.fit_many(Y[key : key + 1], "~ c + (1 | g)", data=samples, family="normal")
+        assert one.contrast(f"c[T.b] = {lower}").p_value.iloc[0] == pytest.approx(0.05, abs=2e-3)

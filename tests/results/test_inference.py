@@ -155,3 +155,12 @@ def test_a_profile_curve_crosses_its_level_at_the_intervals_ends(model):
     curve, ends = fit.profile(1), np.asarray(fit.conf_int(method="profile"))[1]
     assert_allclose([curve.lower, curve.upper], ends, atol=1e-7)
     assert_allclose(np.interp(ends, curve.values, curve.deviance), 3.8415, rtol=2e-3)
+
+
+def test_a_profile_that_levels_off_has_no_end():
+    """As sigma grows this truncated normal becomes an exponential, which fits nearly as well."""
+    y = np.array([0.1, 0.3, 0.4, 0.6, 0.9, 1.1, 1.5, 2.2])
+    fit = cl.fit(y, family="normal", truncation=(0, np.inf))
+    assert 2 * (fit.loglik - stats.expon.logpdf(y, scale=y.mean()).sum()) < 3
+    (lowest, _), (_, widest) = fit.conf_int(method="profile")
+    assert (lowest, widest) == (-np.inf, np.inf)

@@ -1,5 +1,7 @@
 """Default intervals and tests: exact for least squares, and honest elsewhere."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -247,3 +249,63 @@ def test_coverage(family, rows, hidden, clusters):
     coverage = ((lower <= truth) & (truth <= upper)).mean(axis=0)
     most = 0.985 + 0.006 if rows >= 30 else 1  # with two errors of simulation
     assert ((coverage > 0.93) & (coverage <= most)).all()
+
+
+@pytest.mark.parametrize("family", ["normal", "negative_binomial"])
+def test_coverage_when_a_few_of_many_clusters_hold_the_exact_rows(family):
+    rng, unit = np.random.default_rng(5), np.arange(20).repeat(8)
+    X = np.column_stack([np.ones(160), stats.norm.ppf((unit + 0.5) / 20)])
+    scores = 0.5 * rng.normal(size=(2000, 20))[:, unit] + 0.75**0.5 * rng.normal(size=(2000, 160))
+    truth = np.array([2, 0.4, np.log(0.5)])
+    y = X @ truth[:2] + 0.5 * scores
+    if family == "negative_binomial":
+        steps = stats.nbinom.cdf(np.arange(200), 2, 2 / (2 + np.exp(X @ truth[:2]))[:, None])
+        y = np.transpose([*map(np.searchsorted, steps, stats.norm.cdf(scores).T)])
+    limit = np.quantile(y, 0.8, method="lower")
+    y = cl.Censored.left(np.maximum(y, limit), y <= limit)
+    fits = cl.fit_many(y, X, family=family, cluster=unit)
+    for weights in (*np.eye(3), np.array([1, 1, 0.5])):
+        found = fits.contrast(weights).dropna()
+        assert (
+            0.93
+            < (found.lower.lt(weights @ truth) & found.upper.gt(weights @ truth)).mean()
+            < 0.985
+        )
+
+
+def test_a_cluster_counts_for_its_share_of_the_rows_with_two_ends():
+    y, unit = np.random.default_rng(6).normal(size=80), np.arange(80) // 4
+    for holding, df in ((20, "19"), (10, "9.5"), (3, "3")):
+        seen = cl.Censored(np.where(unit < holding, y, -np.inf), y)
+        assert f"t on {df} degrees" in cl.fit(seen, family="normal", cluster=unit).summary()
+
+
+def test_an_outlier_leaves_a_robust_sigma_a_sane_interval():
+    y = np.append(np.random.default_rng(7).normal(size=999), 30)
+    lower, upper = cl.fit(y, family="normal", cov="robust").conf_int()[1]
+    assert -1 < lower < 0 and upper < 2
+
+
+def test_coverage_of_a_scale_model_under_heavy_censoring():
+    X, truth = np.column_stack([np.ones(100), np.linspace(0, 1, 100)]), np.array([0, 0.4, 0, 0.5])
+    y = X @ truth[:2] + np.exp(X @ truth[2:]) * np.random.default_rng(8).normal(size=(1500, 100))
+    fits = cl.fit_many(cl.Censored.below(y, np.quantile(y, 0.8)), X, scale=X, family="normal")
+    lower, upper = fits.conf_int()[fits.ok].transpose(2, 0, 1)
+    assert_allclose(((lower < truth) & (truth < upper)).mean(axis=0), 0.9575, atol=0.0275)
+
+
+def test_delta_follows_a_function_that_bends(table):
+    fit = cl.fit("left(y, y < 0) ~ x + site", table.assign(y=table.y.clip(-1e-9)), family="normal")
+    ends = fit.conf_int().to_numpy()
+    assert_allclose(
+        np.transpose(fit.delta(lambda b: np.exp(-3 * b))[2:]), np.exp(-3 * ends[:, ::-1]), 1e-6
+    )
+    assert ends[2, 0] < 0 < ends[2, 1]
+    square = fit.delta(lambda b: b["site"] ** 2)
+    assert 0 <= square.lower <= square.estimate and square.upper == pytest.approx(max(ends[2] ** 2))
+    logarithm = fit.delta(
+        lambda b: math.log(abs(fit.params["site"]) + b["site"] - fit.params["site"])
+    )
+    assert logarithm.lower <= logarithm.estimate - 2 * logarithm.se
+    many = fit.delta(lambda b: np.full(1000, b["x"]))
+    assert_allclose([many.lower[-1], many.upper[-1]], ends[1], 1e-6)

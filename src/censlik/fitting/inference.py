@@ -167,8 +167,7 @@ class Inference:
     @cached_property
     def root(self) -> Floats:
         """R with R'R = `t_cov` in the users' coefficients. It is singular with few clusters."""
-        root = matrix_root(self.t_cov) * self.estimated[..., None, :]
-        return root if self.basis is None else root @ self.basis
+        return self.to_user(matrix_root(self.t_cov) * self.estimated[..., None, :])
 
     @cached_property
     def coefficients(self) -> Spread:
@@ -219,8 +218,12 @@ class Inference:
             if self.cov_type != "observed":  # Hotelling's, since the whole matrix is estimated
                 df = self.df - k + 1
                 statistic = statistic * np.where(df < np.inf, df / self.df, 1)
-        usable = (spread.t_se > 0).all(axis=-1) & (df > 0) & ~np.isnan(statistic)
+        usable = (spread.t_se > 0).all(axis=-1) & (df >= 1) & ~np.isnan(statistic)
         return f_table(np.where(usable, statistic, np.nan), k, np.where(usable, df, np.nan))
+
+    def to_user(self, steps: Floats) -> Floats:
+        """Steps in the matrices' coordinates, as steps of the users' coefficients."""
+        return steps if self.basis is None else steps @ self.basis
 
     def _own(self, gradients: Floats) -> Floats:
         return gradients if self.basis is None else gradients @ self.basis.swapaxes(-1, -2)

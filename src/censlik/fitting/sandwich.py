@@ -80,7 +80,9 @@ def by_clusters(
     stratum = problem * data.clusters + np.rint(np.maximum(stratum, 0) / rows).astype(np.int64)
     _, first, stratum, sizes = np.unique(stratum, True, True, True)
     clusters = np.bincount(problem[weight > 0], minlength=count)
-    df = clusters - np.bincount(problem[first], np.bincount(stratum, weight) > 0, count)
+    df = clusters - np.bincount(problem[first], np.bincount(stratum, weight) > 0, count).astype(
+        float
+    )
     clusters[problem[first[sizes == 1]]] = 1
     factor = np.sqrt(sizes / np.maximum(sizes - 1, 1))[stratum, None]
 
@@ -149,9 +151,8 @@ def _unshrunk(
     length = _dot(residual, direction)
     goal, live = tolerance**2 * length, length > 0
     for _ in range(_MOST_STEPS):
-        going, length, residual, direction, image = (
-            x[live] for x in (going, length, residual, direction, image)
-        )
+        going, length = going[live], length[live]
+        residual, direction, image = residual[live], direction[live], image[live]
         if not len(going):
             break
         own = _merged(data.map(_cluster_products, point, keys[going], direction))[1]

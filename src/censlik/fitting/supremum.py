@@ -94,7 +94,7 @@ class Supremum:
 
         An end is infinite if it never does. `rows` is as for `crossings`.
         """
-        both, drop, rows = (x.repeat(2) for x in (which, drop, rows))
+        both, drop, rows = which.repeat(2), drop.repeat(2), rows.repeat(2)
         sides = np.tile([-1.0, 1.0], len(which))
         normal = self._normals(contrast[None], both)[:, 0] * sides[:, None]
         heading = self._cheapest(both, normal[:, None], np.ones((len(both), 1)))

@@ -53,23 +53,22 @@ def coefficient_spread(inference: Inference, method: str) -> Spread:
     return Spread(se, se, np.array(np.inf)) if method == "wald" else inference.coefficients
 
 
+def pvalues(record: Record) -> Floats:
+    return record.inference.coefficients.p_value(record.params)
+
+
 def intervals(record: Record, level: float, method: Method) -> Floats:
     """(P, 2)."""
-    check_choice("method", method, get_args(Method))
-    if method == "profile":
-        return profile_intervals(record, level)
-    spread = coefficient_spread(record.inference, method)
-    return np.column_stack(spread.interval(record.params, level))
-
-
-def pvalues(record: Record, method: Method = "t") -> Floats:
-    return coefficient_spread(record.inference, method).p_value(record.params)
+    return coefficient_table(record, level, method)[2:4].T
 
 
 def coefficient_table(record: Record, level: float, method: Method) -> Floats:
-    """Estimates, errors, lower ends, upper ends and p-values, as five rows."""
-    ends = intervals(record, level, method).T
-    return np.vstack([record.params, record.inference.se, ends, pvalues(record, method)])
+    """As `Spread.table`."""
+    check_choice("method", method, get_args(Method))
+    table = coefficient_spread(record.inference, method).table(record.params, level)
+    if method == "profile":
+        table[2:4] = profile_intervals(record, level).T
+    return table
 
 
 def coefficient_frame(record: Record, level: float, method: Method) -> pd.DataFrame:
@@ -111,9 +110,8 @@ def contrast(record: Record, contrasts: Contrasts, level: float) -> pd.DataFrame
 def joint_test(record: Record, tested: Contrasts) -> JointTest:
     found, inference = read_test(tested, record.names, record.formula), record.inference
     check_testable(inference, found)
-    statistic, count, df, p_value = inference.joint_test(
-        found.matrix, found.estimates(record.params)
-    ).tolist()
+    table = inference.joint_test(found.matrix, found.estimates(record.params))
+    statistic, count, df, p_value = table.tolist()
     if np.isnan(statistic):
         reason = "the data give no error for some of them"
         if inference.clusters is not None:
@@ -124,7 +122,7 @@ def joint_test(record: Record, tested: Contrasts) -> JointTest:
 
 def check_testable(inference: Inference, wanted: Hypotheses) -> None:
     """Refuse more contrasts than the clusters of any fit allow."""
-    count, df = len(wanted.matrix), inference.df.max()
+    count, df = len(wanted.matrix), np.floor(inference.df.max())
     if inference.clusters is not None and count > df > 0:
         raise ValueError(
             f"These contrasts ({count}) cannot be tested: the clusters give only {df:.0f} degrees "

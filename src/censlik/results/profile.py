@@ -166,5 +166,5 @@ def profile(record: Record, index: int, level: float, points: int) -> Profile:
         with np.errstate(all="ignore"):
             lost[some] = paths.loss(np.arange(len(some)), t)[0]
     deviance = np.maximum(lost, 0) * critical_value(level) ** 2 / both.drop[0]
-    se = float(record.inference.se[index])
-    return Profile(record.names[index], values, deviance, estimate, se, *ends.tolist(), level)
+    se, (lower, upper) = float(record.inference.se[index]), ends.tolist()
+    return Profile(record.names[index], values, deviance, estimate, se, lower, upper, level)
