@@ -74,12 +74,13 @@ class Function:
             )
         self._function, self._positions = function, {name: j for j, name in enumerate(names)}
         self.shape: tuple[int, ...] = ()
+        self._called = False
         self._broadcasts: bool | None = None
 
     def __call__(self, points: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            if self._broadcasts is None:
-                self.shape = self._call(points[len(points) // 2]).shape
+            if not self._called:  # this once, an error is the user's to see
+                self.shape, self._called = self._call(points[len(points) // 2]).shape, True
             if self._broadcasts is not False and len(points) > 2 * _PROBES:
                 values = self._at_once(points)
                 self._broadcasts = values is not None

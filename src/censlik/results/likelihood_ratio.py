@@ -7,13 +7,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._arrays import Design, Floats, Indices, dense
-from .._blas import one_blas_thread
+from .._arrays import Design, Floats
+from .._reading import read_data
 from ..data import ModelData, RandomTerm
+from ..families import find_family
 from ..fitting.problems import LocalProblems
+from ..fitting.solver import solve
 from .record import Record
-
-_CHECKED_ROWS, _CHECKED_COLUMNS = 2000, 500
 
 
 class _Fit(Protocol):
@@ -122,30 +122,19 @@ def _why_not_nested(small: Record, large: Record, boundary: bool) -> str:
         return other_data
     if not all(any(_same_groups(own, other) for other in b.random) for own in a.random):
         return lacking
-    n, rows = a.likelihood.n, _checked_rows(a)
-    shift = _offset(a, rows) - _offset(b, rows)
-    within = _spans(b.X[rows], a.X[rows], shift)
+    # Arbitrary coefficients of the smaller, each with about a unit's effect, stand for them all.
+    theta = np.random.default_rng(0).uniform(1, 2, (1, len(small.names)))
+    blend = small.optimum.coordinates.to_user(np.zeros(1, np.int64), theta)[0]
+    within = _spans(b.X, a.X @ blend[: small.p] + _offset(a) - _offset(b))
     if within and a.shape[1] and (a.scale is not None or b.scale is not None):
-        outer, inner = (np.ones((n, 1)) if model.scale is None else model.scale for model in (b, a))
-        within = _spans(outer[rows], inner[rows], 0.0)
+        outer, inner = (np.ones((len(a), 1)) if m.scale is None else m.scale for m in (b, a))
+        within = _spans(outer, inner @ blend[small.p :])
     return "" if within else lacking
 
 
 def _same_groups(a: RandomTerm, b: RandomTerm) -> bool:
     pairs = np.unique(a.codes * len(b.levels) + b.codes)
     return len(pairs) == len(np.unique(a.codes)) == len(np.unique(b.codes))
-
-
-def _checked_rows(model: ModelData) -> Indices:
-    """A sample of the rows, with one of each rare group that it would miss."""
-    n = model.likelihood.n
-    rows = [np.arange(0, n, max(1, n // _CHECKED_ROWS) | 1)]
-    for design in (model.X, model.scale):
-        if design is not None and len(rows[0]) < n:
-            some = design[rows[0]]
-            flat = design[:, np.flatnonzero(dense(some.min(axis=0)) == dense(some.max(axis=0)))]
-            rows += [flat.argmin(axis=0), flat.argmax(axis=0)] if flat.shape[1] else []
-    return np.concatenate(rows, axis=None)
 
 
 def _observations(model: ModelData) -> list[Floats | float]:
@@ -160,25 +149,15 @@ def _same(a: Floats | float, b: Floats | float) -> bool:
     return comparable and bool(np.all(a == b))
 
 
-def _offset(model: ModelData, rows: Indices) -> Floats | float:
+def _offset(model: ModelData) -> Floats | float:
     """With any log exposure, since the larger model may free its coefficient."""
     size = model.likelihood.size if model.likelihood.family.link == "log" else None
-    offset = 0.0 if model.offset is None else model.offset[rows]
-    return offset if size is None else offset + np.log(size[rows])
+    offset = 0.0 if model.offset is None else model.offset
+    return offset if size is None else offset + np.log(np.where(size > 0, size, 1))
 
 
-def _spans(large: Design, small: Design, shift: Floats | float) -> bool:
-    """Whether the columns of `large` give `shift` and those of `small`, on a sample of rows."""
-    if large.shape[1] > _CHECKED_COLUMNS:
-        return True
-    basis, columns = dense(large), dense(small)
-    present = {column.tobytes() for column in basis.T}
-    others = [column for column in columns.T if column.tobytes() not in present]
-    if not (others or np.any(shift)):
-        return True
-    wanted = np.column_stack([*others, np.broadcast_to(shift, len(basis))])
-    wanted[np.abs(wanted[:, -1]) < 1e-9, -1] = 0
-    basis, wanted = (x / np.maximum(np.abs(x).max(axis=0), 1e-300) for x in (basis, wanted))
-    with one_blas_thread():
-        left_over = wanted - basis @ np.linalg.lstsq(basis, wanted, rcond=1e-14)[0]
-    return bool(np.abs(left_over).max() < 1e-4)
+def _spans(design: Design, values: Floats) -> bool:
+    """Whether least squares gives back the values. Noise is added, as an exact fit has no peak."""
+    y = values + 1e-6 * np.random.default_rng(0).random(len(values))
+    fitted = solve(LocalProblems(read_data(find_family("normal"), {"y": y, "X": design})))
+    return not np.abs(design @ fitted.params[0, :-1] - values).max() > 1e-4

@@ -19,7 +19,6 @@ from .quantity import GIVEN_LIMITS, Quantity
 # From this many observations, the ellipse is small enough for cheaper approximations.
 LARGE_SAMPLE = 1000
 _ANGLES = np.pi / 6 * np.r_[1:6, 7:12]
-_LEAST_SHRINK = 0.1  # of 1 / sigma
 
 
 def with_interval(
@@ -38,9 +37,9 @@ def with_interval(
     axes = _row_axes(covariance, direction, count)
     if _is_straight_in_precision(quantity) and predictor.inference.cov_type == "observed":
         # Student's t allows for sigma's error, and so does the ellipse, as far as the quantity
-        # moves with sigma. So that part has three times the degrees of freedom.
+        # moves with sigma. That part has the degrees of freedom of sigma's own interval.
         with_sigma = np.fmin(axes[0, 1] ** 2 / covariance[1, 1], 1)
-        spread = spread._replace(df=spread.df * (1 + 2 * with_sigma))
+        spread = spread._replace(df=spread.df * (1 + 1.5 * with_sigma))
     axes *= spread.reach(level) / np.maximum(spread.se, 1e-300)
     steps = np.einsum("pa,awn->wpn", _outline(count), axes)
     for step, multiple in zip(steps, _bend(quantity, steps[min(1, width - 1)]), strict=False):
@@ -88,8 +87,7 @@ def _bend(quantity: Quantity, by_scale: Floats) -> tuple[Floats | float, Floats 
     """
     by_scale = np.where(np.abs(by_scale) > 1e-8, by_scale, 1e-8)
     if _is_straight_in_precision(quantity):
-        shrink = np.maximum(1 - by_scale, _LEAST_SHRINK)
-        return 1 / shrink, -np.log(shrink) / by_scale
+        return np.expm1(by_scale) / by_scale, 1.0
     if quantity.width > 1 and quantity.kind in GIVEN_LIMITS:
         return 1.0, 2 * np.arcsinh(by_scale / 2) / by_scale
     return 1.0, 1.0
