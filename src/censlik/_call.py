@@ -69,14 +69,15 @@ def _models(family: Family, given: Mapping[str, object]) -> list[Model]:
     y, X, table = options.pop("y", None), options.pop("X", None), options.pop("data", None)
     if "groups" in options and (isinstance(y, str) or isinstance(X, str)):
         raise ValueError("groups is for arrays. In a formula, add the term (1 | column).")
+    threads = {"threads": given["threads"]}
     if isinstance(y, str):
         if X is not None and table is not None:
             raise TypeError("The table is given twice: as the second argument and as data=.")
         if not y.partition("~")[0].strip():
             raise ValueError("The formula needs a response on its left, as in 'y ~ x'.")
-        return _built(family, y, X if table is None else table, options)
+        return _built(family, y, X if table is None else table, options | threads)
     if isinstance(X, str):
-        return _on_sheet(family, y, X, table, options)
+        return _on_sheet(family, y, X, table, options | threads)
     if table is not None:
         raise TypeError("data needs a formula. Give one, or give a design as the second argument.")
     if isinstance(options.get("scale"), str):

@@ -80,10 +80,11 @@ def _partitioned(request: Request, data: dd.DataFrame) -> tuple[Arguments, Formu
 
     filled = [tally for tally in tallies if tally.kept]
     whole, learnt = pd.concat([tally.whole for tally in filled], ignore_index=True), {}
+    columns = {name: column.array for name, column in whole.items()}
     with labels.locating():
         for code, expression in request.expressions.items():
             if learns(expression, request.scope):
-                learnt[code] = learn(expression, request.scope, whole)[0]
+                learnt[code] = learn(expression, request.scope, columns, len(whole))[0]
     examples = pd.concat([tally.examples for tally in filled])
     sample = _complete(*read_sample(request, _located(examples), {}))
     formula, values = learn_formula(request, sample, learnt)
@@ -117,7 +118,7 @@ def _partitioned(request: Request, data: dd.DataFrame) -> tuple[Arguments, Formu
 
 def _located(rows: pd.DataFrame) -> Table:
     """Rows that are indexed by their positions in the whole table."""
-    return Table(rows, RowLabels(None, rows.index.to_numpy()))
+    return Table(rows, RowLabels(None, rows.index.to_numpy()), threads=1)
 
 
 def _numbered(part: pd.DataFrame, start: int) -> pd.DataFrame:
@@ -125,7 +126,7 @@ def _numbered(part: pd.DataFrame, start: int) -> pd.DataFrame:
 
 
 def _complete(sample: Sample, gaps: dict[str, Gap]) -> Sample:
-    return sample.take(np.flatnonzero(~incomplete_rows(gaps, len(sample.frame))))
+    return sample.take(np.flatnonzero(~incomplete_rows(gaps, sample.n)))
 
 
 def _census(part: pd.DataFrame, selections: list[list[str]]) -> tuple[int, list[pd.DataFrame]]:
@@ -181,27 +182,29 @@ def _tally(request: Request, part: pd.DataFrame, start: int) -> _Tally:
         responses = counted.groupby(request.marked, sort=False, observed=True, dropna=False).size()
     learning = [e for e in request.expressions.values() if learns(e, request.scope)]
     return _Tally(
-        len(sample.frame),
+        sample.n,
         {name: gap._replace(rows=gap.rows + start) for name, gap in gaps.items()},
         hidden_and_shown(request, whole, gaps) if request.missing == "drop" else None,
         responses,
         part[complete].iloc[_example_rows(request, sample) if complete.any() else []],
-        sample.frame[sorted({name for expression in learning for name in expression.uses})],
+        pd.DataFrame(
+            {name: sample.columns[name] for e in learning for name in e.uses}, range(sample.n)
+        ),
     )
 
 
 def _example_rows(request: Request, sample: Sample) -> Indices:
     """Rows that show every level and group, and whether a term looks at other rows."""
-    found = [column.array for _, column in sample.frame.items()]
+    found = list(sample.columns.values())
     with sample.labels.locating():
         for expression in request.expressions.values():
             if not learns(expression, request.scope):
-                found.append(learn(expression, request.scope, sample.frame)[1].data)
+                found.append(learn(expression, request.scope, sample.columns, sample.n)[1].data)
     by = [pd.Categorical(sample.options["by"]).codes] if "by" in sample.options else []
     keys = [[*by, factor.codes] for factor in found if isinstance(factor, pd.Categorical)]
     keys += [[codes] for codes in (*by, *(groups.codes for groups in sample.random))]
     firsts = [pd.DataFrame(dict(enumerate(key))).drop_duplicates().index for key in keys]
-    return np.unique(np.concatenate([probe_rows(sample.frame), *firsts]))
+    return np.unique(np.concatenate([probe_rows(sample.columns, sample.n), *firsts]))
 
 
 def _rows_kept(

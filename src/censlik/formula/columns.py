@@ -181,15 +181,17 @@ def as_factor(column: pd.Series, cells: Cells | None = None) -> pd.Categorical:
 def pruned(factor: pd.Categorical) -> pd.Categorical:
     """As `remove_unused_categories`, which is slow because it sorts the rows."""
     used = np.zeros(len(factor.categories) + 1, bool)
-    used[factor.codes] = True
-    return factor if used[:-1].all() else recoded(factor, factor.categories[used[:-1]])
+    for codes in (factor.codes[:1000], factor.codes):  # the first rows often show every level
+        used[codes] = True
+        if used[:-1].all():
+            return factor
+    return recoded(factor, factor.categories[used[:-1]])
 
 
 def recoded(factor: pd.Categorical, levels: Sequence[Hashable] | pd.Index) -> pd.Categorical:
     """With these levels, and any other missing."""
-    if (own := factor.categories.tolist()) == list(levels):
-        return factor
-    return _recoded(factor.codes, own, _index(levels))
+    own = factor.categories.tolist()
+    return factor if own == list(levels) else _recoded(factor.codes, own, _index(levels))
 
 
 def with_levels(factor: pd.Categorical, levels: Sequence[Hashable], title: str) -> pd.Categorical:
@@ -215,8 +217,10 @@ def crossed(parts: Sequence[pd.Categorical]) -> pd.Categorical:
 
 def _recoded(codes: np.ndarray, own: list[Hashable], levels: pd.Index) -> pd.Categorical:
     places = {level: k for k, level in enumerate(levels.tolist())}
-    found = _categorical(np.array([*(places.get(level, -1) for level in own), -1]), levels)
-    return _categorical(found.codes[codes], levels)
+    found = [places.get(level, -1) for level in own]
+    if found != list(range(len(own))):
+        codes = np.array([*found, -1], np.min_scalar_type(-1 - len(levels))).take(codes)
+    return _categorical(codes, levels)
 
 
 def _categorical(codes: np.ndarray, levels: pd.Index | np.ndarray) -> pd.Categorical:

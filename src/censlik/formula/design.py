@@ -24,10 +24,11 @@ from .._arrays import Design as Matrix
 from .._arrays import Floats
 from ..errors import ROWS, DataError
 from ..wording import quoted
-from .columns import as_factor, with_levels
+from .columns import Column, as_factor, with_levels
 from .expression import Expression, State, Use, called, mask, syntax_tree
 
 T = TypeVar("T")
+Columns = Mapping[str, Column]
 Scope = dict[str, object]  # the caller's functions, constants and modules that a formula names
 Terms = tuple[tuple[str, ...], ...]  # each term's codes; the intercept's is the literal 1
 # A multiplier, and the codes in a product. One marked True lacks a column that earlier terms span.
@@ -148,13 +149,15 @@ def expand(code: str, free: tuple[str, ...]) -> tuple[tuple[tuple[str, str], ...
     return tuple(tuple((f.eval_method.value, f.expr) for f in term.factors) for term in formula)
 
 
-def learn(expression: Expression, scope: Scope, frame: pd.DataFrame) -> tuple[Expression, Values]:
-    """Fix an expression's levels, centres and knots from these rows, unless they are fixed."""
+def learn(
+    expression: Expression, scope: Scope, columns: Columns, n: int
+) -> tuple[Expression, Values]:
+    """Fix an expression's levels, centres and knots from these n rows, unless they are fixed."""
     if expression.state is not None:
-        return expression, evaluate(expression, scope, frame)
-    value = evaluate(learnt := expression._replace(state={}), scope, frame)
+        return expression, evaluate(expression, scope, columns, n)
+    value = evaluate(learnt := expression._replace(state={}), scope, columns, n)
     if not expression.column:
-        learnt = learnt._replace(row_wise=is_row_wise(learnt, scope, frame, value))
+        learnt = learnt._replace(row_wise=is_row_wise(learnt, scope, columns, n, value))
     if not isinstance(value.data, dict):
         learnt = learnt._replace(levels=tuple(value.data.categories.tolist()))
     return learnt, value
@@ -166,14 +169,14 @@ def learns(expression: Expression, scope: Scope) -> bool:
     return any(_is_stateful({**FUNCTIONS, **scope}.get(name)) for name in calls if name)
 
 
-def evaluate(expression: Expression, scope: Scope, frame: pd.DataFrame) -> Values:
+def evaluate(expression: Expression, scope: Scope, columns: Columns, n: int) -> Values:
     """Transforms learn into the expression's state what it lacks."""
-    columns = {name: _as_used(frame[name], use) for name, use in expression.uses.items()}
-    text, n = expression.text, len(frame)
-    value = next(iter(columns.values()), None)
-    if not expression.is_column:
-        names = {**FUNCTIONS, "Q": columns.get, **scope, **columns}
-        names |= {mask(name): column for name, column in columns.items()}
+    text = expression.text
+    value: object = columns[text] if expression.is_column else None
+    if value is None:
+        used = {name: _as_used(columns[name], use) for name, use in expression.uses.items()}
+        names = {**FUNCTIONS, "Q": used.get, **scope, **used}
+        names |= {mask(name): column for name, column in used.items()}
         try:
             with np.errstate(all="ignore"):
                 value = _unwrapped(_run(expression.code, names, expression.state))
@@ -200,11 +203,15 @@ def evaluate(expression: Expression, scope: Scope, frame: pd.DataFrame) -> Value
     return value._replace(data=factor, text=text)
 
 
-def is_row_wise(expression: Expression, scope: Scope, frame: pd.DataFrame, value: Values) -> bool:
+def is_row_wise(
+    expression: Expression, scope: Scope, columns: Columns, n: int, value: Values
+) -> bool:
     """Whether rows that are evaluated alone get the `value` that they have among the others."""
-    for row in probe_rows(frame[list(expression.uses)]):
+    used = {name: columns[name] for name in expression.uses}
+    for row in probe_rows(used, n):
         try:
-            alone = evaluate(expression, scope, frame.iloc[row : row + 1]).data
+            one = {name: column[row : row + 1] for name, column in used.items()}
+            alone = evaluate(expression, scope, one, 1).data
         except DataError:
             return False
         if isinstance(value.data, dict) and isinstance(alone, dict):
@@ -220,14 +227,14 @@ def is_row_wise(expression: Expression, scope: Scope, frame: pd.DataFrame, value
     return True
 
 
-def probe_rows(frame: pd.DataFrame) -> list[int]:
+def probe_rows(columns: Columns, n: int) -> list[int]:
     """The rows that best show whether an expression in these columns looks at other rows.
 
     Clipping at a quantile shows only in the extremes, and filling with a mean only in a gap.
     """
-    rows = {0, len(frame) - 1}
-    for _, column in frame.items():
-        values = column.array.codes if column.dtype == "category" else column.to_numpy()
+    rows = {0, n - 1}
+    for column in columns.values():
+        values = column.codes if isinstance(column, pd.Categorical) else np.asarray(column)
         if values.dtype.kind != "O":
             rows |= {int(values.argmin()), int(values.argmax())}  # or the first gap, if any
     return sorted(rows)
@@ -268,7 +275,8 @@ def _unwrapped(value: object) -> object:
     return plain
 
 
-def _as_used(column: pd.Series, use: Use) -> pd.Series:
+def _as_used(values: Column, use: Use) -> pd.Series:
+    column = pd.Series(values, copy=True)  # the caller's function may write to it
     if column.dtype.kind in "iu" and not use & (Use.FACTOR | Use.LABEL):
         return column.astype(np.float64)  # x ** 7 must not overflow
     # On a Categorical, pandas maps to levels even where they are numbers, and keeps replaced

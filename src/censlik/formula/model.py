@@ -19,7 +19,7 @@ from ..tables.frames import select
 from ..tables.markers import Markers
 from ..wording import quoted
 from .columns import Variable, as_factor, crossed, read_column, read_labels, recoded, with_levels
-from .design import Design, Scope, Values, evaluate
+from .design import Columns, Design, Scope, Values, evaluate
 from .expression import Expression, Use
 from .missing import Gap, gap_in, refuse_gaps
 from .parse import Grouping, split_factors
@@ -183,14 +183,15 @@ class Formula:
             grouping.correlated,
         )
 
-    def evaluate(self, frame: pd.DataFrame, codes: Iterable[str]) -> dict[str, Values]:
+    def evaluate(self, columns: Columns, n: int, codes: Iterable[str]) -> dict[str, Values]:
         """Some expressions on clean columns, whose factors may lack some of the fitted levels."""
-        frame = frame.copy(deep=False)
-        for name in frame:
-            if (variable := self.variables[name]).kind == "factor":
-                title = f"Column {quoted(name)}"
-                frame[name] = with_levels(frame[name].array, variable.levels, title)
-        return {c: evaluate(self.expressions[c], self.scope, frame) for c in dict.fromkeys(codes)}
+        own = dict(columns)
+        for name, column in columns.items():
+            if isinstance(column, pd.Categorical):
+                own[name] = with_levels(
+                    column, self.variables[name].levels, f"Column {quoted(name)}"
+                )
+        return {c: evaluate(self.expressions[c], self.scope, own, n) for c in dict.fromkeys(codes)}
 
     def _read(
         self, new: object, codes: Sequence[str], others: Sequence[str] = ()
@@ -208,9 +209,8 @@ class Formula:
             if not variable.use & Use.NULLS and (absent := pd.isna(clean[name])).any():
                 gaps[name] = gap_in(table.frame[name], absent)
         refuse_gaps(gaps, table.labels, " in the new data")
-        frame = pd.DataFrame(clean, pd.RangeIndex(len(table.frame)), copy=False)
         with table.labels.locating():
-            return table, self.evaluate(frame, codes)
+            return table, self.evaluate(clean, len(table.frame), codes)
 
     def _terms(self, *designs: Design | None) -> Iterator[tuple[str, list[Expression], range]]:
         """Each term's name, expressions and coefficients."""

@@ -74,11 +74,12 @@ class Request:
         rounded_to: float | None = None,
         totals: TotalsOption = "raise",
         missing: Literal["raise", "drop"] = "raise",
+        threads: int | None = None,
         **options: ArrayLike,
     ) -> None:
         self.counts, self.totals, self.missing = family.counts, totals, missing
         self.markers, self.marker_column = checked_markers(markers), marker_column
-        self.rounded_to, self.options = rounded_to, options
+        self.rounded_to, self.threads, self.options = rounded_to, threads, options
         self.header = column_names(table)
         self.scope: Scope = {}
         self.expressions: dict[str, Expression] = {}

@@ -33,7 +33,8 @@ Arguments = dict[str, object]
 class Sample(NamedTuple):
     """Rows of a table, with every column read."""
 
-    frame: pd.DataFrame  # numbers and Categoricals, under a fresh index
+    n: int
+    columns: dict[str, Column]
     variables: dict[str, Variable]
     labels: RowLabels
     intervals: Intervals | None  # of a response with markers
@@ -46,11 +47,11 @@ class Sample(NamedTuple):
         def taken(values: Column) -> Column:
             return pruned(values[rows]) if isinstance(values, pd.Categorical) else values[rows]
 
-        columns = {name: taken(column.array) for name, column in self.frame.items()}
         return Sample(
-            pd.DataFrame(columns, pd.RangeIndex(len(rows)), copy=False),
+            len(rows),
+            {name: taken(column) for name, column in self.columns.items()},
             self.variables,
-            self.labels.take(rows, len(self.frame)),
+            self.labels.take(rows, self.n),
             self.intervals and self.intervals.take(rows),
             {name: taken(values) for name, values in self.options.items()},
             [taken(groups) for groups in self.random],
@@ -138,8 +139,7 @@ def read_sample(
         groups({name: read_groups(table, name, term, request.markers) for name in term.columns})
         for term, _ in request.random
     ]
-    frame = pd.DataFrame(columns, pd.RangeIndex(n), copy=False)
-    return Sample(frame, variables, table.labels, intervals, options, random), gaps
+    return Sample(n, columns, variables, table.labels, intervals, options, random), gaps
 
 
 def read_intervals(request: Request, table: Table, repeats: Indices | None = None) -> Intervals:
@@ -169,14 +169,15 @@ def hidden_and_shown(request: Request, sample: Sample, gaps: Mapping[str, Gap]) 
 
     Rows that a truncation leaves out are neither, since dropping them is right.
     """
-    kinds = np.zeros((2, n := len(sample.frame)), bool)
+    kinds = np.zeros((2, n := sample.n), bool)
     known = ~incomplete_rows({k: gaps[k] for k in request.response_columns if k in gaps}, n)
     if request.response and known.any():
         sample = sample if known.all() else sample.take(np.flatnonzero(known))
         codes = [*request.ends, *(code for _, code in request.flags)]
         with sample.labels.locating():
             values = {
-                c: learn(request.expressions[c], request.scope, sample.frame)[1] for c in codes
+                c: learn(request.expressions[c], request.scope, sample.columns, sample.n)[1]
+                for c in codes
             }
             y = _response(request, sample, values)
         hidden = y.lower < y.upper
@@ -191,7 +192,7 @@ def hidden_and_shown(request: Request, sample: Sample, gaps: Mapping[str, Gap]) 
 def least_shown(request: Request, sample: Sample) -> ArrayLike | None:
     """The lower end of the truncation."""
     if code := request.sources.get(WINDOW_ENDS[0]):
-        return sample.frame[request.expressions[code].text].to_numpy(np.float64)
+        return sample.columns[request.expressions[code].text]
     return {**request.options, **sample.options}.get(WINDOW_ENDS[0])
 
 
@@ -206,17 +207,18 @@ def learn_formula(
     values: dict[str, Values] = {}
     with sample.labels.locating():
         for code, expression in {**request.expressions, **(learnt or {})}.items():
-            expressions[code], values[code] = learn(expression, request.scope, sample.frame)
-    mean = Design.learn(request.mean, values, len(sample.frame) * may_be_sparse)
+            expressions[code], values[code] = learn(
+                expression, request.scope, sample.columns, sample.n
+            )
+    mean = Design.learn(request.mean, values, sample.n * may_be_sparse)
     if not mean.names:
         raise DataError(
             "The formula leaves the mean no coefficient. Keep the intercept, or a term."
         )
     variables = dict(sample.variables)
     for name, variable in variables.items():
-        if variable.kind == "factor":  # dropped rows may have taken levels with them
-            levels = tuple(sample.frame[name].array.categories.tolist())
-            variables[name] = variable._replace(levels=levels)
+        if isinstance(column := sample.columns[name], pd.Categorical):  # dropped rows take levels
+            variables[name] = variable._replace(levels=tuple(column.categories.tolist()))
     formula = Formula(
         response=request.response or None,
         scope=request.scope,
@@ -236,12 +238,12 @@ def row_arguments(
     """Those of a fit's arguments that have a value for each row."""
     rows: Arguments = dict(sample.options)
     with sample.labels.locating():
-        values = values or formula.evaluate(sample.frame, formula.expressions)
+        values = values or formula.evaluate(sample.columns, sample.n, formula.expressions)
         if request.response:
             rows["y"] = _response(request, sample, values)
-        rows["X"] = formula.mean.matrix(values, len(sample.frame))
+        rows["X"] = formula.mean.matrix(values, sample.n)
         if formula.scale:
-            rows["scale"] = formula.scale.matrix(values, len(sample.frame))
+            rows["scale"] = formula.scale.matrix(values, sample.n)
         rows |= {name: values[code].numbers() for name, code in request.sources.items()}
         rows["random"] = tuple(
             formula.random_term(k, groups.codes, groups.categories, values)
@@ -293,12 +295,14 @@ def _complete_sample(request: Request, data: object) -> tuple[Sample, tuple[str,
     if not len(frame):
         raise DataError("The data have no rows.")
     arrays = _row_arrays(request, frame)
-    table, on_totals = without_totals(request, Table(with_labels(frame, data)))
+    table, on_totals = without_totals(
+        request, Table(with_labels(frame, data), None, request.threads)
+    )
     if (rows := table.labels.positions) is not None:
         arrays = {name: value.take(rows, axis=0) for name, value in arrays.items()}
 
     sample, gaps = read_sample(request, table, arrays)
-    counted, n = sample.intervals, len(sample.frame)
+    counted, n = sample.intervals, sample.n
     on_gaps: tuple[str, ...] = ()
     if gaps:
         require_dropping(request, gaps, table.labels)
@@ -331,7 +335,7 @@ def _row_arrays(request: Request, frame: pd.DataFrame) -> dict[str, Floats | pd.
 
 def _kept(sample: Sample, formula: Formula) -> pd.DataFrame:
     """The columns that results need of the fitted rows."""
-    columns = {name: sample.frame[name].array for name in formula.variables}
+    columns = {name: sample.columns[name] for name in formula.variables}
     for (grouping, _), groups in zip(formula.random, sample.random, strict=True):
         for k, name in enumerate(grouping.columns):
             own = groups

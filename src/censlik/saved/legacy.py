@@ -243,8 +243,10 @@ def _formula(old: Old) -> Formula:
         levels = spec and spec.encoder_state.get(text, (None, {}))[1].get("categories")
         state = _transform_state(found, spec.transform_state if spec else {})
         found = found._replace(state=state, levels=tuple(levels) if levels else None)
-        row_wise = data is None or is_row_wise(found, scope, data, evaluate(found, scope, data))
-        expressions[found.code] = found._replace(row_wise=row_wise)
+        if data is not None:
+            given = found, scope, old._rows[0], len(data)
+            found = found._replace(row_wise=is_row_wise(*given, evaluate(*given)))
+        expressions[found.code] = found
         return found.code
 
     def design(spec: Old) -> Design:
