@@ -279,6 +279,20 @@ def test_a_file_cannot_import_a_module(tmp_path):
         cl.load(path)
 
 
+@pytest.mark.parametrize(("kind", "field"), [("formula", "scope"), ("expression", "uses")])
+def test_a_formulas_names_must_stand_in_a_dict(kind, field, tmp_path):
+    def plant(document):
+        objects = document["objects"]
+        use = next(k for k, entry in enumerate(objects) if entry["@"] == "use")
+        objects[use] = {"@": "series", "data": ["open"], "index": ["x"], "name": None}
+        next(entry for entry in objects if entry["@"] == kind)[field] = {"object": use}
+
+    normal("x").save(path := tmp_path / "saved")
+    rewrite(path, contents(path), plant)
+    with pytest.raises(ValueError, match="wrong type"):
+        cl.load(path)
+
+
 def test_a_pickle_opens_only_if_allowed(tmp_path):
     (path := tmp_path / "saved").write_bytes(pickle.dumps({"fit": fitted("counts")}))
     with pytest.raises(ValueError, match="allow_pickle=True"):

@@ -86,9 +86,11 @@ def formula_from(fields: Fields, functions: Functions | None) -> Formula:
 
 
 def _functions_needed(formula: Formula, scope: Scope) -> set[str]:
-    if any(type(expression) is not Expression for expression in formula.expressions.values()):
-        raise ValueError("the formula has an expression that is none")
     expressions = formula.expressions.values()
+    # A Series in place of a dict would show other names to this check than to the evaluation.
+    sound = (type(e) is Expression and type(e.uses) is dict for e in expressions)
+    if type(scope) is not dict or not all(sound):
+        raise ValueError("a part of the formula has the wrong type")
     return {name for e in expressions for name in _unlisted(syntax_tree(e.code), e, scope)}
 
 
