@@ -66,3 +66,12 @@ def test_a_batch_of_arrays_predicts_for_given_groups(table):
     fits = cl.fit_many(y, X, family="poisson", groups=table.site, by=table.k)
     found = fits.predict(X[:3], groups=[4, 1, 4])
     assert_allclose(found.loc["q"], fits["q"].predict(X[:3], groups=[4, 1, 4]))
+
+
+def test_errors_name_what_can_be_asked_instead(table):
+    fit = cl.fit("interval(lo, hi) ~ x + (1 | site)", table, **OPTIONS)
+    with pytest.raises(cl.DataError, match=r"no column 'site'.*effects=.averaged"):
+        fit.predict({"x": [0], "people": [1]})
+    fits = cl.fit_many([0, 0, 3, 4], family="poisson", by=[*"aabb"])
+    with pytest.raises(cl.FitError, match=r"separation.*contrast\(\)"):
+        fits["a"]

@@ -119,7 +119,10 @@ class ManyFits:
             raise KeyError(f"Several fits have the key {key!r}. Give each a label of its own.")
         record, fit = self._locate(int(place))
         if not self.ok[place]:
-            raise record.error(fit)
+            error = record.error(fit)
+            if self._codes[place] == Status.SEPARATION:
+                error.args = (f"{error} The batch's contrast() and test() answer without that.",)
+            raise error
         return Fit(record.take(fit))
 
     def __repr__(self) -> str:

@@ -118,13 +118,22 @@ def _checked_options(record: Record, options: Mapping[str, object]) -> dict[str,
 def _new_rows(record: Record, new: object, needed: list[str], effects: str) -> dict[str, object]:
     if record.formula is None:
         return {"X": _design(new, "new", record.names[: record.p], by_name=record.labelled)}
+    from ..tables.frames import MissingColumnError
+
     X, scale, columns, index = record.formula.encode(new, columns=needed)
     known = {"X": X, "labels": RowLabels(index), **columns}
     if record.modelled_scale:
         known["scale"] = scale
     if record.terms and effects != "zero":
         levels = [term.levels for term in record.terms] if effects == "fitted" else None
-        known["random"] = record.formula.encode_random(new, levels)
+        try:
+            known["random"] = record.formula.encode_random(new, levels)
+        except MissingColumnError as error:
+            if levels is not None:
+                error.args = (
+                    f'{error.args[0]} Rows of no group need effects="averaged" or "zero".',
+                )
+            raise
     return known
 
 
