@@ -284,7 +284,9 @@ class Fit(Printable):
         return lr_test(self, other)
 
     def delta(self, function: OfCoefficients, level: float = 0.95) -> Estimate:
-        """A function of the coefficients, with its error and t interval by the delta method.
+        """A function of the coefficients, with its error by the delta method.
+
+        The interval follows the function: that of exp(b) is the exponential of b's.
 
         Parameters
         ----------
