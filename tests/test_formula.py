@@ -299,6 +299,12 @@ def test_designs_equal_those_of_formulaic(terms):
     assert_allclose(built.formula.encode(data[2:4]).X, built.X[2:4])
 
 
+def test_a_column_may_have_the_name_of_another_term():
+    data = frame(**{"x:g": COLUMNS["year"]})
+    built = normal("flag ~ x:g + `x:g`", data)
+    assert_array_equal(built.formula.encode(data).X, built.X)
+
+
 def test_exp10_is_ten_to_a_power():
     built = normal("exp10(flag) ~ exp10(x)", frame())
     assert (built.y.lower[1], built.X[2, 1]) == (10, 100)

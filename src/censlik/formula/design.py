@@ -83,10 +83,9 @@ FUNCTIONS: Scope = {
 class Design(NamedTuple):
     """Which products of expressions make a matrix."""
 
-    terms: dict[str, tuple[str, ...]]  # by name, the codes of each term's expressions
+    terms: list[tuple[str, tuple[str, ...], int]]  # each one's name, codes and number of columns
     products: list[Product]
     names: list[str]  # of the columns
-    stops: list[int]  # where each term's columns end
     sparse: bool
 
     @classmethod
@@ -94,18 +93,18 @@ class Design(NamedTuple):
         """It may be sparse if `sparse_rows` gives the number of rows."""
         used = {code: values[code] for term in terms for code in term if code in values}
         spanning = tuple((code, value.spans_intercept) for code, value in used.items())
-        design = cls({}, [], [], [], False)
+        design = cls([], [], [], False)
         for term, products in zip(terms, _full_rank(terms, spanning), strict=True):
             codes = tuple(code for code in term if code in used)
             name = (
                 ":".join(used[c].text if c in used else c for c in term) if codes else "Intercept"
             )
-            design.terms[name] = codes
+            start = len(design.names)
             design.products.extend(products)
             for _, parts in products:
                 chosen = _combinations([used[code].names(cut) for code, cut in parts])
                 design.names.extend(":".join(names) or "Intercept" for names in chosen)
-            design.stops.append(len(design.names))
+            design.terms.append((name, codes, len(design.names) - start))
         if sparse_rows and not all(isinstance(value.data, dict) for value in used.values()):
             widest = max(_WIDEST_DENSE, 4 * len(terms), _SMALL_CELLS / sparse_rows)
             return design._replace(sparse=len(design.names) > widest)
@@ -113,7 +112,7 @@ class Design(NamedTuple):
 
     @property
     def codes(self) -> list[str]:
-        return [code for codes in self.terms.values() for code in codes]
+        return [code for _, codes, _ in self.terms for code in codes]
 
     def matrix(self, values: Mapping[str, Values], n: int) -> Matrix:
         """A Fortran-ordered array, or a CSR matrix."""

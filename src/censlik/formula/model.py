@@ -95,7 +95,7 @@ class Formula:
     @property
     def term_names(self) -> list[str]:
         scale = self.scale.terms if self.scale else ()
-        return [*self.mean.terms, *(f"scale:{name}" for name in scale)]
+        return [name for name, _, _ in self.mean.terms] + [f"scale:{name}" for name, _, _ in scale]
 
     def term_columns(self, text: str) -> list[int] | None:
         """A term's coefficients, or None if there is no such term.
@@ -215,10 +215,10 @@ class Formula:
     def _terms(self, *designs: Design | None) -> Iterator[tuple[str, list[Expression], range]]:
         """Each term's name, expressions and coefficients."""
         for design in filter(None, designs):
-            start = first = 0 if design is self.mean else len(self.mean.names)
-            for (name, codes), stop in zip(design.terms.items(), design.stops, strict=True):
-                yield name, [self.expressions[code] for code in codes], range(start, first + stop)
-                start = first + stop
+            start = 0 if design is self.mean else len(self.mean.names)
+            for name, codes, width in design.terms:
+                yield name, [self.expressions[code] for code in codes], range(start, start + width)
+                start += width
 
     def _columns_of(self, codes: Iterable[str]) -> list[str]:
         return list({name: None for code in codes for name in self.expressions[code].uses})

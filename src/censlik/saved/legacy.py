@@ -250,17 +250,16 @@ def _formula(old: Old) -> Formula:
         return found.code
 
     def design(spec: Old) -> Design:
-        new = Design({}, [], [], [], spec.output == "sparse")
+        new = Design([], [], [], spec.output == "sparse")
         for term, parts, names in (entry.given for entry in spec.structure):
             texts = [f.expr for f in term.factors if f._eval_method.given != ("literal",)]
             codes = {text: added(text, Use.TERM, spec) for text in texts}
             name = ":".join(f.expr for f in term.factors) if codes else "Intercept"
-            new.terms[name] = tuple(codes.values())
+            new.terms.append((name, tuple(codes.values()), len(names)))
             for part in parts:
                 factors = tuple((codes[f.factor.factor.expr], f.reduced) for f in part.factors)
                 new.products.append((part.scale, factors))
             new.names.extend(names)
-            new.stops.append(len(new.names))
         return new
 
     sources = {option: added(text, Use.VALUE) for option, text in old.sources.items()}
