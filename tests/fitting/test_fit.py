@@ -140,15 +140,17 @@ def test_blas_and_sparse_passes_agree_with_the_fused_one(family, extra, monkeypa
     options |= {"cluster": np.arange(5000) % 101} if extra == "cluster" else {}
     fused = cl.fit(y, X, **options)
     assert_same_fit(cl.fit(y, sparse.csc_array(X), **options), fused)
-    monkeypatch.setattr(problems, "BLAS_COLUMNS", 0)
-    assert_same_fit(cl.fit(y, X, **options), fused)
+    for name in "WIDE_COLUMNS", "BLAS_COLUMNS":
+        monkeypatch.setattr(problems, name, 0)
+        assert_same_fit(cl.fit(y, X, **options), fused)
 
 
 def test_a_start_from_a_sample_on_the_blas_path(monkeypatch):
     y, X, options = regression("normal", 40_000)
     fused = cl.fit(y, X, **options)
-    monkeypatch.setattr(problems, "BLAS_COLUMNS", 0)
-    assert_same_fit(cl.fit(y, X, **options), fused)
+    for name in "WIDE_COLUMNS", "BLAS_COLUMNS":
+        monkeypatch.setattr(problems, name, 0)
+        assert_same_fit(cl.fit(y, X, **options), fused)
 
 
 @pytest.mark.parametrize("constant", [True, False])

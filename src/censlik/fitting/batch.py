@@ -76,16 +76,12 @@ class LocalBatch:
             if (data.by[1:] < data.by[:-1]).any():
                 self.order = _kernels.rows_by_group(data.by, counts.cumsum() - counts)
         self.starts = np.concatenate([[0], self.counts.cumsum()])
-        self._mapped = False
 
     def map_chunks(
         self,
         function: Callable[[LocalProblems, slice], T],
         done: Callable[[int], None] | None = None,
     ) -> list[T]:
-        if self._mapped:
-            self.data.require_unchanged(threads=self.threads)
-        self._mapped = True
         cuts = _chunk_cuts(self.counts * (_MIXED_COST if self.data.random else 1), len(self.ones))
         outer = min(thread_count(self.threads), len(cuts) - 1)
 

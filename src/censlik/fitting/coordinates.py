@@ -74,9 +74,6 @@ class Coordinates:
         """The step that adds 1 to every row's log_scale, or zeros if none does."""
         return self.from_user(which, self.constant[which] * (np.arange(self.size) >= self.p))
 
-    def _blocks(self, size: int) -> list[slice]:
-        return [slice(0, self.p)] + ([slice(self.p, size)] if size > self.p else [])
-
     @staticmethod
     def _aligned(part: Floats, which: Indices, like: Floats) -> Floats:
         rows = part.take(which, axis=0)[:, : like.shape[-1]]
@@ -89,7 +86,7 @@ class Coordinates:
     def _shift(self, which: Indices, values: Floats, along: Floats, by: Floats, sign: int) -> None:
         """Add or subtract ``along * (values . by)`` within each block."""
         along, by = self._aligned(along, which, values), self._aligned(by, which, values)
-        for block in self._blocks(values.shape[-1]):
+        for block in slice(self.p), slice(self.p, None):
             amount = np.einsum("...j,...j->...", values[..., block], sign * by[..., block])
             values[..., block] += along[..., block] * amount[..., None]
 
@@ -125,11 +122,8 @@ class Coordinates:
         half = self.pull_back(which, diagonal[:, :, None] * np.eye(diagonal.shape[1]))
         return self.pull_back(which, half.swapaxes(1, 2))
 
-    def covariance(self, which: Indices, internal: Floats) -> Floats:
-        return self.to_user(which, self.to_user(which, internal).swapaxes(1, 2))
-
     def map_in_place(self, covariances: Floats) -> None:
-        """As `covariance`, for all the problems, if there is no basis."""
+        """All the problems' covariances, to the users' coefficients, if there is no basis."""
         _kernels.covariances_to_user(covariances, self.p, self.centre, self.gain, self.constant)
 
     def rebase(self, which: Indices, change: Floats) -> None:

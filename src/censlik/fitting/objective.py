@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from typing import Protocol
 
 import numpy as np
@@ -68,8 +69,8 @@ class Regression:
 
     def without_scale(self) -> Regression:
         """The negative binomial at alpha = 0, as a function of the mean's coordinates."""
-        poisson = Regression(self.problems, self.coordinates, self.prior)
-        poisson.blocks, poisson.sharpness = Blocks(self.blocks.n_mean), self.sharpness
+        poisson = copy(self)
+        poisson.blocks = Blocks(self.blocks.n_mean)
         return poisson
 
     def __call__(self, which: Indices, theta: Floats, kind: Kind = Kind.LIKELIHOOD) -> Sums:

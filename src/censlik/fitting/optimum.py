@@ -39,9 +39,12 @@ class Status(IntEnum):
         return self.name.lower()
 
 
+_SUCCESSES = np.isin(list(Status), [Status.CONVERGED, Status.POISSON_LIMIT, Status.ZERO_VARIANCE])
+
+
 def succeeded(status: Indices) -> Flags:
     """Whether each fit has estimates, perhaps at a boundary."""
-    return (status <= Status.POISSON_LIMIT.value) | (status == Status.ZERO_VARIANCE.value)
+    return _SUCCESSES[status]
 
 
 class Blocks(NamedTuple):

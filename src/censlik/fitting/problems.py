@@ -19,7 +19,8 @@ from .sums import Kind, Sums
 
 T = TypeVar("T")
 
-BLAS_COLUMNS = 200  # from which BLAS sums a dense design faster than the fused pass does
+WIDE_COLUMNS = 200  # from which a Hessian costs many times as much as a gradient
+BLAS_COLUMNS = 360  # from which BLAS sums a dense design faster than the fused pass does
 THINNING = 17  # a prime, so as not to fall in step with the months or age groups of a table
 _LEAST_SAMPLE = 2000
 _WIDEST_DENSIFIED = 300  # columns of a sparse design
@@ -39,8 +40,7 @@ class Problems(ABC):
         self.family, self.shape, self.counts = template.family, template.shape, counts
         self.sparse, self.modelled_scale = template.sparse, template.scale is not None
         self.truncated = template.truncation is not None
-        self.sampled = template.sampling_weights is not None
-        self.weighted = self.sampled or template.freq_weights is not None
+        self.weighted = template.weights is not None
 
     @property
     @abstractmethod
@@ -77,8 +77,8 @@ class Problems(ABC):
         return self.sparse and sum(self.shape) > _WIDEST_DENSIFIED
 
     @property
-    def needs_blas(self) -> bool:
-        return sum(self.shape) >= BLAS_COLUMNS
+    def wide(self) -> bool:
+        return sum(self.shape) >= WIDE_COLUMNS
 
     @cached_property
     def summary(self) -> Floats:
@@ -92,8 +92,8 @@ class Problems(ABC):
 
     @cached_property
     def ones(self) -> list[bool]:
-        """For each coefficient, whether its column is an intercept."""
-        return (self.summary[:, :2] == 1).all(axis=(0, 1)).tolist()
+        """For each coefficient of one problem, whether its column is an intercept."""
+        return [low == high == 1 for low, high in self.summary[0, :2].T.tolist()]
 
     def coordinates(self) -> Coordinates:
         """New coordinates that centre and scale these designs."""
@@ -152,7 +152,7 @@ class LocalProblems(Problems):
 
     def _cut(self) -> list[LocalProblems]:
         """Slices of one large problem, the same for any number of threads, as is the result."""
-        count = int(self.counts[0]) // (_WIDE_PART_ROWS if self.needs_blas else _PART_ROWS)
+        count = int(self.counts[0]) // (_WIDE_PART_ROWS if self.wide else _PART_ROWS)
         if not count or self.sparse:
             return []
         affordable = _PARTIAL_SUM_BYTES // (8 * Sums.width(sum(self.shape)))
@@ -195,8 +195,8 @@ class LocalProblems(Problems):
         return run_tasks(lambda i: function(self._slices[i], *args), len(self._slices), threads)
 
     def sums(self, kind: Kind, coordinates: Coordinates, which: Indices, theta: Floats) -> Sums:
-        wide = self.sparse and len(self.counts) == 1 and theta.shape[1] > _WIDEST_DENSIFIED
-        if wide and len(which) and kind != Kind.VALUE:
+        too_wide = self.sparse and len(self.counts) == 1 and theta.shape[1] > _WIDEST_DENSIFIED
+        if too_wide and len(which) and kind != Kind.VALUE:
             return self.products.sparse_sums(kind, coordinates, 0, theta)
         return super().sums(kind, coordinates, which, theta)
 
@@ -219,7 +219,7 @@ def _sums(
     part: LocalProblems, kind: Kind, coordinates: Coordinates, which: Indices, theta: Floats
 ) -> Floats:
     sums = np.zeros((len(which), Sums.width(theta.shape[1], kind)))
-    if part.sparse or (part.needs_blas and kind is not Kind.GRADIENT):
+    if part.sparse or (sum(part.shape) >= BLAS_COLUMNS and kind is not Kind.GRADIENT):
         part.products.fill(kind, coordinates, which, theta, sums)
     else:
         _fused(part, coordinates).fill(kind, which, np.ascontiguousarray(theta), sums)
@@ -235,7 +235,7 @@ def _subset_sums(
     sharp: bool,
 ) -> Floats:
     sums = np.zeros((*shares.shape[:2], Sums.width(part.shape[0])))
-    if part.sparse or part.needs_blas:
+    if part.sparse or sum(part.shape) >= BLAS_COLUMNS:
         part.products.fill_subsets(coordinates, which, theta, shares, sharp, sums)
     else:
         theta, shares = np.ascontiguousarray(theta), np.ascontiguousarray(shares)

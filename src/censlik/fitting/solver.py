@@ -107,7 +107,7 @@ def _optimum(search: Search, robust: bool) -> Optimum:
 
 def _blas_threads(problems: Problems) -> AbstractContextManager[None]:
     """Threads over partitions beat BLAS's own, until the matrices are very large."""
-    if not problems.needs_blas or sum(problems.shape) > _THREADED_BLAS_COLUMNS:
+    if not problems.wide or sum(problems.shape) > _THREADED_BLAS_COLUMNS:
         return nullcontext()
     import scipy.linalg  # noqa: F401  (so that its BLAS is limited too)
 

@@ -27,7 +27,7 @@ def first_climb(search: Search) -> tuple[Floats, Ascent | None]:
     """
     objective, problems = search.objective, search.objective.problems
     everyone = np.arange(len(objective.counts))
-    refinable = len(everyone) == 1 and problems.needs_blas and not problems.sparse
+    refinable = len(everyone) == 1 and problems.wide and not problems.sparse
     refinable &= objective.prior is None
     if (sampled := _fit_sample(objective)) is not None:
         if refinable:

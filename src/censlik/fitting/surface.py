@@ -8,9 +8,9 @@ from .._arrays import Flags, Floats, Indices
 from .._cached import cached_property
 from .._threads import run_tasks, thread_count
 from .coordinates import Coordinates
-from .newton import maximise
 from .objective import LogPrior, Regression
 from .problems import Problems
+from .profiles import climb
 from .sums import Kind, Sums
 
 _TASK_ROWS = 1 << 17
@@ -67,22 +67,15 @@ class Surface:
     def maximise_holding(self, index: int, start: Floats) -> tuple[Floats, Floats, Flags]:
         """From each start, climb with the user's coefficient `index` held where it is there.
 
-        Returns the points reached, their values, and whether each is a strict maximum. If one is
-        not, its value is the highest that was found.
+        Returns the points reached, their values, and whether there was no more to gain.
         """
         only = _only(start)
-        objective = self._objective
-        if start.shape[1] < objective.blocks.size:
-            objective = objective.without_scale()
-        normal = objective.coordinates.pull_back(only[:1], np.eye(1, start.shape[1], index))
+        axis = np.tile(np.eye(1, start.shape[1], index), (len(start), 1, 1))
         with np.errstate(all="ignore"):
-            ascent = maximise(objective, only, start, held=normal)
-            theta, value, converged = ascent.theta, ascent.sums.value, ascent.converged
-            if len(left := np.flatnonzero(~converged)):
-                again = maximise(objective, only[left], theta[left], patient=True, held=normal)
-                theta[left], value[left] = again.theta, again.sums.value
-                converged[left] = again.converged
-        return theta, value, converged
+            top = climb(
+                self._objective, only, start, self._objective.coordinates.pull_back(only, axis)
+            )
+        return top.theta, top.value, top.found
 
 
 def _only(points: Floats) -> Indices:

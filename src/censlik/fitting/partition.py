@@ -1,3 +1,0 @@
-from .problems import LocalProblems
-
-Partition = LocalProblems

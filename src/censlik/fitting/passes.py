@@ -1,1 +1,0 @@
-from .problems import LocalProblems, Problems  # noqa: F401

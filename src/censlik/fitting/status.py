@@ -1,1 +1,0 @@
-from .optimum import Status, fit_error, succeeded  # noqa: F401
