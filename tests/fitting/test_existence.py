@@ -287,6 +287,25 @@ def test_the_mean_follows_the_group_that_gains_most(n, narrow):
     assert_allclose(fit.params[:2], [4, 1], atol=0.1)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("coding", ["treatment", "sum", "full"])
+def test_the_highest_peak_does_not_depend_on_the_coding_of_the_scale(coding, form):
+    rng, levels = np.random.default_rng(0), np.eye(3)[np.arange(300) % 3]
+    y = rng.normal(levels @ [0, 2, 5], levels @ [1, 1, 0.05])  # the mean of all is the second's
+    columns = {"treatment": levels[:, 1:], "sum": levels[:, 1:] - levels[:, :1]}
+    scale = levels if coding == "full" else np.column_stack([np.ones(300), columns[coding]])
+    fit = cl.fit(y, family="normal", scale=form(scale))
+    assert_allclose(fit.params[0], 5, atol=0.02)
+
+
+def test_separation_beside_a_wide_sparse_scale():
+    scale, hidden = sparse.csr_array(np.eye(301)[np.arange(3010) % 301]), np.arange(3010) < 20
+    y = np.random.default_rng(0).normal(size=3010)
+    y = cl.Censored(np.where(hidden, -np.inf, y), y)
+    with pytest.raises(cl.FitError, match="no finite estimate of x1"):
+        cl.fit(y, with_intercept(hidden), family="normal", scale=scale)
+
+
 @pytest.mark.parametrize("offset", [100, 300, 600])
 def test_a_gross_misfit_still_has_its_maximum(offset):
     # The counts are negligible beside the means, so 2 exp(2 b) = exp(-b).

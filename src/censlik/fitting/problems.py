@@ -166,11 +166,11 @@ class LocalProblems(Problems):
         return self._model
 
     @cached_property
-    def nobs(self) -> float:  # type: ignore[override]
+    def nobs(self) -> float:
         return self.model.nobs
 
     @cached_property
-    def clusters(self) -> int:  # type: ignore[override]
+    def clusters(self) -> int:
         return 0 if self.model.cluster is None else int(self.model.cluster.max()) + 1
 
     @cached_property
@@ -276,7 +276,7 @@ def _full_factor(problems: Problems, design: str, summary: Floats) -> Flags:
     indicator, levels = (low == 0) & ((high == 1) | (high == 0)), np.zeros(low.shape, bool)
     lacking = ~((low == high) & (high != 0)).any(axis=1)
     lacking &= (total * indicator).sum(axis=1) >= counts
-    tried = set()  # a batch's problems mostly share their factor, which then takes one pass
+    tried: set[tuple[int, int]] = set()  # problems mostly share a factor, and so one pass
     while lacking.any():
         # Look for neighbouring indicators whose totals make up the number of rows.
         first = lacking.argmax()

@@ -64,6 +64,7 @@ def _with_separated(
 
     reason = "their tests need the rows. Save with rows=True."
     if batch is not None:
+        batch.require_unchanged()
         table[:, which] = np.concatenate(batch.map_chunks(of_chunk), axis=1)[:, which]
         if not robust:
             return table
