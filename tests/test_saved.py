@@ -122,6 +122,24 @@ def test_a_file_without_rows_holds_no_response_covariate_or_label(name, tmp_path
     assert len(found(rows=True)) > 30
 
 
+@pytest.mark.parametrize(
+    "term",
+    [
+        *("id.str.endswith('1')", "C(id.str.len())", "I(id == who)", "I(id > who)"),
+        *("note.notna()", "I(grade > 'c')", "I(grade.cat.codes)", "I(plain.cat.codes)"),
+    ],
+)
+def test_text_that_a_term_only_computes_from_is_not_stored(term, tmp_path):
+    data, who = table().reset_index(), "patient3"
+    data["note"] = data["id"].where(data["site"] > 4)
+    data["grade"], data["plain"] = (pd.Categorical(data["g"], list(o)) for o in ("dcba", "abcd"))
+    fit = cl.fit(f"y ~ {term}", data, family="normal")
+    loaded = reloaded(fit, tmp_path)
+    assert (tmp_path / "saved").read_bytes().count(b"patient") == ("who" in term)
+    for new in (data, data[data["g"] == "b"].astype({"plain": str}), data[data["id"] == who]):
+        assert_array_equal(loaded.predict(new), fit.predict(new))
+
+
 @pytest.mark.parametrize("name", FITS)
 def test_with_rows_or_pickled_a_fit_is_whole(name, tmp_path):
     fit = fitted(name)

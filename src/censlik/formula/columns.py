@@ -34,6 +34,12 @@ class Variable(NamedTuple):
     levels: tuple[Hashable, ...] = ()
     decimal: str | None = None
 
+    def without_labels(self) -> Variable:
+        """Without the levels that no design needs, such as the IDs under id.str[0]."""
+        in_order = _index([v for v in self.levels if v not in _NULLS]).is_monotonic_increasing
+        needed = self.use & (Use.TERM | Use.FACTOR) or not in_order
+        return self if needed else self._replace(levels=())
+
 
 def read_column(
     table: Table, name: str, variable: Variable, markers: Markers | None = None
@@ -135,7 +141,7 @@ def _levels(
     factor = read_labels(table, name)
     levels = factor.categories.tolist()
     nulls = [] if table.frame[name].dtype == "category" else [v for v in levels if v in _NULLS]
-    if variable.kind:  # the fitted rows have settled the order, and what is missing
+    if variable.levels:  # the fitted rows have settled the order, and what is missing
         known = {*variable.levels, *nulls}
         levels = [*variable.levels, *(level for level in levels if level not in known)]
     elif nulls:

@@ -30,7 +30,8 @@ _MASK = re.compile(r"\b_quoted_((?:[0-9a-f]{2})*)\b")
 _MOST_DEPTH = 200
 _METHOD_USES = {
     **dict.fromkeys(("isna", "isnull", "notna", "notnull"), Use.NULLS),
-    **dict.fromkeys(("str", "cat"), Use.LABEL),
+    "str": Use.LABEL,
+    "cat": Use.LABEL | Use.FACTOR,
     **dict.fromkeys(("map", "replace"), Use.LABEL | Use.RECODED),
     "fillna": Use.NULLS | Use.RECODED,
 }

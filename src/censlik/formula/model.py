@@ -114,6 +114,8 @@ class Formula:
         return list(found[0]) if found else None
 
     def dependence(self, name: str) -> Dependence:
+        if self.variables[name].kind == "factor" and not self.variables[name].levels:
+            raise DataError(f"The labels of {quoted(name)} are saved only with rows=True.")
         positions: list[int] = []
         main, holding, linear = [], [], True
         for _, expressions, at in self._terms(self.mean, self.scale):
@@ -187,10 +189,10 @@ class Formula:
         """Some expressions on clean columns, whose factors may lack some of the fitted levels."""
         own = dict(columns)
         for name, column in columns.items():
-            if isinstance(column, pd.Categorical):
-                own[name] = with_levels(
-                    column, self.variables[name].levels, f"Column {quoted(name)}"
-                )
+            if levels := self.variables[name].levels:
+                own[name] = with_levels(column, levels, f"Column {quoted(name)}")
+            elif isinstance(column, pd.Categorical):
+                own[name] = column.astype(object)
         return {c: evaluate(self.expressions[c], self.scope, own, n) for c in dict.fromkeys(codes)}
 
     def _read(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from importlib import import_module
 from types import ModuleType, SimpleNamespace
 from typing import cast
@@ -54,8 +55,10 @@ def formula_fields(formula: Formula, rows: bool, pickling: bool) -> Fields:
         _functions_needed(formula, scope)
     modules = {k: v.__name__ for k, v in scope.items() if isinstance(v, ModuleType)}
     scope = {name: value for name, value in scope.items() if name not in modules}
-    data = formula.data if rows else None
-    return {**vars(formula), "scope": scope, "modules": modules, "data": data, "table": None}
+    if not rows:
+        variables = {name: own.without_labels() for name, own in formula.variables.items()}
+        formula = replace(formula, variables=variables, data=None)
+    return {**vars(formula), "scope": scope, "modules": modules, "table": None}
 
 
 def formula_from(fields: Fields, functions: Functions | None) -> Formula:
