@@ -59,12 +59,13 @@ def integrate_sites(sites, const int64_t[:, ::1] tasks, const double[:, ::1] the
                     const double[::1] tolerance, int derivatives, double[:, ::1] sums):
     """Add to a row of `sums` for each task: its first site, its last's end, its row of theta."""
     cdef site_model model
-    cdef Prepared prepared = sites.prepared
+    rows = sites.rows
+    cdef Prepared prepared = rows.likelihood._prepared
     model.prepared, model.first = &prepared.c, indices_of(sites.first)
-    model.p, model.q, model.k = sites.shape
+    (model.p, model.q), model.k = rows.shape, sites.k
     model.loadings, model.entries = len(sites.entries), indices_of(sites.entries)
-    model.design, model.one_scale = doubles_of(sites.design), sites.one_scale
-    model.offset, model.weights = doubles_of(sites.offset), doubles_of(sites.weights)
+    model.design, model.one_scale = doubles_of(rows.design), rows.one_scale
+    model.offset, model.weights = doubles_of(rows.offset), doubles_of(rows.weights)
     model.shift, model.spread = doubles_of(sites.shift), doubles_of(sites.spread)
     first, table = sites.rules
     model.rules = site_rules(len(first) - 1, indices_of(first), doubles_of(table))

@@ -170,6 +170,29 @@ def test_a_random_intercept_against_brute_force(spread):
     )
 
 
+def test_two_variances_near_zero_against_the_normal_posterior():
+    """Counts are so large that their logs are normal, which leaves only the variances to sample."""
+    rng, (area, year) = np.random.default_rng(1), np.indices((6, 4)).reshape(2, -1)
+    people = 3000 * np.exp(rng.normal(0, 0.8, 6))[area]
+    table = pd.DataFrame({"a": area, "t": year, "n": people, "y": (y := rng.poisson(people))})
+    graph = {i: [i + 1] for i in range(5)}
+    fit = cl.fit("y ~ spatial(a) + walk(t)", table, family="poisson", exposure="n", graph=graph)
+    steps = [np.diff(np.eye(size), axis=0) for size in (6, 4)]
+    smooth, walk = (np.linalg.pinv(step.T @ step) for step in steps)
+    smooth /= np.exp(np.log(smooth.diagonal()).mean())
+    sd, share = np.exp(rng.uniform(-8, 0, (2, 8000, 1, 1))), rng.random((8000, 1, 1))
+    by_area = sd[0] ** 2 * ((1 - share) * np.eye(6) + share * smooth)
+    cov = by_area[:, area][:, :, area] + sd[1] ** 2 * walk[np.ix_(year, year)] + 100
+    precision, logs = np.linalg.inv(cov + np.diag(1 / y)), np.log(y / people)
+    weights = np.sqrt(np.linalg.det(precision) / np.exp(precision @ logs @ logs))
+    weights *= (sd * stats.t.pdf(sd / 2.5, 3)).prod(axis=0).ravel()
+    spread = np.sqrt(1 / y - np.einsum("mii->mi", precision) / y**2)
+    rates, law = fit.rates(), stats.norm(logs - precision @ logs / y, spread)
+    for end, share in (("lower", 0.025), ("upper", 0.975)):
+        below = np.average(law.cdf(np.log(rates[end].to_numpy())), 0, weights)
+        assert np.abs(stats.norm.ppf(below) - stats.norm.ppf(share)).max() < 0.15
+
+
 @pytest.mark.parametrize(("name", "covariate"), [("scotland", "x"), ("germany", "smoking")])
 def test_long_mcmc_runs(shared, name, covariate):
     stem = shared / "mixed" / f"{name}_1to9"

@@ -66,7 +66,7 @@ def test_variances_held_at_zero_give_the_fixed_fit(seed, terms):
     formula = "interval(lower, upper) ~ x"
     fixed = cl.fit(formula, case.table, **case.options)
     model = cl.fit(f"{formula} + {terms}", case.table, **case.options, **graph)._record.rows("")
-    rows, only = StandardRows.of(model, None, fixed._record.optimum), np.arange(1)
+    rows, only = StandardRows(model, None, fixed._record.optimum), np.arange(1)
     objective = (OneFactor if rows.one_factor else Propagation)(rows, only, 1, lambda: None)
     held = np.eye(objective.size)[objective.fixed :]
     start = np.append(rows.from_coordinates(fixed._record.optimum.theta)[0] + 0.1, 0 * held[:, 0])

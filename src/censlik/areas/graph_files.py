@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
-from itertools import accumulate, islice
+from itertools import islice
 from pathlib import Path
 
 from ..errors import DataError
@@ -75,7 +75,9 @@ def _census(columns: list[list[str]], path: Path) -> Pairs:
             f"{path.name} has {len(columns)} columns, and is not laid out as the Census Bureau's "
             "adjacency files are. Keep only the two columns of IDs."
         )
-    return list(accumulate(first, lambda above, code: code or above)), second
+    for row in range(1, len(first)):
+        first[row] = first[row] or first[row - 1]
+    return first, second
 
 
 def _gal(text: str) -> Pairs:

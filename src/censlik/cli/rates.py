@@ -19,7 +19,7 @@ from .fit import fit_table
 from .report import check_destination, save_table, write_whole
 from .source import named_column
 
-_SHOWN_ROWS = 10  # on the screen, when the table goes to a file
+_SHOWN_ROWS = 10  # on the screen, when the rates go to a file or a map
 
 
 def run(arguments: Namespace) -> None:
@@ -81,7 +81,7 @@ def _standard(given: Standard | None) -> Standard | OwnStandard | None:
 
 
 def _report(rates: pd.DataFrame, arguments: Namespace) -> Report:
-    shown = rates.head(_SHOWN_ROWS) if arguments.output else rates
+    shown = rates.head(_SHOWN_ROWS) if arguments.output or arguments.map else rates
     numbers = shown.drop(columns="reliable")
     cells = [
         [*map(number, row), "yes" if reliable else "no"]
@@ -91,6 +91,9 @@ def _report(rates: pd.DataFrame, arguments: Namespace) -> Report:
     title = f"Rates for each {arguments.per:,.10g}" if arguments.per != 1 else "Rates"
     title += f", standardised for age ({arguments.standard})" * bool(arguments.age)
     notes = [f"Of {plural(len(rates), 'rate')}, {rates['reliable'].sum():,} are reliable."]
-    notes += [f"They are all in {arguments.output}."] * bool(arguments.output)
+    if arguments.output:
+        notes.append(f"They are all in {arguments.output}.")
+    elif len(shown) < len(rates):
+        notes.append("For all of them, give --output FILE.")
     labels = [", ".join(map(str, key)) for key in keys]
     return Report([f"{title}, with 95% intervals"], [*numbers, "reliable"], labels, cells, notes)

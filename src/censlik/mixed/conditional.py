@@ -17,8 +17,8 @@ from ..fitting.sums import Sums
 from .effects import RandomEffects
 from .gaussian import Joined, Normal
 from .propagation import Propagation, Response
-from .quadrature import axis_rule
 from .rows import StandardRows
+from .sites import axis_rule
 from .solve import MixedOptimum
 
 _NEAR = 0.3  # a Newton decrement, from which the coefficients' last step is taken as linear
@@ -47,20 +47,20 @@ class Slice(NamedTuple):
 
 
 class Conditional:
-    """One fit's rows. Those that share the random part of eta are one `site`."""
+    """One fit's rows. `site` is for the model's, and other arrays by row are in `rows`' order."""
 
     def __init__(self, model: ModelData, optimum: Optimum, threads: int | None) -> None:
         assert isinstance(optimum, MixedOptimum)
         self.effects: RandomEffects = optimum.effects[0]
         if model.freq_weights is not None:  # or a row of no weight would have no site
             model = model.changed(freq_weights=np.maximum(model.freq_weights, 1e-100))
-        self.rows = rows = StandardRows.of(model, None, optimum)
-        self._objective = objective = Propagation(rows, np.arange(1), threads, lambda: None)
-        sites, p, n = objective.sites, objective.p, len(model)
-        self.design, self.site = rows.design[:p], np.empty(n, np.int64)
-        self.site[sites.order] = np.repeat(np.arange(len(sites.mode)), np.diff(sites.first))
-        weights = np.ones(n) if sites.weights is None else sites.weights
-        self.to_sites = csr_array((weights, sites.order, sites.first))  # sums weighted rows
+        self.rows = rows = StandardRows(model, None, optimum, by_group=False)
+        self._objective = Propagation(rows, np.arange(1), threads, lambda: None)
+        self.design, self.sizes, n = rows.design[: rows.shape[0]], np.diff(rows.first), len(model)
+        self.site = np.empty(n, np.int64)
+        self.site[rows.source] = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        weights = np.ones(n) if rows.weights is None else rows.weights
+        self.to_sites = csr_array((weights, np.arange(n), rows.first))  # sums weighted rows
         self._fitted = rows.from_coordinates(optimum.theta)[0]
 
     def at(self, components: Floats, mismatch: float = 0.05) -> Slice | None:
@@ -121,7 +121,7 @@ class Conditional:
         centre, moves = self.rows.to_coordinates(objective.which, theta), root * self.rows.unit[0]
         points = np.vstack([centre, np.pad(moves, ((0, 0), (0, fixed - p)))])
         users = self.rows.coordinates.to_user(objective.which, points[None])[0]
-        eta, log_scale = self.rows.predictors(self.rows.unrooted(theta))
+        eta, log_scale = self.rows.predictors(theta)
         moved = response.marginals[:, :fixed] @ step
         return Slice(
             log_marginal=at.value + step @ at.gradient[:fixed] / 2 - np.log(lower.diagonal()).sum(),
@@ -143,8 +143,11 @@ class Conditional:
 
     def site_loglik(self, at: Slice, f: Floats) -> Floats:
         """The log-likelihood of each site's rows, for (nodes, sites) values of f."""
-        loglik, site = self.rows.likelihood.loglik, self.site
-        return np.array([self.to_sites @ loglik(at.fixed + each[site], at.log_scale) for each in f])
+        by_row = (
+            self.rows.likelihood.loglik(at.fixed + each.repeat(self.sizes), at.log_scale)
+            for each in f
+        )
+        return np.array([self.to_sites @ values for values in by_row])
 
     def marginals(self) -> tuple[Indices, Floats, Floats]:
         """Each row's site, and (sites, K) nodes and weights of f given the data and estimates."""

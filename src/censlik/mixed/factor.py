@@ -32,11 +32,11 @@ class Factor:
         self, rows: Indices, columns: Indices, constraints: int, leading: tuple[int, int]
     ) -> None:
         self.size, self.constraints = int(max(rows.max(), columns.max())) + 1, constraints
-        keys = np.maximum(rows, columns) * self.size + np.minimum(rows, columns)
-        order, first = runs_of(keys)
-        self._distinct = np.empty(len(keys), np.int64)
+        high, low = np.maximum(rows, columns), np.minimum(rows, columns)
+        order, first = runs_of(high, low)
+        self._distinct = np.empty(len(rows), np.int64)
         self._distinct[order] = np.repeat(np.arange(len(first) - 1), np.diff(first))
-        self.columns, self.rows = np.divmod(keys[order[first[:-1]]], self.size)
+        self.columns, self.rows = high[order[first[:-1]]], low[order[first[:-1]]]
         self._solver: qdldl.Solver | None = None
         self._dense = 0
         if leading[1] and fills_in(self.rows, self.columns, leading):

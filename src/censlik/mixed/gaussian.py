@@ -15,7 +15,7 @@ from .._arrays import Floats, Indices
 from .effects import Structure
 from .factor import Factor, fills_in
 from .latent import Entries, Latent, places_among, to_rows
-from .rows import StandardRows, runs_of, totals
+from .rows import StandardRows, totals
 
 
 class Normal(NamedTuple):
@@ -52,20 +52,14 @@ class Joined(NamedTuple):
 
 
 class Gaussian:
-    """One problem's sites and effects. `order` and `first` divide the batch's rows among sites."""
+    """One problem's sites and effects. `heads` has a row of each site."""
 
-    def __init__(self, rows: StandardRows, problem: int) -> None:
-        own, owners = rows.of_problem(problem), rows.layout.term
-        codes, z = [each[own] for each in rows.codes], rows.z[:, own]
+    def __init__(self, rows: StandardRows, heads: Indices) -> None:
+        codes, self.z = [each[heads] for each in rows.codes], rows.z.take(heads, axis=1)
         self.latent = latent = Latent(rows.terms, codes, rows.layout)
-        slopes = [z[slot] for slot, t in enumerate(owners) if rows.terms[t].design is not None]
-        keys = [*codes, *(np.unique(column, return_inverse=True)[1] for column in slopes)]
-        order, self.first = _distinct_rows(keys)
-        self.order, heads = own.start + order, order[self.first[:-1]]
-        self.z = z.take(heads, axis=1)
-        places = [places_among(latent.levels[t], codes[t][heads]) for t in owners]
+        places = [places_among(latent.levels[t], codes[t]) for t in rows.layout.term]
         self.index = latent.first[:, None] + latent.stride[:, None] * places  # in u
-        self._pairs = a, b = np.tril_indices(len(z))
+        self._pairs = a, b = np.tril_indices(len(self.z))
         self.least_variance = 0.0  # of a cavity; it is set for each point
         if latent.leading != latent.largest:  # only to refuse a crossing that is too large
             every = np.arange(latent.effects)
@@ -145,13 +139,3 @@ class Gaussian:
         return Structure(
             latent.levels, latent.first, latent.stride, entries, factor.constraints, latent.leading
         )
-
-
-def _distinct_rows(columns: list[Indices]) -> tuple[Indices, Indices]:
-    """As `runs_of`, for rows of codes."""
-    keys = columns[0]
-    for column in columns[1:]:
-        if int(keys.max()) >> 31:
-            keys = np.unique(keys, return_inverse=True)[1]
-        keys = keys * (column.max() + 1) + column
-    return runs_of(keys)

@@ -13,25 +13,23 @@ from ..fitting.newton import Ascent
 from ..fitting.optimum import Status
 from .effects import RandomEffects
 from .objective import NEGLIGIBLE, Marginal
-from .rows import StandardRows, means
+from .rows import StandardRows
 
 
 class Maxima:
     """A row for each problem of a batch, with NaN until it is added."""
 
-    def __init__(self, rows: StandardRows) -> None:
+    def __init__(self, rows: StandardRows, noise: Floats, informative: Floats) -> None:
+        self._noise, self._informative = noise, informative  # as in `RandomEffects`
         self.rows, (p, q), count = rows, rows.shape, len(rows.unit)
         size = p + q + len(rows.layout.names)
-        self.coordinates = rows.coordinates
         self.theta = np.full((count, p + q), np.nan)
         self.at_boundary = np.zeros((count, p + q), bool)
         self.loglik, self.effects = np.full(count, np.nan), np.full(count, None)
         self._cov = np.full((count, size, size), np.nan)  # of theta and the loadings
         self._information_slopes = np.zeros((count, size - p, p, p))
 
-    def add(
-        self, objective: Marginal, ascent: Ascent, noise: Floats, informative: Floats
-    ) -> Indices:
+    def add(self, objective: Marginal, ascent: Ascent) -> Indices:
         """Returns the problems' statuses."""
         which, layout, p, fixed = ascent.which, objective.layout, objective.p, objective.fixed
         vanished, basis = _vanished(objective, ascent), self.rows.basis[which]
@@ -53,7 +51,7 @@ class Maxima:
         estimate, boundary, turn = layout.describe(
             theta[:, fixed:], objective.gain[:, None] * basis
         )
-        coordinates = self.coordinates.extended(len(layout.names))
+        coordinates = self.rows.coordinates.extended(len(layout.names))
         identity = np.tile(np.eye(objective.size), (len(which), 1, 1))
         forth = coordinates.to_user(which, identity).swapaxes(1, 2)
         back = coordinates.from_user(which, identity).swapaxes(1, 2) / stretch[:, :, None]
@@ -70,8 +68,8 @@ class Maxima:
                 layout=layout,
                 estimate=estimate[i],
                 boundary=boundary[i],
-                noise=noise[problem],
-                informative=informative[problem],
+                noise=self._noise[problem],
+                informative=self._informative[problem],
                 root=root[i],
                 loadings=loadings[i],
                 loading_slopes=loading_slopes[i],
@@ -80,28 +78,26 @@ class Maxima:
                 structure=structures[i],
             )
         self._information_slopes[which] = _information_slopes(objective, ascent, np.array(grams))
-        self._open_variances(objective, which, vanished, noise[which], informative[which])
+        self._open_variances(objective, which, vanished)
         ends = [boundary.any(axis=1), vanished[:, :fixed].any(axis=1)]
         return np.select(ends, [Status.ZERO_VARIANCE, Status.POISSON_LIMIT], Status.CONVERGED)
 
-    def _open_variances(
-        self, objective: Marginal, problems: Indices, vanished: Flags, noise: Floats, groups: Floats
-    ) -> None:
+    def _open_variances(self, objective: Marginal, problems: Indices, vanished: Flags) -> None:
         """Nothing has a slope in a loading of 0, so intervals take its square in its place.
 
         The groups' own estimates vary by that variance plus their noise. The total is a
-        chi-square on the number of informative `groups`, which gives the variance its error.
+        chi-square on the number of informative groups, which gives the variance its error.
         """
         p, fixed, (row, column) = objective.p, objective.fixed, objective.layout.entries.T
         for j in np.flatnonzero(row == column):
-            at, k = np.flatnonzero(vanished[:, fixed + j]), fixed + j
-            which = problems[at]
+            which, k = problems[vanished[:, fixed + j]], fixed + j
             slopes = self._information_slopes[which, k - p] / objective.last[which, k, None, None]
             slopes = np.nan_to_num(slopes / 2, posinf=0, neginf=0)
             units = np.square(self.rows.basis[which, row[j]]).sum(axis=1)
             # One over the noise. The pooled fit's is too small, unless no coefficient shows it.
             growth = np.linalg.eigvals(-self._cov[which, :p, :p] @ slopes).real.max(axis=1)
-            self._cov[which, k, k] = 2 / groups[at, j] / np.fmax(growth, units / noise[at, j]) ** 2
+            growth = np.fmax(growth, units / self._noise[which, j])
+            self._cov[which, k, k] = 2 / self._informative[which, j] / growth**2
             self._information_slopes[which, k - p] = slopes
 
     def params(self) -> Floats:
@@ -123,7 +119,7 @@ class Maxima:
         ).mapped(self._to_user)
 
     def _to_user(self, values: Floats) -> Floats:
-        return self.coordinates.to_user(np.arange(len(values)), values)
+        return self.rows.coordinates.to_user(np.arange(len(values)), values)
 
 
 def _vanished(objective: Marginal, ascent: Ascent) -> Flags:
@@ -147,6 +143,6 @@ def _information_slopes(objective: Marginal, ascent: Ascent, grams: Floats) -> F
     if not objective.family.counts:  # scaling sigma and every loading alike only scales it
         in_sigma = -2 * ascent.sums.information[:, :p, :p]
         in_sigma -= np.einsum("nv,nvij->nij", loadings, slopes[:, fixed - p :])
-        shares = means(objective.rows.design[p:fixed], objective.counts).T[which]
+        shares = objective.rows.means(objective.rows.design[p:fixed]).T[which]
         slopes[:, : fixed - p] = shares[:, :, None, None] * in_sigma[:, None]
     return slopes / objective.rows.unit[which, None, None, None] ** 2

@@ -14,7 +14,7 @@ from ..fitting.optimum import Blocks
 from ..fitting.sums import Sums
 from .effects import Structure
 from .latent import Entries
-from .rows import StandardRows, runs_of
+from .rows import StandardRows
 from .sites import Sites
 
 NEGLIGIBLE = 1e-6  # twice the log-likelihood that a loading must be worth, or it is 0
@@ -36,17 +36,15 @@ class Posteriors(NamedTuple):
 
 
 class Marginal(ABC):
-    """Of the problems `which`. theta has the mean's and the scale's coordinates, then the loadings.
-
-    A negative binomial's one alpha is held as its root, so that the Poisson is an ordinary point.
-    """
+    """Of the problems `which`. theta has the coefficients' coordinates, then the loadings."""
 
     bend = 0
     short_step = 1e-4
-    sites: Sites
-    gain: Floats  # as `Latent.gain`
 
-    def __init__(self, rows: StandardRows, which: Indices, tick: Callable[[], None]) -> None:
+    def __init__(
+        self, rows: StandardRows, which: Indices, threads: int | None, tick: Callable[[], None]
+    ) -> None:
+        self.sites, self.gain = Sites(rows, which, threads), np.ones(len(rows.z))  # as in `Latent`
         self.rows, self.layout, self.which, self.tick = rows, rows.layout, which, tick
         self.family, self.counts, self.rooted = rows.likelihood.family, rows.counts, rows.rooted
         (self.p, q), loadings = rows.shape, len(rows.layout.names)
@@ -82,7 +80,7 @@ class Marginal(ABC):
 
         With slopes the rules are coarser, and a climb can pass such points on its way to a maximum.
         """
-        sums.gradient[~self.is_resolved(which) & (self.sites.shape[2] == 1)] = 0
+        sums.gradient[~self.is_resolved(which) & (self.sites.k == 1)] = 0
         return sums
 
     def integrate(
@@ -114,14 +112,6 @@ class Marginal(ABC):
 
 class OneFactor(Marginal):
     """Each group is a site, independent of the others, so this is adaptive quadrature."""
-
-    def __init__(
-        self, rows: StandardRows, which: Indices, threads: int | None, tick: Callable[[], None]
-    ) -> None:
-        super().__init__(rows, which, tick)
-        order, first = runs_of(rows.problem * len(rows.terms[0].levels) + rows.codes[0])
-        self.sites = Sites(rows, order, first, threads, joined=False)
-        self.gain = np.ones(len(rows.z))
 
     def __call__(self, which: Indices, theta: Floats) -> Sums:
         step = np.abs(theta - self.last[which]).max(axis=1)
@@ -159,7 +149,7 @@ class OneFactor(Marginal):
         first = k * np.arange(np.diff(bounds).max())[:, None]
         rows, columns = (first + a).ravel(), (first + b).ravel()
         values = np.ascontiguousarray(inverse[:, a, b]).ravel()
-        levels = self.rows.codes[0][sites.order[sites.first[:-1]]]
+        levels = self.rows.codes[0][sites.first[:-1]]
         slots, stride, terms = np.arange(k), np.full(k, k), len(self.rows.terms)
         mean, slopes = sites.mean.ravel(), self.site_slopes()
         in_mean = slopes[:, :, : self.p].reshape(len(slopes), -1)

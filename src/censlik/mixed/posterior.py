@@ -41,12 +41,12 @@ def posterior_draws(
     """The draws are joint within each of the rows' `groups`."""
     slices, weights = weighted_slices(conditional)
     chosen = np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count)
-    typical, rows, site = slices[weights.argmax()], conditional.rows, conditional.site
-    eta = typical.fixed + typical.marginal.mean[site]
+    typical, rows, sizes = slices[weights.argmax()], conditional.rows, conditional.sizes
+    eta = typical.fixed + typical.marginal.mean.repeat(sizes)
 
     normals = stratified_normals(rng, len(typical.root), count)
     moves = typical.root @ conditional.design
-    moves += typical.site_slopes.take(site, axis=1)
+    moves += typical.site_slopes.repeat(sizes, axis=1)
     variances = np.einsum("jn,jn->n", moves, moves)
     normals += skew_slopes(
         normals, moves.T, variances, rows.likelihood, rows.weights, eta, typical.log_scale
@@ -55,7 +55,9 @@ def posterior_draws(
 
     # A row counts in its site's level by its share of the information.
     information = np.abs(rows.likelihood.derivatives(eta, typical.log_scale).d_eta_eta) + 1e-12
-    mean = conditional.to_sites.multiply(information / (conditional.to_sites @ information)[site])
+    mean = conditional.to_sites.multiply(
+        information / (conditional.to_sites @ information).repeat(sizes)
+    )
     design = np.array([mean @ column for column in conditional.design])
     fixed = np.array([mean @ at.fixed for at in slices])
     means = fixed + [at.marginal.mean for at in slices]
@@ -72,7 +74,7 @@ def posterior_draws(
         ranks = (effects[some] + of_level[some] @ terms).argsort(axis=1)
         np.put_along_axis(effects[some], ranks, table[some] @ between, axis=1)
         effects[some] -= of_fixed[some] @ terms
-    return Draws(params, site, effects)
+    return Draws(params, conditional.site, effects)
 
 
 def _level_quantiles(

@@ -20,9 +20,8 @@ from ..fitting.sums import Sums
 from .correction import Quadratic, quadratic_correction, standard_steps
 from .gaussian import Gaussian, Joined, Normal, StandIns
 from .objective import NEGLIGIBLE, Marginal, Posteriors
-from .quadrature import axis_rule
 from .rows import StandardRows
-from .sites import Sites
+from .sites import axis_rule
 
 _MISMATCH_SHARE = 0.1  # of the squared distance to the optimum, in standard errors
 _FINE_MISMATCH, _FINE_SITES = 2e-10, 1000  # less in proportion for fewer sites
@@ -59,12 +58,6 @@ class Response(NamedTuple):
     effects: Floats  # (effects, size)
     marginals: Floats  # (sites, size)
     cavities: Floats
-
-
-class Observed(NamedTuple):
-    theta: Floats
-    information: Floats
-    effects: Floats  # as in `Response`
 
 
 class _Mixer:
@@ -112,16 +105,15 @@ class Propagation(Marginal):
     def __init__(
         self, rows: StandardRows, which: Indices, threads: int | None, tick: Callable[[], None]
     ) -> None:
-        super().__init__(rows, which, tick)
-        self.gaussian = Gaussian(rows, which[0])
+        super().__init__(rows, which, threads, tick)
+        self.gaussian = Gaussian(rows, self.sites.first[:-1])
         self.gain = self.gaussian.latent.gain
-        self.sites = Sites(rows, self.gaussian.order, self.gaussian.first, threads, joined=True)
-        scale = rows.design[self.p : self.fixed, rows.of_problem(which[0])]
+        scale = rows.design[self.p : self.fixed, self.sites.first[0] : self.sites.first[-1]]
         self._typical_log_sigma = scale.mean(axis=1) * (not self.family.counts)
         self.short_step = min(5e-4, 0.1 / np.sqrt(rows.weight[which[0]]))
-        self._fine = _FINE_MISMATCH * min(1, len(self.sites.mode) / _FINE_SITES)
+        self._fine = _FINE_MISMATCH * min(1, self.sites.count / _FINE_SITES)
         self.response: Response | None = None  # at the last point with a value
-        self._observed: Observed | None = None
+        self._observed: Response | None = None  # with the observed information
         self._correction: Quadratic | None = None
         self._path: list[tuple[Floats, Floats]] = []  # the last points, with their gradients
         self._approximate_steps = _APPROXIMATE_STEPS
@@ -148,6 +140,7 @@ class Propagation(Marginal):
         self._approximate_steps -= 1
         if (at := self.settle(theta[0].copy())) is None:
             return Sums(np.full((1, Sums.width(self.size)), np.nan), self.size)
+        error = self.error[which]  # differences will overwrite it
         sums = Sums.of(self._with_secants(self.respond(at))[None], at.gradient[None])
         sums.value[:], sums.weight[:] = at.value, self.rows.weight[which]
         value, gradient, information = (
@@ -158,7 +151,7 @@ class Propagation(Marginal):
         if self._is_finishing(sums.gradient[0]) and (observed := self._observe(at)):
             sums.information[:] = observed.information
         sums.information[:] += information
-        self.last[which], self.error[which] = theta, at.tilted.extra
+        self.last[which], self.error[which] = theta, error
         return self.halted(which, sums)
 
     def is_resolved(self, which: Indices) -> Flags:
@@ -188,7 +181,7 @@ class Propagation(Marginal):
 
     def _enough(self, gradient: Floats) -> float:
         if self.response is None:
-            return 1e-2 * len(self.sites.mode)
+            return 1e-2 * self.sites.count
         if self._correction is not None or self._is_finishing(gradient):
             return self._fine * _CENTRE_SHARE
         return max(_MISMATCH_SHARE * self._decrement(gradient), self._fine)
@@ -232,9 +225,7 @@ class Propagation(Marginal):
 
     def _tilt(self, theta: Floats, cavity: Normal, derivatives: int) -> Sums:
         self.sites.shift, self.sites.spread = cavity.mean, np.sqrt(cavity.variance)
-        sums = self.integrate(self.which, theta[None], derivatives)
-        sums.extra[:] = self.error[self.which]
-        return sums
+        return self.integrate(self.which, theta[None], derivatives)
 
     def _matched(self, cavity: Normal) -> StandIns:
         shrink = self.sites.cov[:, 0, 0]
@@ -275,12 +266,12 @@ class Propagation(Marginal):
         self.response = Response(at, information, effects, marginals, cavities)
         return self.response
 
-    def _observe(self, at: Settled) -> Observed | None:
+    def _observe(self, at: Settled) -> Response | None:
         """The observed information, by differences of the gradient, if it can be had."""
         assert self.response is not None
         rough = self.response.information
         if self._observed is not None:
-            step = at.theta - self._observed.theta
+            step = at.theta - self._observed.at.theta
             # Near 0, a loading's curvature goes as its square.
             sizes = np.maximum(np.abs(at.theta), _DIFFERENCE * np.abs(rough.diagonal()) ** -0.5)
             steady = (np.abs(step) < _SAME_INFORMATION * sizes)[self.fixed :].all()
@@ -299,7 +290,7 @@ class Propagation(Marginal):
             effects.append((up.joined.effects - down.joined.effects) / (1 + central))
         back = np.linalg.inv(steps)
         information = back @ (gradients + gradients.T) @ back.T / 2
-        self._observed = Observed(at.theta, information, (back @ effects).T)
+        self._observed = self.response._replace(information=information, effects=(back @ effects).T)
         return self._observed
 
     def _level_corrections(self, theta: Floats, count: int) -> Floats:
@@ -325,7 +316,7 @@ class Propagation(Marginal):
         return np.concatenate(corrections)
 
     def _is_shared(self, slot: int) -> bool:
-        return len(self.gaussian.latent.levels[self.layout.term[slot]]) < len(self.sites.mode)
+        return len(self.gaussian.latent.levels[self.layout.term[slot]]) < self.sites.count
 
     def posteriors(self, which: Indices) -> Posteriors:
         assert self.response is not None

@@ -1,123 +1,112 @@
-"""A batch's rows in standard units."""
+"""A batch's rows in standard units, and in the order of their sites."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from .._arrays import Design, Flags, Floats, Indices
-from .._cached import cached_property
-from ..data import ModelData, RandomTerm
-from ..fitting.coordinates import Coordinates
+from .._arrays import Flags, Floats, Indices, dense
+from ..data import ModelData, take_rows
 from ..fitting.optimum import Optimum
-from ..likelihood import Likelihood
 from .components import Layout, slot_design
-from .quadrature import MOST_SITE_EFFECTS
 
+MOST_SITE_EFFECTS = 3  # as in csrc/mixed/sites.h
 _VANISHED_COLUMN = 1e-11
 
 
-@dataclass
 class StandardRows:
-    """Rows that have weight, problem by problem.
+    """Rows that have weight, problem by problem and site by site.
 
-    The columns of `design` are the mean's and the scale's in the pooled fit's coordinates, then the
-    slots' z. Those that make up eta are in units of the pooled sigma, so no unit matters.
+    A *site* is the rows that are integrated together. With `one_factor` it is a group, and
+    otherwise the rows that share the random part of eta.
+
+    The columns of `design` are the mean's and the scale's in the coordinates of `pooled`, which may
+    be any fit of these rows, then the slots' z. Those that make up eta are in units of its sigma,
+    so no unit matters. A negative binomial's one alpha is `rooted`, so that the Poisson is an
+    ordinary point.
     """
 
-    likelihood: Likelihood
-    design: Floats  # (P + K, n)
-    offset: Floats | None
-    weights: Floats | None
-    codes: list[Indices]  # for each term
-    problem: Indices  # of each row
-    terms: Sequence[RandomTerm]  # for what does not depend on the rows
-    layout: Layout
-    shape: tuple[int, int]  # as `ModelData.shape`
-    coordinates: Coordinates
-    one_scale: bool
-    unit: Floats  # by problem
-    basis: Floats  # by problem, (K, K): z here is the user's z times this
-    redundant: Flags  # by problem, (K,): slots that earlier ones of their term determine
+    def __init__(
+        self, model: ModelData, spans: Indices | None, pooled: Optimum, by_group: bool = True
+    ) -> None:
+        self.terms, self.layout, self.shape = model.random, Layout.of(model.random), model.shape
+        self.coordinates, self.one_scale = pooled.coordinates, model.scale is None
+        self.rooted = bool(self.shape[1]) and model.family.counts and self.one_scale
+        alike = all((term.name, term.kind) == (self.terms[0].name, "groups") for term in self.terms)
+        self.one_factor = by_group and alike and len(self.layout.term) <= MOST_SITE_EFFECTS
 
-    @classmethod
-    def of(cls, model: ModelData, spans: Indices | None, pooled: Optimum) -> StandardRows:
-        """`pooled` gives the coordinates and sigma. It may be any fit of these rows."""
         spans = np.array([[0, 0, len(model)]]) if spans is None else spans
-        first, first_design, counts = spans.T
-        problem, starts = np.repeat(np.arange(len(spans)), counts), counts.cumsum() - counts
-        rows = np.arange(len(problem)) + by_row(first - starts, counts)
-        design_rows = rows + by_row(first_design - first, counts)
-        if model.weights is not None:
-            kept = model.weights[rows] > 0
-            problem, rows, design_rows = problem[kept], rows[kept], design_rows[kept]
-            counts = np.bincount(problem, minlength=len(spans))
-        layout, (p, q) = Layout.of(model.random), model.shape
-        design = np.ones((p + q + len(layout.term), len(rows)))
-        design[:p] = _columns(model.X, design_rows)
+        problem, rows, design_rows = _weighted_rows(spans, model.weights)
+        keys = [term.codes for term in self.terms[: 1 if self.one_factor else None]]
+        for term in () if self.one_factor else self.terms:
+            if term.design is not None:
+                keys += [np.unique(column, return_inverse=True)[1] for column in term.design.T]
+        order, self.first = runs_of(problem, *(key[design_rows] for key in keys))
+        rows, design_rows = rows[order], design_rows[order]
+        self.source, self.problem = rows, problem  # each row's place in the model, and its problem
+        self.counts = np.diff(np.searchsorted(problem, np.arange(len(spans) + 1)))
+        self.likelihood = model.likelihood.take(rows)
+        self.offset = None if model.offset is None else model.offset[rows]
+        self.weights = None if model.weights is None else model.weights[rows]
+        self.weight = self.counts * (1.0 if self.weights is None else self.means(self.weights))
+        self.codes = [term.codes[design_rows] for term in self.terms]
+        self._standardise(model, design_rows, pooled)
+
+    def _standardise(self, model: ModelData, rows: Indices, pooled: Optimum) -> None:
+        (p, q), coordinates = self.shape, self.coordinates
+        self.design = design = np.ones((p + q + len(self.layout.term), len(rows)))
+        fixed, self.z = design[: p + q], design[p + q :]
+        design[:p] = dense(take_rows(model.X, rows)).T
         if model.scale is not None:
-            design[p : p + q] = _columns(model.scale, design_rows)
-        design[p + q :] = picked(slot_design(model.random), design_rows)
-        coordinates = pooled.coordinates
-        if coordinates.centred:
-            design[: p + q] -= by_row(coordinates.centre, counts)
-        design[: p + q] *= by_row(coordinates.gain, counts)
+            fixed[p:] = dense(take_rows(model.scale, rows)).T
+        self.z[:] = slot_design(self.terms).take(rows, axis=1)
+        fixed -= self.by_row(coordinates.centre)
+        fixed *= self.by_row(coordinates.gain)
         if coordinates.basis is not None:
             for j in reversed(range(p + q)):
-                design[j] = (design[: p + q] * by_row(coordinates.basis[:, :, j], counts)).sum(0)
-        basis, redundant = _orthonormalise(design[p + q :], counts, layout, model.random)
-        unit = np.ones(len(spans))
+                fixed[j] = (fixed * self.by_row(coordinates.basis[:, :, j])).sum(axis=0)
+        self._orthonormalise()
+        self.unit = np.ones(len(self.counts))  # each problem's sigma
         if not model.family.counts:
-            log_scale = (design[p : p + q] * by_row(pooled.theta[:, p:], counts)).sum(axis=0)
-            unit = np.exp(np.nan_to_num(means(log_scale, counts)))
-            design[:p] *= by_row(unit, counts)
-            design[p + q :] *= by_row(unit, counts)
-        return cls(
-            likelihood=picked_likelihood(model.likelihood, rows),
-            design=design,
-            offset=None if model.offset is None else model.offset[rows],
-            weights=None if model.weights is None else model.weights[rows],
-            codes=[picked(term.codes, design_rows) for term in model.random],
-            problem=problem,
-            terms=model.random,
-            layout=layout,
-            shape=(p, q),
-            coordinates=coordinates,
-            one_scale=model.scale is None,
-            unit=unit,
-            basis=basis * unit[:, None, None],
-            redundant=redundant,
-        )
+            log_sigma = (self.means(fixed[p:]).T * pooled.theta[:, p:]).sum(axis=1)
+            self.unit = np.exp(np.nan_to_num(log_sigma))
+            design[:p] *= self.by_row(self.unit)
+            self.z *= self.by_row(self.unit)
+            self.basis *= self.unit[:, None, None]
 
-    @property
-    def z(self) -> Floats:
-        return self.design[sum(self.shape) :]
+    def _orthonormalise(self) -> None:
+        """By Gram-Schmidt among correlated slots, so that no origin matters either.
 
-    @property
-    def one_factor(self) -> bool:
-        """Whether each group can be one site."""
-        alike = all((term.name, term.kind) == (self.terms[0].name, "groups") for term in self.terms)
-        return alike and len(self.z) <= MOST_SITE_EFFECTS
+        Each problem's z is then the user's times its (K, K) `basis`. A `redundant` slot is one that
+        earlier ones of its term determine.
+        """
+        z, self.basis = self.z, np.tile(np.eye(len(self.z)), (len(self.counts), 1, 1))
+        self.redundant = np.zeros(self.basis.shape[:2], bool)
+        for a, t in enumerate(self.layout.term):
+            if self.terms[t].design is None:
+                continue
+            before = np.sqrt(self.means(z[a] ** 2))
+            for b in np.flatnonzero(self.layout.coupled[a, :a]):
+                along = self.means(z[a] * z[b])
+                z[a] -= self.by_row(along) * z[b]
+                self.basis[:, :, a] -= along[:, None] * self.basis[:, :, b]
+            size = np.sqrt(self.means(z[a] ** 2))
+            self.redundant[:, a] = size <= _VANISHED_COLUMN * before
+            size[self.redundant[:, a]] = 1
+            z[a] /= self.by_row(size)
+            self.basis[:, :, a] /= size[:, None]
 
-    @property
-    def rooted(self) -> bool:
-        """Whether there is one alpha, which the objective holds as its root."""
-        return bool(self.shape[1]) and self.likelihood.family.counts and self.one_scale
+    def by_row(self, values: Floats) -> Floats:
+        """A value or a row of values for each problem, as columns that broadcast over the rows."""
+        return values.T if len(self.counts) == 1 else np.repeat(values.T, self.counts, axis=-1)
 
-    @cached_property
-    def weight(self) -> Floats:
-        """Of each problem's rows together."""
-        each = np.ones(len(self.unit)) if self.weights is None else means(self.weights, self.counts)
-        return each * self.counts
-
-    @cached_property
-    def counts(self) -> Indices:
-        return np.diff(np.searchsorted(self.problem, np.arange(len(self.unit) + 1)))
-
-    def of_problem(self, problem: int) -> slice:
-        return slice(*np.searchsorted(self.problem, [problem, problem + 1]))
+    def means(self, values: Floats | Flags) -> Floats:
+        """Over each problem's rows, along the last axis; 0 if it has none."""
+        counts, filled = self.counts, np.flatnonzero(self.counts)
+        result, starts = np.zeros((*values.shape[:-1], len(counts))), counts.cumsum() - counts
+        result[..., filled] = np.add.reduceat(values, starts[filled], -1, float) / counts[filled]
+        return result
 
     def from_coordinates(self, theta: Floats) -> Floats:
         """Each problem's coefficients as a climb has them: in sigmas, and with alpha's root."""
@@ -140,66 +129,24 @@ class StandardRows:
             theta[:, p] = 2 * np.log(np.abs(theta[:, p]) + 1e-100)
         return theta
 
-    def predictors(self, theta: Floats) -> tuple[Floats, Floats | None]:
-        """eta without its random part, and log_scale, at a row of coordinates for each problem."""
-        (p, q), counts = self.shape, self.counts
-        by_rows = np.broadcast_to(by_row(theta[:, : p + q], counts), self.design[: p + q].shape)
-        eta = np.einsum("jn,jn->n", self.design[:p], by_rows[:p])
+    def predictors(self, theta: Floats) -> tuple[Floats, Floats | float | None]:
+        """eta without its random part, and log_scale, at a climb's point for each problem."""
+        (p, q), theta = self.shape, self.unrooted(theta)
+        by_row = np.broadcast_to(self.by_row(theta[:, : p + q]), self.design[: p + q].shape)
+        eta = np.einsum("jn,jn->n", self.design[:p], by_row[:p])
         eta += 0 if self.offset is None else self.offset
         if self.one_scale and len(theta) == 1:
             return eta, theta[0, p] if q else None
-        return eta, np.einsum("jn,jn->n", self.design[p : p + q], by_rows[p:]) if q else None
+        return eta, np.einsum("jn,jn->n", self.design[p : p + q], by_row[p:]) if q else None
 
 
-def by_row(values: np.ndarray, counts: Indices) -> np.ndarray:
-    """A value or a row of values for each problem, as columns that broadcast over their rows."""
-    return values.T if len(counts) == 1 else np.repeat(values.T, counts, axis=-1)
-
-
-def means(values: Floats | Flags, counts: Indices) -> Floats:
-    """Over consecutive runs of these lengths, along the last axis; 0 for an empty one."""
-    filled, result = np.flatnonzero(counts), np.zeros((*values.shape[:-1], len(counts)))
-    starts = (counts.cumsum() - counts)[filled]
-    result[..., filled] = np.add.reduceat(values, starts, -1, np.float64) / counts[filled]
-    return result
-
-
-def _all_in_order(rows: Indices, n: int) -> bool:
-    return len(rows) == n and bool((rows[1:] > rows[:-1]).all())
-
-
-def picked(values: np.ndarray, rows: Indices) -> np.ndarray:
-    return values if _all_in_order(rows, values.shape[-1]) else values.take(rows, axis=-1)
-
-
-def picked_likelihood(likelihood: Likelihood, rows: Indices) -> Likelihood:
-    return likelihood if _all_in_order(rows, likelihood.n) else likelihood.take(rows)
-
-
-def _columns(design: Design, rows: Indices) -> Floats:
-    return picked((design if isinstance(design, np.ndarray) else design.toarray()).T, rows)
-
-
-def _orthonormalise(
-    z: Floats, counts: Indices, layout: Layout, terms: Sequence[RandomTerm]
-) -> tuple[Floats, Flags]:
-    """By Gram-Schmidt among correlated slots, in place, so that no origin matters either."""
-    basis = np.tile(np.eye(len(z)), (len(counts), 1, 1))
-    redundant = np.zeros(basis.shape[:2], bool)
-    for a, t in enumerate(layout.term):
-        if terms[t].design is None:
-            continue
-        before = np.sqrt(means(z[a] ** 2, counts))
-        for b in np.flatnonzero(layout.coupled[a, :a]):
-            along = means(z[a] * z[b], counts)
-            z[a] -= by_row(along, counts) * z[b]
-            basis[:, :, a] -= along[:, None] * basis[:, :, b]
-        size = np.sqrt(means(z[a] ** 2, counts))
-        redundant[:, a] = size <= _VANISHED_COLUMN * before
-        size[redundant[:, a]] = 1
-        z[a] /= by_row(size, counts)
-        basis[:, :, a] /= size[:, None]
-    return basis, redundant
+def _weighted_rows(spans: Indices, weights: Floats | None) -> Sequence[Indices]:
+    """For each row that has weight: its problem, and its places in the response and the designs."""
+    first, first_design, counts = spans.T
+    problem = np.repeat(np.arange(len(spans)), counts)
+    rows = np.arange(len(problem)) + np.repeat(first - counts.cumsum() + counts, counts)
+    found = problem, rows, rows + np.repeat(first_design - first, counts)
+    return found if weights is None else [each[weights[rows] > 0] for each in found]
 
 
 def totals(index: Indices, values: Floats | Flags | None, count: int = 0) -> Floats:
@@ -207,12 +154,17 @@ def totals(index: Indices, values: Floats | Flags | None, count: int = 0) -> Flo
     return np.asarray(np.bincount(index, values, count), np.float64)
 
 
-def runs_of(keys: Indices) -> tuple[Indices, Indices]:
-    """A stable order that sorts the keys, and where each distinct key begins in it, and the end."""
+def runs_of(keys: Indices, *more: Indices) -> tuple[Indices, Indices]:
+    """A stable order by these keys, where each run of equals begins in it, and the end."""
+
+    def below(keys: Indices, bits: int) -> Indices:
+        return np.unique(keys, return_inverse=True)[1] if keys.max(initial=0) >> bits else keys
+
+    for column in more:
+        keys = below(keys, 31) * (column.max(initial=0) + 1) + column
     bits = len(keys).bit_length()
-    if int(keys.max()) >> (62 - bits):
-        keys = np.unique(keys, return_inverse=True)[1]
-    packed = np.sort((keys << bits) + np.arange(len(keys)))  # several times as fast as argsort
-    ordered = packed >> bits
-    changes = np.flatnonzero(ordered[1:] != ordered[:-1]) + 1
-    return packed & ((1 << bits) - 1), np.concatenate([[0], changes, [len(keys)]])
+    packed = (below(keys, 62 - bits) << bits) + np.arange(len(keys))
+    packed.sort()  # several times as fast as argsort
+    return packed & ((1 << bits) - 1), np.flatnonzero(
+        np.diff(packed >> bits, prepend=-1, append=-1)
+    )

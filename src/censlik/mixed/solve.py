@@ -18,8 +18,8 @@ from ..response import Censored
 from .maxima import Maxima
 from .objective import Marginal, OneFactor
 from .propagation import Propagation
-from .quadrature import rules
 from .rows import StandardRows
+from .sites import rules
 from .start import Levels, faults, restart, starting_point
 
 _CLIMBS = 3
@@ -43,40 +43,31 @@ def solve_mixed(
 ) -> MixedOptimum:
     """Maximise each problem's marginal likelihood. `tick` is called after each pass of the rows."""
     pooled = _pooled_fit(model, spans, threads)
-    with np.errstate(all="ignore"):
-        rows = StandardRows.of(model, spans, pooled)
-    maxima, variances = Maxima(rows), len(rows.layout.names)
-    status, at_fault = pooled.status.copy(), np.pad(pooled.at_fault, ((0, 0), (0, variances)))
-    iterations, which = np.zeros_like(status), np.flatnonzero(pooled.ok)
-    finest = np.zeros(len(status), bool)  # after a maximum at which the usual rules fell short
-    method = OneFactor if rows.one_factor else Propagation
     with np.errstate(all="ignore"), one_blas_thread():
-        if len(which):
-            levels = [Levels(rows, codes) for codes in rows.codes]
-            found, involved = faults(rows, levels)
-            status[which], at_fault[which, -variances:] = found[which], involved[which]
-            which = which[found[which] == Status.CONVERGED]
-            first, noise, informative = starting_point(rows, pooled, levels)
-            start = first.copy()
+        rows = StandardRows(model, spans, pooled)
+        levels = [Levels(rows, codes) for codes in rows.codes]
+        status, at_fault = faults(rows, pooled, levels)
+        first, noise, informative = starting_point(rows, pooled, levels)
+        maxima, start = Maxima(rows, noise, informative), first.copy()
+        which, iterations = np.flatnonzero(status == Status.CONVERGED), np.zeros_like(status)
+        finest = np.zeros(len(status), bool)  # after a maximum at which the usual rules fell short
         for _ in range(_CLIMBS):
-            if not len(which):
-                break
             batches = [which[~finest[which]], which[finest[which]]]
             for some in filter(len, batches if rows.one_factor else which[:, None]):
-                objective = method(rows, some, threads, tick)
-                objective.sites.rules = rules(objective.sites.shape[2], bool(finest[some[0]]))
-                ascent = objective.climb(start[some])
-                finest[some] = ascent.converged & ~objective.is_resolved(some)
-                iterations[some] += ascent.iterations
-                start[some], status[some], at_fault[some] = _verdicts(
-                    objective, ascent, first[some]
+                objective = (OneFactor if rows.one_factor else Propagation)(
+                    rows, some, threads, tick
                 )
+                objective.sites.rules = rules(objective.sites.k, bool(finest[some[0]]))
+                ascent = objective.climb(start[some])
+                start[some], iterations[some] = ascent.theta, iterations[some] + ascent.iterations
+                finest[some] = ascent.converged & ~objective.is_resolved(some)
+                status[some], at_fault[some] = _verdicts(objective, ascent, first[some])
                 if len(ascent := ascent[status[some] == Status.CONVERGED]):
-                    status[ascent.which] = maxima.add(objective, ascent, noise, informative)
+                    status[ascent.which] = maxima.add(objective, ascent)
             which = which[np.isin(status[which], (Status.NOT_CONVERGED, Status.NOT_IDENTIFIED))]
             restart(rows, which, start)
         return MixedOptimum(
-            blocks=Blocks(*model.shape, variances),
+            blocks=Blocks(*model.shape, len(rows.layout.names)),
             coordinates=pooled.coordinates,
             params=maxima.params(),
             theta=maxima.theta,
@@ -113,8 +104,8 @@ def _as_if_seen(model: ModelData) -> ModelData:
     return replace(model, y=limits, truncation=None)
 
 
-def _verdicts(objective: Marginal, ascent: Ascent, start: Floats) -> tuple[Floats, Indices, Flags]:
-    """Where each climb ended, its status, and the parameters that a failure involves."""
+def _verdicts(objective: Marginal, ascent: Ascent, start: Floats) -> tuple[Indices, Flags]:
+    """Each climb's status, and the parameters that a failure involves."""
     status, at_fault = np.full(len(start), Status.CONVERGED.value), np.zeros(start.shape, bool)
     lost = np.flatnonzero(~(ascent.clear & objective.is_resolved(ascent.which)))
     theta, information = ascent.theta[lost], ascent.sums.information[lost]
@@ -136,4 +127,4 @@ def _verdicts(objective: Marginal, ascent: Ascent, start: Floats) -> tuple[Float
     for cause, involved in causes.items():  # the last that applies
         applies = involved.any(axis=1)
         status[lost[applies]], at_fault[lost[applies]] = cause, involved[applies]
-    return ascent.theta, status, at_fault
+    return status, at_fault

@@ -9,7 +9,7 @@ from pandas import factorize, unique
 
 from .._arrays import Flags, Floats, Indices
 from ..fitting.optimum import Optimum, Status
-from .rows import StandardRows, means, totals
+from .rows import StandardRows, totals
 
 _CLEAR_LOADING = 0.3
 
@@ -18,13 +18,8 @@ class Levels:
     """A term's levels, numbered across the problems of a batch."""
 
     def __init__(self, rows: StandardRows, codes: Indices) -> None:
-        width, self.problems = int(codes.max()) + 1, len(rows.unit)
-        keys = rows.problem * width + codes
-        if self.problems * width <= len(keys):  # counting is several times as fast as hashing
-            seen = np.bincount(keys) > 0
-            self.codes, used = (seen.cumsum() - 1)[keys], np.flatnonzero(seen)
-        else:
-            self.codes, used = factorize(keys)
+        width, self.problems = int(codes.max(initial=0)) + 1, len(rows.unit)
+        self.codes, used = factorize(rows.problem * width + codes)
         self.problem = used // width
         self.counts = np.bincount(self.problem, minlength=self.problems)
 
@@ -35,22 +30,23 @@ class Levels:
         return totals(self.problem, by_level, self.problems)
 
 
-def faults(rows: StandardRows, levels: list[Levels]) -> tuple[Indices, Flags]:
-    """Each problem's status if it cannot be fitted, or else 0, and the components at fault."""
+def faults(rows: StandardRows, pooled: Optimum, levels: list[Levels]) -> tuple[Indices, Flags]:
+    """Each problem's status if it cannot be fitted, or else 0, and the parameters at fault."""
     layout, likelihood, counts = rows.layout, rows.likelihood, rows.counts
     owner = layout.term[layout.slots[:, 0]]
-    status, at_fault = np.zeros(len(counts), np.int64), np.zeros((len(counts), len(owner)), bool)
+    status = np.where(pooled.ok, Status.CONVERGED, pooled.status)
+    at_fault = np.pad(pooled.at_fault, ((0, 0), (0, len(owner))))
 
     def mark(problems: Flags, fault: Status, components: Flags) -> None:
         problems = problems & (status == 0)
-        status[problems], at_fault[problems] = fault, components
+        status[problems], at_fault[problems, -len(owner) :] = fault, components
 
     # Where a row's own spread is free, or cannot be seen, a group of one tells nothing more.
     alike = np.full(len(counts), rows.one_scale and not likelihood.family.counts)
     if (size := likelihood.size) is not None and likelihood.family.bounded:
-        alike = means(size > 1, counts) == 0
+        alike = rows.means(size > 1) == 0
     elif size is not None and alike.any():
-        alike = means(size != size[np.searchsorted(rows.problem, rows.problem)], counts) == 0
+        alike = rows.means(size != size[np.searchsorted(rows.problem, rows.problem)]) == 0
     for t, (term, own) in enumerate(zip(rows.terms, levels, strict=True)):
         mark(own.counts < 2, Status.ONE_GROUP, owner == t)
         if alike.any() and term.kind != "walk" and "Intercept" in term.columns:
@@ -77,12 +73,9 @@ def starting_point(
     That is DerSimonian and Laird's (1986) estimate, and its share is taken from the scale.
     Also returns the `noise` and `informative` of `RandomEffects`.
     """
-    (p, q), layout, family = rows.shape, rows.layout, rows.likelihood.family
-    theta = np.hstack([pooled.theta, np.zeros((len(rows.unit), len(layout.names)))])
-    everyone, constant = np.arange(len(theta)), pooled.coordinates.constant
-    ones = pooled.coordinates.from_user(everyone, constant)
-    theta[:, :p] /= rows.unit[:, None]
-    theta = np.where(np.isnan(theta), np.pad(-6 * ones, ((0, 0), (0, len(layout.names)))), theta)
+    p, layout, family = rows.shape[0], rows.layout, rows.likelihood.family
+    ones = rows.coordinates.from_user(np.arange(len(pooled)), rows.coordinates.constant)
+    theta = rows.from_coordinates(np.where(np.isnan(pooled.theta), -6 * ones, pooled.theta))
     at = rows.likelihood.derivatives(*rows.predictors(theta))
     weights = 1 if rows.weights is None else rows.weights
     slope, curvature = weights * at.d_eta, np.maximum(-weights * at.d_eta_eta, 0)
@@ -106,11 +99,11 @@ def starting_point(
     total = variances.sum(axis=1, keepdims=True)
     if not family.counts:
         variances *= np.minimum(1, 0.9 / total)
-        theta[:, p : p + q] += ones[:, p:] * np.log(1 - np.minimum(total, 0.9)) / 2
+        theta[:, p:] += ones[:, p:] * np.log(1 - np.minimum(total, 0.9)) / 2
     elif rows.rooted:
-        theta[:, p] = np.sqrt(np.maximum(np.exp(theta[:, p]) * 0.7, 0.01))
+        theta[:, p] = np.sqrt(np.maximum(0.7 * theta[:, p] ** 2, 0.01))
     a, b = layout.entries.T
-    theta[:, p + q :] = np.where(a == b, np.sqrt(variances[:, a]), 0)
+    theta = np.hstack([theta, np.where(a == b, np.sqrt(variances[:, a]), 0)])
     slots = layout.slots[:, 0]
     return theta, (rows.basis**2 @ noise[:, :, None])[:, slots, 0], informative[:, slots]
 
@@ -125,7 +118,7 @@ def restart(rows: StandardRows, which: Indices, theta: Floats) -> None:
     layout, fixed = rows.layout, sum(rows.shape)
     for problem in which:
         root, z = layout.matrix(theta[problem, fixed:]), rows.z
-        own = rows.of_problem(problem)
+        own = slice(*np.searchsorted(rows.problem, [problem, problem + 1]))
         for slots in np.unique(layout.coupled, axis=0):
             axes, sizes, _ = np.linalg.svd(root[np.ix_(slots, slots)])
             root[np.ix_(slots, slots)] = np.diag(np.maximum(sizes, _CLEAR_LOADING))

@@ -16,7 +16,6 @@ from ..posterior.result import Method as PosteriorMethod
 from ..posterior.result import Posterior
 from ..response import Truncation as Ends
 from ..saved.state import reduced
-from .components import variance_components
 from .delta import delta
 from .distribution import Seed
 from .effects import marginal_effects
@@ -41,7 +40,7 @@ from .predict import predict
 from .predictor import Effects, Predictor
 from .profile import Profile, profile
 from .quantity import Kind
-from .random_effects import random_effects
+from .random_effects import random_effects, variance_components
 from .record import Record
 from .residuals import ResidualKind, residuals
 from .rows import NewRows, row_options

@@ -11,9 +11,9 @@ import numpy as np
 
 from .._arrays import Floats
 from ..wording import listing, option, plural, truncation_option
-from .components import variance_components
 from .inference import Method, coefficient_spread, coefficient_table, exponentiated, ratio_name
 from .likelihood_ratio import aic, bic
+from .random_effects import variance_components
 from .record import Record
 from .text import Report, in_reading_order, number, percent
 
