@@ -108,7 +108,9 @@ def _try_other_scales(search: Search, start: Floats) -> None:
     no_peak = (status >= Status.SCALE_TO_ZERO.value) & (status <= Status.NOT_CONVERGED.value)
     if not len(which := (no_peak | (rough & succeeded(status))).nonzero()[0]):
         return
-    slopes = (np.arange(size) >= search.p) & (coordinates.constant[which] == 0)
+    in_scale = np.arange(size) >= search.p
+    constant = in_scale & (coordinates.constant[which] != 0)
+    slopes = in_scale & ~(constant & (constant.cumsum(axis=1) == 1))  # all but an intercept
     shifts = [(shift, 0) for shift in (-4, -2, 2, 4)] if objective.problems.truncated else []
     if modelled:
         shifts += product((0, -3), (-12, -4, 4, 12))
