@@ -245,10 +245,11 @@ def _add_file_flags(parser: ArgumentParser) -> None:
     add("--delimiter", type=_delimiter, metavar="CHAR", help="what separates cells, or 'tab'")
     add("--decimal", choices=(".", ","), metavar="MARK", help="the decimal mark, . or ,")
     add("--encoding", metavar="NAME", help="if not UTF-8, UTF-16 or Windows-1252")
-    add("--totals", choices=("drop", "keep"), help="rows that sum others (default: stop)")
+    add("--totals", choices=("raise", "drop", "keep"), help="rows that sum others")
 
 
 def _range(text: str) -> tuple[float, float] | None:
+    """From 1-9, 1 to 9, 1,9, 10+ or 10-."""
     match = re.fullmatch(rf"({_END})? *(?:[-\u2013,:]|to) *({_END})?|({_END})\+", text.lower())
     if not match or not any(match.groups()):
         return None
@@ -260,24 +261,18 @@ def _marker(argument: str) -> tuple[str, Meaning]:
     meaning = meaning.strip()
     if equals and meaning.lower() in ("missing", "exact"):
         return text, "exact" if meaning.lower() == "exact" else None
-    ends = (float(meaning),) * 2 if re.fullmatch(_END, meaning.lower()) else _range(meaning)
+    ends = _range(f"{meaning},{meaning}" if re.fullmatch(_END, meaning.lower()) else meaning)
     if equals and ends and ends[0] <= ends[1]:
-        return text, (ends[0], ends[1])
+        return text, ends
     # An end may name a column, and the name may hold a dash.
-    splits = (
-        re.fullmatch(form, meaning)
-        for form in (rf"({_END}|)-(.+)", rf"(.+)-({_END})", "(.+?)-(.+)")
-    )
-    named = next(filter(None, splits), None)
+    named = re.fullmatch(rf"({_END}|)-(.+)|(.+)-({_END})|(.+?)-(.+)", meaning)
     if not equals or ends or not named or {"LOW", "HIGH"} & set(named.groups()):
         raise ArgumentTypeError(
             f"{argument!r} is not TEXT=LOW-HIGH, TEXT=missing or TEXT=exact, as in Suppressed=1-9"
         )
-    low, high = (end.strip(" `") or "-inf" for end in named.groups())
-    return text, (
-        float(low) if re.fullmatch(_END, low) else low,
-        float(high) if re.fullmatch(_END, high) else high,
-    )
+    words = (end.strip(" `") or "-inf" for end in named.groups() if end is not None)
+    low, high = (float(end) if re.fullmatch(_END, end) else end for end in words)
+    return text, (low, high)
 
 
 def _window(argument: str) -> tuple[float, float]:

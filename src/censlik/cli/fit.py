@@ -4,32 +4,20 @@ from __future__ import annotations
 
 from argparse import Namespace
 from collections.abc import Callable
+from inspect import signature
 from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
 
 from ..api import fit, fit_many
+from ..errors import DataError
 from ..results.fit import Fit
 from ..results.many import ManyFits
-from ..tables.frames import MissingColumnError
 from .report import as_json, as_text, check_destination, save, write_whole
 from .source import adopt_spelling, filtered, given, read_source
 
 _NUMBER_OR_COLUMN = ("trials", "exposure", "replicates", "offset")
-_AS_GIVEN = (
-    *("family", "link", "scale", "truncation", "graph", "unmatched", "marker_column", "rounded_to"),
-    *(
-        "totals",
-        "missing",
-        "freq_weights",
-        "sampling_weights",
-        "cov",
-        "cluster",
-        "strata",
-        "threads",
-    ),
-)
 R = TypeVar("R")
 
 
@@ -63,13 +51,16 @@ def fit_table(
     while True:
         try:
             return fitter(arguments.formula, table, **_options(arguments, table), **more), table
-        except MissingColumnError as error:
-            if not adopt_spelling(table, str(error.column)):
+        except DataError as error:
+            if not (error.column and adopt_spelling(table, error.column)):
                 raise
 
 
 def _options(arguments: Namespace, table: pd.DataFrame) -> dict[str, object]:
-    options = given(arguments, _AS_GIVEN)
+    """Each flag that is named as an option of `fit`."""
+    options = given(
+        arguments, {*vars(arguments)} & {*signature(fit).parameters} - {"formula", "by"}
+    )
     for flag, value in given(arguments, _NUMBER_OR_COLUMN).items():
         number = pd.to_numeric(value, errors="coerce")
         options[flag] = value if value in table or pd.isna(number) else float(number)

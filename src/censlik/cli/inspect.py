@@ -50,7 +50,7 @@ def run(arguments: Namespace) -> None:
     lines += table.attrs.get("reading_notes", ())
     if hidden := table.attrs.get("hidden_rows"):
         lines.append(wonder.advice(hidden, reading=True))
-    if arguments.totals is None and "totals" in table.attrs:
+    if arguments.totals in (None, "raise") and "totals" in table.attrs:
         for name, cells in table.attrs["totals"]:
             labels = listing(quoted(cell or "") for cell in cells)
             lines.append(f"Rows with {labels} in {quoted(name)} are totals of other rows")

@@ -6,6 +6,7 @@ import re
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,19 +19,17 @@ from ..wording import plural, quoted
 FILE_FLAGS = ("sheet", "header", "delimiter", "decimal", "encoding", "totals")
 
 
-def given(arguments: Namespace, flags: Iterable[str]) -> dict[str, object]:
+def given(arguments: Namespace, flags: Iterable[str]) -> dict[str, Any]:
+    """The flags that the user gave, as keywords."""
     return {flag: value for flag in flags if (value := getattr(arguments, flag)) is not None}
 
 
 def read_source(arguments: Namespace, *, truncated: bool) -> pd.DataFrame:
-    options = {flag: getattr(arguments, flag) for flag in FILE_FLAGS}
-    options["totals"] = options["totals"] or "raise"
+    options = given(arguments, FILE_FLAGS) | {"hidden_rows": "truncated" if truncated else "raise"}
     if Path(arguments.file).is_dir():
         raise ValueError(f"{arguments.file} is a directory. Name a file in it.")
     try:
-        return read_table(
-            arguments.file, hidden_rows="truncated" if truncated else "raise", **options
-        )
+        return read_table(arguments.file, **options)
     except ValueError as error:
         raise ValueError(f"{arguments.file}: {error}") from None
 

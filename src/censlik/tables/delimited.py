@@ -18,7 +18,8 @@ from .._threads import run_tasks, thread_count
 from ..wording import option
 from . import wonder
 from .cells import is_numeric
-from .layout import HEAD_ROWS, Record, filled, find_footer, find_header, is_value, skipped, table_of
+from .footer import find_footer
+from .layout import HEAD_ROWS, Record, filled, find_header, is_value, skipped, table_of
 from .notation import Form, forms_of
 from .numbers import KEPT_ZERO, RawTable
 

@@ -19,10 +19,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class MissingColumnError(DataError):
-    """The data lack the `column`."""
-
-
 def as_column(values: object, name: Hashable = None) -> pd.Series:
     """One column as a Series, with no text turned into numbers nor numbers into text."""
     if is_lazy(values) and hasattr(values, "compute"):
@@ -115,7 +111,7 @@ def require_columns(names: Iterable[str], available: Sequence[Hashable]) -> None
             message += f"The columns are {listing(map(quoted, available), 20)}."
             if not all(str(column).isidentifier() for column in available):
                 message += " In a formula, a name with spaces or signs goes in `backticks`."
-            raise MissingColumnError(message, column=name)
+            raise DataError(message, column=name)
 
 
 def select(data: object, names: Iterable[str]) -> pd.DataFrame:

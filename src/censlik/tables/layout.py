@@ -1,4 +1,4 @@
-"""Where a table stands among the titles and footnotes around it."""
+"""Where a table begins among the titles above it, and what its columns are called."""
 
 from __future__ import annotations
 
@@ -20,21 +20,9 @@ Record = list[str]
 Kind = Literal["blank", "number", "marker", "year", "band", "unit", "word"]
 
 HEAD_ROWS = 200  # that show where the header is, and what each column holds
-_LABELLED = re.compile(
+LABELLED = re.compile(
     r"#+ |(sources?|notes?|footnotes?|key|legend|quellen?|fuente|fonte|bron)\b[^:]{0,12}:", re.I
 )
-_NOTE = re.compile(
-    r"[*†‡§¹²³]|(\[\w\]|n\.\w\.) |.*=|(\S+ ){3,}\S+\.$"
-    r"|.*\w \w+ (suppressed|hidden|withheld|masked|rounded)\b"
-)
-# These fit a row's label too: "3. Mumps", "Cancer: eye", "Causes that are not classified".
-_NOTE_OR_LABEL = re.compile(
-    r"(\(\w\)|\d+[.)]) |.*: |.*\w (is|are|was|were|has|have|may|means|denotes|indicates|as of) \w"
-)
-_NOTE_HEADING = re.compile(
-    r"(foot)?notes?|sources?|key|legend|(generated|exported|extracted|published|updated) .*", re.I
-)
-_RULE = re.compile(r"[-_=`]{3,}")
 _MARKER = re.compile(
     r"suppress\w*|not? \w+|too (few|small).*|missing|withheld|masked|confidential|secret|redacted"
     r"|censored|trace|unreliable|non-?detect\w*|n\W?[adps]\W?|<? ?(b[dq]l|b?lo[dq]|[dr]l)"
@@ -47,6 +35,7 @@ _UNIT = re.compile(
     re.I,
 )
 _MEASURE = re.compile(r"no\.|number|count|rate|persons|per ?cent|thousands?|anzahl|nombre", re.I)
+_STUB = re.compile(r"area|region|place|state|countr?y|district|name|group|age|sex|gebiet", re.I)
 _PERIOD = re.compile(r"years?|period|time|jahr|année|año|anno", re.I)
 
 
@@ -61,7 +50,7 @@ def filled(record: Record) -> int:
     return len(record) - record.count("")
 
 
-def _first(record: Record) -> str:
+def first_cell(record: Record) -> str:
     return next(filter(None, record), "")
 
 
@@ -94,16 +83,18 @@ def is_keyed_note(record: Record) -> bool:
     """Whether a row is a note's number or sign, with the note in the next cell."""
     if filled(record) != 2:
         return False
-    key = _first(record)
-    note = record[record.index(key) + 1]
-    return len(key) < 10 and note.count(" ") > 1 and note.endswith(".")
+    key, note = filter(None, record)
+    is_sign = (len(key) < 3 or _kind(key) == "marker") and not relation_of(key)
+    explains_sign = is_sign and len(note) > 4 and note[0].islower()
+    return explains_sign or (len(key) < 10 and note.count(" ") > 1 and note.endswith("."))
 
 
 class _Columns:
     """What the columns of a table hold, learnt from its first rows of data."""
 
     def __init__(self, records: list[Record]) -> None:
-        rows = [r for r in records if {"number", "marker"} & set(map(_kind, r))]
+        rows = [r for r in records if any(_kind(cell) in ("number", "marker") for cell in r)]
+        rows = list(filterfalse(is_keyed_note, rows)) or rows
         self.rows = rows or [r for r in records if any(map(is_value, r))][1:]
         sizes = sorted(map(filled, self.rows or filter(any, records)))
         self.typical = sizes[len(sizes) // 2] if sizes else 0  # cells in a row
@@ -165,8 +156,10 @@ class _Columns:
         if kinds == {"year"}:
             years = {int(value[:4]) for value in values}
             in_a_row = len(values) > 1 and max(years) - min(years) < len(years)
-            several = len(values) > 1 and self.lacks_stub(above)
-            return in_a_row or several or bool(_PERIOD.fullmatch(_first(record)))
+            several = self.lacks_stub(above) and (
+                len(values) > 1 or _STUB.fullmatch(first_cell(record))
+            )
+            return bool(in_a_row or several or _PERIOD.fullmatch(first_cell(record)))
         return self.lacks_stub(above) and min(map(len, values), default=0) > 2
 
 
@@ -227,7 +220,7 @@ def _header_rows(records: list[Record], columns: _Columns) -> range:
     values = list(columns.values(record).values())
     numbers = list(filter(is_number, values))
     are_years = len(values) > 1 and set(map(_kind, values)) == {"year"}
-    are_names = (are_years or _count_up(numbers)) and not is_number(_first(record))
+    are_names = (are_years or _count_up(numbers)) and not is_number(first_cell(record))
     if numbers and all(map(is_value, values)) and not are_names:
         raise ValueError(
             f"Line {at + 1} holds numbers where the column names should be. Add a line of names, "
@@ -246,15 +239,17 @@ def _extends(run: range, at: int, records: list[Record], columns: _Columns) -> b
 
 def _is_title(record: Record) -> bool:
     """Whether a row reads as a sentence that its commas cut up: Deaths by county, 2020."""
-    last = _first(record[::-1])
+    last = first_cell(record[::-1])
     is_phrase = _kind(last) == "year" or (" " in last and last.islower())
-    return len(_first(record).split()) > 2 and is_phrase
+    return len(first_cell(record).split()) > 2 and is_phrase
 
 
 def _is_remark(records: list[Record], at: int) -> bool:
     """Whether a row is a comment or 'Source: ...', and no header such as '# of cases,Place'."""
     record, below = records[at], (records[at + 1 : at + 2] or [[]])[0]
-    labelled = [_first(r).endswith(":") or _LABELLED.match(_first(r)) for r in (record, below)]
+    labelled = [
+        first_cell(r).endswith(":") or LABELLED.match(first_cell(r)) for r in (record, below)
+    ]
     heads_data = len(below) == len(record) == filled(record) and any(map(is_value, below))
     return bool(labelled[0]) and (bool(labelled[1]) or not heads_data)
 
@@ -361,85 +356,6 @@ def skipped(head: list[Record], header: Header, footer: list[Record]) -> list[st
     if len(header.rows) > 1:
         notes.append(f"Took lines {header.rows.start + 1} to {header.rows.stop} for the header")
     if below := list(filter(any, footer)):
-        opening = quoted(_first(below[0]), 40)
+        opening = quoted(first_cell(below[0]), 40)
         notes.append(f"Skipped a footer of {plural(len(below), 'line')}, from {opening}")
     return notes
-
-
-def find_footer(records: list[Record], width: int) -> int:
-    """The position among a file's last records at which its notes begin.
-
-    A last row with a name and no count may be a hidden cell, so the first line of a footer must
-    read like a note.
-    """
-    start = len(records)
-    for at in reversed(range(len(records))):
-        record, text = records[at], _first(records[at])
-        if not text:
-            if start == at + 1 and (width > 1 or not record):
-                start = at
-            continue
-        is_prose = len(text.split()) > 2 and (record[-1].count(" ") > 2 or len(record) > width)
-        if is_prose and record[-1].endswith(".") and not any(map(is_value, record)):
-            record = [text := ", ".join(record)]  # a sentence that its commas cut up
-        above = records[max(0, at - 30) : at]
-        set_apart = text.endswith(":") or (bool(above) and not any(above[-1]))
-        heads_notes = start == at + 1 and any(map(any, records[start : start + 3])) and set_apart
-        if (heads_notes and filled(record) == 1 < width) or _opens_footer(record, width, above):
-            start = at
-        elif _is_data(record, width):
-            break
-    return start
-
-
-def _is_data(record: Record, width: int) -> bool:
-    if is_keyed_note(record):
-        return False
-    if any(map(is_number, record)):
-        return width == 1 or filled(record) > 1
-    return filled(record) > 1 and len(record) >= width and 2 * filled(record) > width
-
-
-def _opens_footer(record: Record, width: int, above: list[Record]) -> bool:
-    text = _first(record)
-    words, alone, short = len(text.split()), filled(record) == 1, len(record) < width
-    set_apart = bool(above) and not any(above[-1])
-    if is_keyed_note(record):
-        return set_apart or (width > 2 and not text.isalnum())
-    if not short and _has_a_value(record, above):
-        return False
-    if (_LABELLED.match(text) and (":" in text or alone)) or text.startswith(("©", "(C)opy")):
-        return True
-    if set_apart and alone and _NOTE_HEADING.fullmatch(text):
-        return True
-    if width == 1 and words <= 3:
-        return text == "```"
-    if _RULE.fullmatch(text):
-        return alone
-    if not (alone or short):
-        return filled(record) == 2 and words > 3 and bool(_NOTE.match(" ".join(record).strip()))
-    if words > 1 and _NOTE.match(text):
-        return True
-    if words > 1 and _NOTE_OR_LABEL.match(text) and (short or not _may_be_row(width, above)):
-        return not any(map(is_number, record)) or words > 3 or alone
-    if _is_data(record, width):
-        return False
-    return (set_apart and (short or words > 2)) or (short and alone and words > 2)
-
-
-def _has_a_value(record: Record, above: list[Record]) -> bool:
-    """Whether a cell is a value, or repeats one above it. A year may end a source's name."""
-    return any(
-        (is_value(cell) and not _YEAR.fullmatch(cell))
-        or (cell != _first(record) and any(row[k : k + 1] == [cell] for row in above))
-        for k, cell in enumerate(record)
-        if cell and (filled(record) > 1 or is_number(cell))
-    )
-
-
-def _may_be_row(width: int, above: list[Record]) -> bool:
-    """Whether a label that stands alone may be a row of this table, with every count blank."""
-    rows = [row for row in above[1:] if _is_data(row, width)]
-    if not rows or not any(above[-1]) or all(is_value(_first(row)) for row in rows):
-        return False
-    return width == 2 or any(_NOTE_OR_LABEL.match(_first(row)) for row in rows)

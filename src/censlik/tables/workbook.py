@@ -14,6 +14,7 @@ import pandas as pd
 
 from ..wording import listing, option, quoted
 from . import layout, wonder
+from .footer import find_footer
 from .formats import Cell, Percent, as_displayed, as_formatted
 from .notation import relation_of
 from .numbers import RawTable
@@ -71,9 +72,7 @@ def read_rows(
     head = records[: layout.HEAD_ROWS + (line or 0)]
     header = layout.find_header(head, line)
     first = header.rows.stop
-    stop = first + layout.find_footer(
-        records[first:], width if layout.filled(header.names) > 1 else 1
-    )
+    stop = first + find_footer(records[first:], width if layout.filled(header.names) > 1 else 1)
     # From the right, while the cells to the left are bare. Rows may share one count.
     for k, top, bottom in sorted(merges, reverse=True):
         label = rows[top][k] if first <= top < stop and k < len(rows[top]) else ""
