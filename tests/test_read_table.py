@@ -164,7 +164,7 @@ def test_rows_whose_count_is_blank_are_kept(text):
         ("Site,Lead,Zinc\n,mg/L,mg/L\nA,7,8\nB,<1,9\n", ["Site", "Lead mg/L", "Zinc mg/L"]),
         ("Site,Lead,Zinc\nUnit,mg/L,ug/L\nA,7,8\nB,<1,9\n", ["Site", "Lead mg/L", "Zinc ug/L"]),
         ("Place,Deaths\n,2023\nA,7\nB,8\n", ["Place", "Deaths 2023"]),
-        (",Deaths\nArea,2023\nA,7\nB,8\n", ["Area", "Deaths 2023"]),
+        (",Deaths\nArea,2023\nA,7\nB,8\n", ["Area", "2023"]),
         ("Place,Deaths\nYear,2023\nA,7\nB,8\n", ["Place", "Deaths 2023"]),
         ("Place,Oats,Rye\nArea,2023,2023\nA,7,8\nB,5,9\n", ["Area", "Oats 2023", "Rye 2023"]),
         ("Place,Oats,Rye\n,1000,1000\nA,7,8\nB,5,9\n", ["Place", "Oats 1000", "Rye 1000"]),

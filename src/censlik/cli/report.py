@@ -7,13 +7,13 @@ import io
 import json
 import math
 import os
-import secrets
 import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from .._files import replacing
 from ..results.fit import Fit
 from ..results.many import ManyFits
 from ..results.text import printable
@@ -105,21 +105,8 @@ def save_table(table: pd.DataFrame, path: str) -> None:
 
 
 def write_whole(path: str, content: bytes) -> None:
-    """Leave either the whole new file, or whatever stood there before."""
-    target = Path(path).resolve()
-    draft = target.with_name(f".censlik-{secrets.token_hex(8)}")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode & 0o777)
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(content)
 
 
 def _cell(value: object) -> object:

@@ -25,7 +25,8 @@ def given(arguments: Namespace, flags: Iterable[str]) -> dict[str, Any]:
 
 
 def read_source(arguments: Namespace, *, truncated: bool) -> pd.DataFrame:
-    options = given(arguments, FILE_FLAGS) | {"hidden_rows": "truncated" if truncated else "raise"}
+    options = given(arguments, FILE_FLAGS)
+    options["hidden_rows"] = "truncated" if truncated else "raise"
     if Path(arguments.file).is_dir():
         raise ValueError(f"{arguments.file} is a directory. Name a file in it.")
     try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from numbers import Real
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -57,7 +57,7 @@ class Intervals(NamedTuple):
         for k, (before, after) in enumerate(self.readings):
             rows = self.reading == k
             if n := np.count_nonzero(rows) if self.repeats is None else self.repeats[rows].sum():
-                notes.append(f"{before} in {plural(n, 'row')}{after}")
+                notes.append(f"{before} in {plural(int(n), 'row')}{after}")
         return (*notes, *self.remarks)
 
 
@@ -149,7 +149,7 @@ def _fill_limits(read: Intervals, table: Table, declared: Declared) -> None:
                 continue
             rows = np.flatnonzero(read.reading == k)
             cells = _some_rows(table, end, rows)
-            _, said, _ = Declared({text: "exact"}).match(cells)
+            _, said, _ = Declared(cast(Markers, {text: "exact"})).match(cells)
             if (bad := np.isnan(said.first) | ~np.isnan(said.second)).any():
                 raise cells.error(
                     f"holds no limit in {ROWS}, where the marker {quoted(text)} needs one.",
@@ -187,9 +187,9 @@ def _read_cells(
     prefix = "" if cells.name is None else f"{cells.name}: "
     readings = [(prefix + _reading(*marker), "") for marker in declared.meanings.items()]
     reading[stated] = len(readings) + np.minimum(np.arange(len(stated)), _MOST_LISTED)
-    for slot in stated[:_MOST_LISTED]:
+    for slot in stated[:_MOST_LISTED].tolist():
         inferred = counts and lower[slot] == 1 and said.relation[slot] <= Relation.AT_MOST
-        words = prefix + _reading(cells.text(slot), (lower[slot], upper[slot]))
+        words = prefix + _reading(cells.text(slot), (lower.item(slot), upper.item(slot)))
         readings.append((words, ", since zeros are printed" if inferred else ""))
     readings += [(f"{prefix}other markers read in the same way", "")] * (len(stated) > _MOST_LISTED)
 

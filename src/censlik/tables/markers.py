@@ -94,10 +94,10 @@ class Declared:
     def __init__(self, markers: Markers | None) -> None:
         self.meanings = checked_markers(markers)
         self.positions = {marker_key(text): k for k, text in enumerate(self.meanings)}
-        meanings = [*self.meanings.values(), (-np.inf, np.inf)]
+        meanings = [*self.meanings.values(), unbounded := (-np.inf, np.inf)]
         self.exact = np.array([meaning == "exact" for meaning in meanings])
         self.missing = np.array([meaning is None for meaning in meanings])
-        ranges = [meaning if isinstance(meaning, tuple) else meanings[-1] for meaning in meanings]
+        ranges = [meaning if isinstance(meaning, tuple) else unbounded for meaning in meanings]
         ends = [[np.nan if isinstance(end, str) else end for end in pair] for pair in ranges]
         self.lower, self.upper = np.array(ends).T  # NaN where an end names a column
 

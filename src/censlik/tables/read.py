@@ -106,7 +106,8 @@ def read_table(
         return Table(frame) if as_stored else typed_columns(raw._replace(frame=frame), decimal)
 
     dropped = np.empty(0, np.intp) if totals == "keep" else wonder.flagged_totals(raw.frame)
-    table, attrs = typed_without(dropped), {}
+    table = typed_without(dropped)
+    attrs: dict[str, object] = {}
     if raw.wonder_footer and (hidden := wonder.hidden_rows(raw.wonder_footer, table.frame)):
         if hidden_rows == "raise":
             raise ValueError(wonder.advice(hidden, reading=True))

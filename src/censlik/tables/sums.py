@@ -55,10 +55,10 @@ class Proposal:
         """How many parts each group has."""
         return np.bincount(self.part_of + 1, minlength=self.group.max() + 2)[1:]
 
-    def of_parts(self, values: np.ndarray) -> Floats:
+    def of_parts(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.part_of + 1, values, len(self.count) + 1)[1:]
 
-    def of_totals(self, values: np.ndarray) -> Floats:
+    def of_totals(self, values: np.ndarray) -> np.ndarray:
         return np.bincount(self.group[self.rows] + 1, values[self.rows], len(self.count) + 1)[1:]
 
 

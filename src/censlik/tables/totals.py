@@ -24,7 +24,9 @@ from .patterns import blocks, grand_total, level_totals, run_at_an_end
 from .sums import Amounts, Proposal, chance_of
 
 TotalsOption = Literal["raise", "drop", "keep"]
-Label = tuple[str, list[object]]  # a column, and the cells that only totals have there
+Label = tuple[
+    Hashable, list[str | float | None]
+]  # a column, and the cells that only totals have there
 
 _CHANCE = 2e-3  # a proposal is accepted below this, which about 1 small random table in 3,000 meets
 _MOST_COLUMNS = 30  # of amounts, and of labels
@@ -108,7 +110,7 @@ def _refusal(found: list[Totals], table: Table, advice: str) -> DataError:
         f"{option('totals', 'keep')} if they are rows like any other."
     )
     rows = np.unique(np.concatenate([own.rows for own in found]))
-    error = DataError(message, rows, column=next(iter(named), None), option="totals")
+    error = DataError(message, rows, column=next(map(str, named), None), option="totals")
     return located(error, table.labels)
 
 
@@ -175,8 +177,8 @@ class _Search:
         if above and above.key is not None:  # look among the other levels, each summed
             codes = pd.factorize(self.coded(above.key)[0][self.left])[0]
             for search, a in product((blocks, run_at_an_end), self.amounts):
-                summed = Amounts(a.name, np.bincount(codes, a.values), np.bincount(codes, a.hidden))
-                for own in search(summed):
+                values, hidden = (np.bincount(codes, column) for column in (a.values, a.hidden))
+                for own in search(Amounts(a.name, values.astype(float), hidden > 0)):
                     rows = np.flatnonzero(np.isin(codes, own.rows))
                     yield replace(own, rows=rows, group=own.group[codes], key=above.key)
 
