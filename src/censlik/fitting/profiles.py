@@ -114,7 +114,7 @@ def crossings(
     stride: Floats,
     far: Floats,
     tolerance: float,
-    rows: Floats,
+    rows: Floats | float = 1e9,
 ) -> tuple[Floats, Floats]:
     """The t > 0 at which each profile's `loss` reaches `drop`, and its derivative there.
 
@@ -125,7 +125,7 @@ def crossings(
     cannot be evaluated counts as too great.
     """
     t, slopes, going = first.copy(), np.zeros(len(first)), np.arange(len(first))
-    inside, outside = np.zeros(len(t)), np.full(len(t), np.inf)
+    inside, outside, rows = np.zeros(len(t)), np.full(len(t), np.inf), rows * np.ones(len(t))
     for steps in range(_MOST_STEPS):
         if not len(going):
             break
@@ -139,11 +139,8 @@ def crossings(
         newton = here + np.clip((1 - root) / rise, -longest, longest)
         close = np.abs(root - 1) < tolerance
         bisection = np.clip((low + high) / 2, here - longest, here + longest)
-        otherwise = np.where(close, here, bisection)
-        t[going], slopes[going] = (
-            np.where((low < newton) & (newton < high), newton, otherwise),
-            slope,
-        )
+        sound = (low < newton) & (newton < high)
+        t[going], slopes[going] = np.where(sound, newton, np.where(close, here, bisection)), slope
         plateau = (lost > LEVEL) & (np.abs(slope) * here < LEVEL * lost)
         level = plateau | ((here > far[going]) & (slope * here < LEVEL))
         level &= np.isinf(high) & ~close

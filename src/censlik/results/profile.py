@@ -112,18 +112,11 @@ class _Profiles:
         return (self.reach / self.se) ** 2 / 2
 
     def ends(self) -> Floats:
+        """The search starts at Wald's ends, or from the Poisson limit at an alpha near 1."""
         first = self.reach - np.where(self._from_limit, LOG_ALPHA_AT_ZERO + 2 * self.se, 0)
         loss = self.paths(np.arange(len(first))).loss
         with np.errstate(all="ignore"):
-            t, _ = crossings(
-                loss,
-                self.drop,
-                first,
-                self.reach,
-                _FAR * self.se,
-                _TOLERANCE,
-                np.full(len(first), 1e9),
-            )
+            t, _ = crossings(loss, self.drop, first, self.reach, _FAR * self.se, _TOLERANCE)
         return self.origin + self.sides * t
 
 

@@ -35,7 +35,7 @@ def with_interval(
     centre = [x + shift[0] for x, shift in zip(at, shifts, strict=False)]
     count = width if predictor.record.nobs < LARGE_SAMPLE else 1
     axes = _row_axes(covariance, direction, count)
-    if _is_straight_in_precision(quantity) and predictor.inference.cov_type == "observed":
+    if _moves_with_sigma(quantity) and predictor.inference.cov_type == "observed":
         # Student's t allows for sigma's error, and so does the ellipse, as far as the quantity
         # moves with sigma. That part has the degrees of freedom of sigma's own interval.
         with_sigma = np.fmin(axes[0, 1] ** 2 / covariance[1, 1], 1)
@@ -73,8 +73,8 @@ def _outline(axes: int) -> Floats:
     return np.vstack([first, -first, *circles])
 
 
-def _is_straight_in_precision(quantity: Quantity) -> bool:
-    """Whether its ellipse is in eta / sigma and 1 / sigma (Olsen, 1978), and not in log sigma."""
+def _moves_with_sigma(quantity: Quantity) -> bool:
+    """Whether it is a measurement's quantity that depends on both eta and sigma."""
     mixes = quantity.width > 1 and quantity.kind in ("latent_mean", *GIVEN_LIMITS)
     return mixes and not quantity.family.counts
 
@@ -82,11 +82,11 @@ def _is_straight_in_precision(quantity: Quantity) -> bool:
 def _bend(quantity: Quantity, by_scale: Floats) -> tuple[Floats | float, Floats | float]:
     """Multiples of steps' parts in the mean and in the scale, given their parts in log_scale.
 
-    Near the Poisson the error of log alpha is huge while that of alpha is not, so a long step in it
-    is shortened.
+    A mean's error grows with sigma, so its step does. Near the Poisson the error of log alpha is
+    huge while that of alpha is not, so a long step in it is shortened.
     """
     by_scale = np.where(np.abs(by_scale) > 1e-8, by_scale, 1e-8)
-    if _is_straight_in_precision(quantity):
+    if _moves_with_sigma(quantity):
         return np.expm1(by_scale) / by_scale, 1.0
     if quantity.width > 1 and quantity.kind in GIVEN_LIMITS:
         return 1.0, 2 * np.arcsinh(by_scale / 2) / by_scale
