@@ -18,6 +18,7 @@ from .quantity import GIVEN_LIMITS, Quantity
 
 # From this many observations, the ellipse is small enough for cheaper approximations.
 LARGE_SAMPLE = 1000
+_LEAST_SHRINK = 0.3  # of 1 / sqrt(sigma)
 _ANGLES = np.pi / 6 * np.r_[1:6, 7:12]
 
 
@@ -82,12 +83,14 @@ def _moves_with_sigma(quantity: Quantity) -> bool:
 def _bend(quantity: Quantity, by_scale: Floats) -> tuple[Floats | float, Floats | float]:
     """Multiples of steps' parts in the mean and in the scale, given their parts in log_scale.
 
-    A mean's error grows with sigma, so its step does. Near the Poisson the error of log alpha is
-    huge while that of alpha is not, so a long step in it is shortened.
+    Sigma's likelihood is about symmetric in 1 / sqrt(sigma), and the mean's error grows with sigma.
+    Near the Poisson the error of log alpha is huge while that of alpha is not, so a long step in it
+    is shortened.
     """
     by_scale = np.where(np.abs(by_scale) > 1e-8, by_scale, 1e-8)
     if _moves_with_sigma(quantity):
-        return np.expm1(by_scale) / by_scale, 1.0
+        bent = -2 * np.log(np.maximum(1 - by_scale / 2, _LEAST_SHRINK))
+        return np.expm1(bent) / by_scale, bent / by_scale
     if quantity.width > 1 and quantity.kind in GIVEN_LIMITS:
         return 1.0, 2 * np.arcsinh(by_scale / 2) / by_scale
     return 1.0, 1.0
