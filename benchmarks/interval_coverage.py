@@ -97,7 +97,8 @@ def grouped(family, groups, share, count, singles, random):
     keys = np.flatnonzero(fits.ok)[: singles * random]
     sd = covered([fits[i].variance_components().to_numpy()[0, 2:] for i in keys], 0.5)
     name = f"{family}, {groups} {'groups' if random else 'clusters'}, {share:.0%} hidden"
-    report(name, fits, [*truth, 0] if family.endswith("normal") else truth, len(label), sd=sd)
+    scale = {"normal": [0], "lognormal": [0], "negative_binomial": [np.log(0.5)]}.get(family, [])
+    report(name, fits, [*truth, *scale], len(label), sd=sd)
 
 
 def main():
