@@ -49,8 +49,8 @@ def test_the_finite_part_is_the_fit_of_the_other_groups(family, seed):
     assert limit.determines(contrasts).all()
     assert not limit.determines(np.eye(len(contrasts.T))[[0, 2, 3]]).any()
     assert_allclose(contrasts @ limit.params[0], fit.params[1:3], atol=1e-6)
-    cov = limit.objective.coordinates.covariance(ONLY, limit.cov)[0]
-    assert_allclose(contrasts @ cov @ contrasts.T, fit.cov[1:3, 1:3], rtol=1e-4, atol=1e-8)
+    normals = limit.objective.coordinates.pull_back(ONLY.repeat(2), contrasts)
+    assert_allclose(normals @ limit.cov[0] @ normals.T, fit.cov[1:3, 1:3], rtol=1e-4, atol=1e-8)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
