@@ -1,5 +1,7 @@
 """A fit taken from a batch is the fit of its own rows."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -75,3 +77,34 @@ def test_errors_name_what_can_be_asked_instead(table):
     fits = cl.fit_many([0, 0, 3, 4], family="poisson", by=[*"aabb"])
     with pytest.raises(cl.FitError, match=r"separation.*contrast\(\)"):
         fits["a"]
+
+
+@pytest.mark.parametrize("term", ["(1 | site)", "(1 + x || site) + (1 | g)", "walk(site)"])
+@pytest.mark.parametrize("rows", [False, True])
+def test_it_knows_no_level_of_the_other_fits(table, term, rows, tmp_path):
+    table = table.dropna().assign(site=lambda t: 2 * t.site + (t.k == "q"))
+    model, own = f"interval(lo, hi) ~ x + {term}", table[table.k == "q"]
+    cl.fit_many(model, table, by="k", **OPTIONS)["q"].save(tmp_path / "fit", rows=rows)
+    taken, alone = cl.load(tmp_path / "fit"), cl.fit(model, own, **OPTIONS)
+    assert list(taken._record.terms[0].levels) == sorted(set(own.site))
+    pd.testing.assert_frame_equal(taken.random_effects(), alone.random_effects(), atol=1e-3)
+    assert_allclose(taken.predict(None if rows else own), alone.predict(), rtol=1e-3)
+
+
+def test_writing_to_a_batchs_arrays_changes_no_later_result():
+    fits = cl.fit_many([3, 5, 10, 14], family="poisson", by=[*"aabb"])
+    before = fits.to_frame()
+    fits.params /= np.log(2)
+    fits.se /= np.log(2)
+    pd.testing.assert_frame_equal(fits.to_frame(), before)
+    assert_allclose(fits["a"].params, np.log(4))
+
+
+def test_a_contrast_says_when_its_reference_level_differs(table):
+    table = table[(table.g != "a") | (table.k == "q")]
+    with pytest.warns(UserWarning, match=r"g\[T.c\] is measured from different levels.*\(a, b\)"):
+        cl.fit_many(MODEL, table, by="k", **OPTIONS).contrast("g[T.c]")
+    fits = cl.fit_many("interval(lo, hi) ~ C(g, Treatment('b'))", table, by="k", **OPTIONS)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert fits.contrast("C(g, Treatment('b'))[T.c]").p_value.notna().all()

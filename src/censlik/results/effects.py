@@ -54,7 +54,8 @@ def marginal_effects(
     rows, quantity = asked(predictor, new, kind, options)
     if not len(rows):
         raise ValueError("The new data have no rows to average over.")
-    average, names = _Average(predictor, rows, quantity), _chosen(variables, variable_names(record))
+    average = _Average(predictor, rows, quantity)
+    names = _chosen(variables, variable_names(record, quantity.width == 3))
     effects: dict[str, Change | _Difference] = {}
     if record.formula is None:
         columns = array_variables(record)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Hashable, Iterator
+from itertools import compress
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -240,6 +242,7 @@ class ManyFits:
 
         check_level(level)
         wanted = read_contrasts(contrasts, self.names)
+        self._warn_of_references(wanted)
         table = np.full((6, len(self), len(wanted.labels)), np.nan)
         for record, positions in self._parts():
             own, rows = self._restricted(wanted, record)
@@ -373,7 +376,7 @@ class ManyFits:
         """In the order of the keys. The `named` axes have NaN for a coefficient that one lacks."""
         parts = [*map(values_of, self._records)]
         if len(parts) == 1:
-            return parts[0]
+            return parts[0].copy()  # the user may write to it
         shape = (len(self), *[len(self.names)] * named, *parts[0].shape[1 + named :])
         whole = np.full(shape, np.nan) if named else np.empty(shape, parts[0].dtype)
         for (record, positions), part in zip(self._parts(), parts, strict=True):
@@ -385,6 +388,18 @@ class ManyFits:
         own = wanted.matrix[:, self._columns(record)]
         rows = np.flatnonzero((own != 0).sum(axis=1) == (wanted.matrix != 0).sum(axis=1))
         return Hypotheses(own[rows], wanted.values[rows], rows.tolist()), rows
+
+    def _warn_of_references(self, wanted: Hypotheses) -> None:
+        """A group that lacks a factor's reference level measures from another, under one name."""
+        for name in compress(self.names, wanted.matrix.any(axis=0)):
+            found = {_references(record, name) for record in self._records if name in record.names}
+            if len(found) > 1:
+                warnings.warn(
+                    f"{name} is measured from different levels in different fits "
+                    f"({listing(sorted(found))}), since some groups lack the reference. Name one "
+                    "that they all have, as in C(g, Treatment('b')), or leave those groups out.",
+                    stacklevel=3,
+                )
 
     def _long_frame(self, level: float, method: Method, ratios: bool) -> pd.DataFrame:
         import pandas as pd
@@ -409,6 +424,18 @@ class ManyFits:
                 "p_value": p_value,
             }
         )
+
+
+def _references(record: Record, name: str) -> str:
+    """The levels that a coefficient such as g[T.b] is measured from."""
+    factors = record.formula.expressions.values() if record.formula else ()
+    return ":".join(
+        str(level)
+        for factor in factors
+        if f"{factor.text}[T." in name
+        for level in factor.levels or ()
+        if not any(f"{factor.text}[T.{level}]" in own for own in record.names)
+    )
 
 
 def q_values(p_values: Floats) -> Floats:

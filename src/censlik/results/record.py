@@ -56,6 +56,10 @@ class Record:
         """The record of one fit of a batch. Fetching its rows checks all, so that is put off."""
         batch, taken = self.data, replace(self, optimum=self.optimum.take(slice(fit, fit + 1)))
         assert not isinstance(batch, Problems)
+        used = () if taken.mixed is None else taken.mixed.structure.levels
+        if used:  # a saved fit must not name the levels of other fits
+            taken.template = _with_levels(self.template.take(np.arange(0)), used)
+            taken.optimum = _renumbered(taken.optimum)
         if batch is None:
             return replace(taken, saved_facts=self.facts.take(fit))
         if self.formula and isinstance(batch, LocalBatch) and batch.data.by is not None:
@@ -63,7 +67,7 @@ class Record:
             taken.formula = _own_rows(
                 self.formula, rows if batch.order is None else batch.order[rows]
             )
-        return replace(taken, source=lambda: LocalProblems(batch.rows_of(fit)))
+        return replace(taken, source=lambda: LocalProblems(_with_levels(batch.rows_of(fit), used)))
 
     def error(self, fit: int) -> FitError:
         """Why a fit failed."""
@@ -204,6 +208,26 @@ class Record:
         if columns is None:
             return pd.Series(values, self.names, copy=True)
         return pd.DataFrame(values, self.names, list(columns), copy=True)
+
+
+def _with_levels(rows: ModelData, used: tuple[Indices, ...]) -> ModelData:
+    """With each random term cut to the levels at the sorted positions `used`."""
+    rows.random = tuple(
+        replace(term, levels=term.levels[own], codes=own.searchsorted(term.codes))
+        for term, own in zip(rows.random, used, strict=True)
+    )
+    return rows
+
+
+def _renumbered(optimum: Optimum) -> Optimum:
+    """That of one fit, with its effects numbered as `_with_levels` leaves them."""
+    from ..mixed.solve import MixedOptimum
+
+    assert isinstance(optimum, MixedOptimum)
+    (effects,) = optimum.effects
+    levels = tuple(map(np.arange, effects.groups))
+    effects = replace(effects, structure=effects.structure._replace(levels=levels))
+    return replace(optimum, effects=np.array([effects], object))
 
 
 def _own_rows(formula: Formula, rows: Indices) -> Formula:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,11 +29,16 @@ class Change(NamedTuple):
         return cls(np.asarray(positions), np.ones(len(positions)))
 
 
-def variable_names(record: Record) -> list[str]:
-    """A formula's variables, or the columns of the designs that are not constant."""
-    if record.formula is None:
+def variable_names(record: Record, averaged: bool = False) -> list[str]:
+    """A formula's variables, or the columns of the designs that are not constant.
+
+    If random effects are `averaged` over, those of their slopes count too.
+    """
+    if (formula := record.formula) is None:
         return list(array_variables(record))
-    return record.formula.predictors
+    codes = (code for _, slopes in formula.random if slopes and averaged for code in slopes.codes)
+    in_slopes = (name for code in codes for name in formula.expressions[code].uses)
+    return list(dict.fromkeys([*formula.predictors, *in_slopes]))
 
 
 def array_variables(record: Record) -> dict[str, list[int]]:
@@ -71,9 +75,7 @@ class Variable:
         self.has_random_slope = averaged and terms.in_random
         self.alone = terms.main.all() and not self.has_random_slope
         if new is not None:
-            slopes = formula.variables if self.has_random_slope else ()
-            names = {*formula.predictors, *(v for v in slopes if v in cast(Container[str], new))}
-            self.table = select(new, names)
+            self.table = select(new, variable_names(record, averaged))
         elif formula.data is not None:
             self.table = formula.data
         else:
@@ -94,17 +96,24 @@ class Variable:
         return changed
 
     def _columns_with(self, values: object, rows: slice | Indices = slice(None)) -> Design:
-        """The variable's own columns of both designs. They are sparse if the mean's design is."""
+        """The variable's own columns of both designs, and then those of any random slopes.
+
+        They are sparse if the mean's design is.
+        """
         changed, p = self.rows_at(values, rows), self.record.p
         columns, in_scale = changed.X[:, self.positions[self.positions < p]], self.positions >= p
-        if changed.scale is None or not in_scale.any():
+        others: list[Design] = []
+        if changed.scale is not None and in_scale.any():
+            others.append(changed.scale[:, self.positions[in_scale] - p])
+        if self.has_random_slope:
+            others += [term.design for term in changed.random if term.design is not None]
+        if not others:
             return columns
-        others = changed.scale[:, self.positions[in_scale] - p]
         if isinstance(columns, np.ndarray):
-            return np.hstack([columns, dense(others)])
+            return np.hstack([columns, *map(dense, others)])
         from scipy import sparse
 
-        return sparse.hstack([columns, sparse.csr_array(others)], format="csr")
+        return sparse.hstack([columns, *map(sparse.csr_array, others)], format="csr")
 
     def blend(self) -> tuple[Floats, Design] | None:
         """Shares (rows, m), and the columns of m chosen rows at each level, (levels * m, k).
@@ -131,7 +140,8 @@ class Variable:
     def reference(self) -> int:
         """The level that the coefficients of the mean are measured from, or else the first."""
         main = self._terms.main & (self.positions < self.record.p)
-        blank = ~self.level_rows[:, main if main.any() else self._terms.main].any(axis=1)
+        own = np.flatnonzero(main if main.any() else self._terms.main)
+        blank = ~self.level_rows[:, own].any(axis=1)
         return int(blank.argmax())
 
     @cached_property
@@ -180,10 +190,11 @@ class Variable:
                 raise self._jumps()
         # A step may lie between the rows. Its column is then flat at all of those fitted.
         if self.table is self.formula.data:
-            if ((rises == 0) & (reach > 0)).any():
+            flat, in_slopes = np.split((rises == 0) & (reach > 0), [len(self.positions)])
+            if flat.any() or (self.has_random_slope and in_slopes.all()):
                 raise self._jumps()
         elif self.formula.data is not None and not rises.all():
-            Variable(self.record, self.rows, self.name).slopes()
+            Variable(self.record, self.rows, self.name, None, self.has_random_slope).slopes()
         if len(zero := np.flatnonzero(below == 0)[:1]):
             nearer = above[zero] / 100
             closer = _largest(self._columns_with(nearer, zero) - before[zero]) / nearer
