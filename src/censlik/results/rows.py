@@ -118,8 +118,6 @@ def _checked_options(record: Record, options: Mapping[str, object]) -> dict[str,
 def _new_rows(record: Record, new: object, needed: list[str], effects: str) -> dict[str, object]:
     if record.formula is None:
         return {"X": _design(new, "new", record.names[: record.p], by_name=record.labelled)}
-    from ..tables.frames import MissingColumnError
-
     X, scale, columns, index = record.formula.encode(new, columns=needed)
     known = {"X": X, "labels": RowLabels(index), **columns}
     if record.modelled_scale:
@@ -128,8 +126,8 @@ def _new_rows(record: Record, new: object, needed: list[str], effects: str) -> d
         levels = [term.levels for term in record.terms] if effects == "fitted" else None
         try:
             known["random"] = record.formula.encode_random(new, levels)
-        except MissingColumnError as error:
-            if levels is not None:
+        except DataError as error:
+            if levels is not None and not len(error.rows):  # a column is absent
                 error.args = (
                     f'{error.args[0]} Rows of no group need effects="averaged" or "zero".',
                 )
