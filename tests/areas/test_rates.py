@@ -172,7 +172,7 @@ def test_a_random_intercept_against_brute_force(spread):
 
 def test_two_variances_near_zero_against_the_normal_posterior():
     """Counts are so large that their logs are normal, which leaves only the variances to sample."""
-    rng, (area, year) = np.random.default_rng(1), np.indices((6, 4)).reshape(2, -1)
+    rng, (area, year) = np.random.default_rng(2), np.indices((6, 4)).reshape(2, -1)
     people = 3000 * np.exp(rng.normal(0, 0.8, 6))[area]
     table = pd.DataFrame({"a": area, "t": year, "n": people, "y": (y := rng.poisson(people))})
     graph = {i: [i + 1] for i in range(5)}

@@ -33,6 +33,7 @@ _APPROXIMATE_STEPS = 20
 _PLAIN_STEPS, _SECANT_STEP = 6, 0.5
 _DIFFERENCE = 5e-3  # in standard errors
 _SAME_INFORMATION = 0.02  # within so many standard errors
+_SAME_MEANS = 5e-3  # an error in the mean's information, as a share of it
 _MOST_CORRECTED_ROWS = 20_000
 _FAINT = 0.2  # of a loading, in standard errors
 _LEAST_VARIANCE = 1e-8  # of a cavity, over sigma^2, so that its moments keep their digits
@@ -277,21 +278,35 @@ class Propagation(Marginal):
             steady = (np.abs(step) < _SAME_INFORMATION * sizes)[self.fixed :].all()
             if steady and step @ rough @ step < _SAME_INFORMATION**2:
                 return self._observed
-        self._observed, steps = None, _DIFFERENCE * standard_steps(rough)
-        gradients, effects = np.empty((self.size, self.size)), []
-        for step, change in zip(steps, gradients, strict=True):
-            # Near 0, a loading's curvature changes too fast for a difference on one side.
-            central = (np.abs(step) > _DIFFERENCE * np.abs(at.theta))[self.fixed :].any()
-            up = self.settle(at.theta + step, self._fine, 1)
-            down = self.settle(at.theta - step, self._fine, 1) if central else at
-            if up is None or down is None:
+        self._observed, p, steps = None, self.p, _DIFFERENCE * standard_steps(rough)
+        steps[:p] = 0
+        steps[:p, :p] = _DIFFERENCE * standard_steps(rough[:p, :p])
+        changes, effects = steps @ rough @ steps.T, self.response.effects @ steps.T
+        # With many rows, `rough` is often exact in the mean's coefficients. One step in all tells.
+        mixture = np.cos(np.arange(p) ** 2) / np.sqrt(p)
+        probe = self._difference(at, mixture @ steps[:p]) if p > 2 else None
+        error = np.inf if probe is None else steps[:p] @ probe[0] - changes[:p, :p] @ mixture
+        known = p * (np.linalg.norm(error) < _SAME_MEANS * _DIFFERENCE**2 / np.sqrt(p))
+        for j in range(known, self.size):
+            if (found := self._difference(at, steps[j])) is None:
                 return None
-            change[:] = steps @ (down.gradient - up.gradient) / (1 + central)
-            effects.append((up.joined.effects - down.joined.effects) / (1 + central))
+            changes[j], effects[:, j] = steps @ found[0], found[1]
+        changes[:known] = changes.T[:known]
         back = np.linalg.inv(steps)
-        information = back @ (gradients + gradients.T) @ back.T / 2
-        self._observed = self.response._replace(information=information, effects=(back @ effects).T)
+        information = back @ (changes + changes.T) @ back.T / 2
+        self._observed = self.response._replace(information=information, effects=effects @ back.T)
         return self._observed
+
+    def _difference(self, at: Settled, step: Floats) -> tuple[Floats, Floats] | None:
+        """Over this step: the fall of the gradient, and the rise of the effects."""
+        # Near 0, a loading's curvature changes too fast for a difference on one side.
+        central = (np.abs(step) > _DIFFERENCE * np.abs(at.theta))[self.fixed :].any()
+        up = self.settle(at.theta + step, self._fine, 1)
+        down = self.settle(at.theta - step, self._fine, 1) if central else at
+        if up is None or down is None:
+            return None
+        rise = up.joined.effects - down.joined.effects
+        return (down.gradient - up.gradient) / (1 + central), rise / (1 + central)
 
     def _level_corrections(self, theta: Floats, count: int) -> Floats:
         """What each level of a factor adds to the log-likelihood: see correction.py."""

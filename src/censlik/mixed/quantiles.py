@@ -27,16 +27,16 @@ def stratified_normals(rng: np.random.Generator, size: int, count: int) -> Float
 
 
 def masses(log_density: Floats) -> Floats:
-    """The probability nearest to each of `NODES`. A row is a node, and a column a distribution."""
+    """The weights of `NODES` in integrals. A row is a node, and a column a distribution."""
     mass = np.exp(log_density - log_density.max(axis=0)) * np.gradient(NODES)[:, None]
-    # From a node's weight in an integral to the mass of the cell around it, to second order.
-    mass[1:-1] = np.maximum(mass[1:-1] + np.diff(mass, 2, axis=0) / 24, mass[1:-1] / 2)
     return mass / mass.sum(axis=0)
 
 
 def quantiles(mass: Floats) -> Floats:
     """(distributions, `SCORES`), from their `masses`."""
-    scores = ndtri(np.clip(mass.cumsum(axis=0)[:-1].T, 1e-15, 1 - 1e-15))
+    # To second order, the mass of the cell around each node.
+    mass = np.maximum(mass + np.diff(mass, 2, axis=0, prepend=0, append=0) / 24, mass / 2)
+    scores = ndtri(np.clip((mass.cumsum(axis=0)[:-1] / mass.sum(axis=0)).T, 1e-15, 1 - 1e-15))
     edges, wanted = (NODES[1:] + NODES[:-1]) / 2, SCORES.clip(scores[:, :1], scores[:, -1:])
     apart = 20.0 * np.arange(len(scores))[:, None]  # so that one interpolation serves for all
     return np.interp(wanted + apart, (scores + apart).ravel(), np.tile(edges, len(scores)))
