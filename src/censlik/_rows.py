@@ -146,7 +146,7 @@ def row_error(rows: Rows, row: int, status: int) -> DataError:
 
 def _support(family: Family, size: float) -> str:
     if family.logged:
-        return "The lognormal is positive: write a non-detect as the range from 0 to its limit."
+        return "The lognormal is positive: a non-detect is the range from 0 to a limit above 0."
     if not family.counts:
         return "A value must be finite: write a censored one as a range with one infinite end."
     top = f"to the {size:.15g} trials" if family.bounded else "upward"

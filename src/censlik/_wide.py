@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from ._rows import SIZE_KEYWORDS
 from .errors import DataError
 from .response import Censored
 from .wording import listing, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BATCHED = (*SIZE_KEYWORDS, "offset", "freq_weights", "sampling_weights")
 
@@ -26,7 +29,10 @@ def matched_sheet(y: object, sheet: object) -> object:
             "A wide table needs its limits. Give Censored.below(table, limit), or "
             "Censored(table, table) if every value is exact."
         )
-    if samples is None or index is None or samples.equals(index):
+    if samples is None or samples.equals(index):
+        return sheet
+    if index is None:
+        _check_unindexed(samples, sheet)
         return sheet
     for labels, where in (samples, "response"), (index, "data"):
         if not labels.is_unique:
@@ -39,6 +45,21 @@ def matched_sheet(y: object, sheet: object) -> object:
             f"It holds {listing(map(quoted, index), 3)}. Make the samples' names its index."
         )
     return sheet.take(positions)  # type: ignore[attr-defined]
+
+
+def _check_unindexed(samples: pd.Index, sheet: object) -> None:
+    """A sheet with no index is matched by position, unless a column of names disagrees."""
+    if samples.inferred_type != "string" or is_lazy(sheet):
+        return
+    from .tables.frames import column_names, select
+
+    for name, column in select(sheet, column_names(sheet)).items():
+        if samples.isin(column).all() and column.tolist() != samples.tolist():
+            raise DataError(
+                f"The column {name} of data lists the samples in another order than the response. "
+                "Sort them alike, or give a pandas DataFrame with that column as its index.",
+                column=str(name),
+            )
 
 
 def split_batched(

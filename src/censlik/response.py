@@ -129,7 +129,8 @@ class Censored:
         >>> cl.Censored.below([0.2, np.nan, 3], 0.5)
         Censored(lower=[-inf -inf   3.], upper=[0.5 0.5 3. ])
         """
-        array, axes = np.atleast_1d(as_floats(values, "values")), axis_labels(values)
+        remedy = "Make any column of names the index; Censored.parse reads markers such as '<5'."
+        array, axes = np.atleast_1d(as_floats(values, "values", remedy)), axis_labels(values)
         limits = _limits(limit, array.shape, axes)
         if not np.isfinite(limits).all():
             at = np.unravel_index(np.isfinite(limits).argmin(), array.shape)

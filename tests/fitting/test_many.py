@@ -323,6 +323,7 @@ def test_a_sheet_that_does_not_match_is_refused():
         (sheet[::-1], {"offset": np.arange(18.0)}, "ambiguous which offset"),
         (sheet[::-1], {"offset": list(range(18))}, "ambiguous which offset"),
         (sheet[::-1], {"truncation": (None, np.full(18, 1e9))}, "ambiguous which truncation"),
+        (sheet[::-1].reset_index(names="id").to_dict("list"), {}, "column id of data lists"),
         ({"cond": list("ab")}, {}, "18 samples, but data has 2"),
     ]:
         with pytest.raises(cl.DataError, match=message):
