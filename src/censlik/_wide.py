@@ -83,7 +83,7 @@ def split_batched(
 
 def _by_position(value: object) -> bool:
     """Whether this has a value for each sample, and no labels to say which is whose."""
-    return np.ndim(value) > 0 and not axis_labels(value)
+    return np.ndim(cast(Floats, value)) > 0 and not axis_labels(value)
 
 
 def of_samples(own: Mapping[str, object], n: int, kept: Indices | None) -> dict[str, object]:
