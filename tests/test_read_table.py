@@ -94,6 +94,8 @@ SAVED_AS = {
     "titles": "Table 3: Deaths, by county, 2020\nMade-up Office\n\n" + CLEAN,
     "padded titles": "Table 3,,,,\nExported,2024-01-01,,,\nYear,2020,,,\n" + CLEAN,
     "comments": "# one, two, three, four, five\n" + CLEAN,
+    "units that are dashes": CLEAN.replace("Rate\n", "Rate\n,,,-,-\n"),
+    "ruled header": CLEAN.replace("Rate\n", "Rate\n------,----,------,----------,----\n"),
     "groups above": "Place,,Outcome,,\n" + CLEAN,
     "footer": CLEAN + "Source: Made-up Office, 2024\n* Small counts are hidden\n",
     "padded footer": CLEAN + ',,,,\n"Counts below\nfive are hidden",,,,\nEnd,,,,\n',

@@ -200,6 +200,28 @@ def test_designs_are_no_totals(amounts):
     assert found(table) == []
 
 
+@pytest.mark.parametrize("last", [np.nan, 0])
+def test_values_that_hardly_vary_are_no_totals(last):
+    assert (
+        found(pd.DataFrame({"place": map(str, range(25)), "n": [2021, 2022, 2023] * 8 + [last]}))
+        == []
+    )
+
+
+def test_panels_with_many_columns_raise_no_alarm():
+    rng = np.random.default_rng(0)
+    for _ in range(150):
+        areas = [f"A{k}" for k in range(rng.integers(8, 25))]
+        index = pd.MultiIndex.from_product(
+            [areas, range(2019, 2023), list("MFX")], names=list("ays")
+        )
+        table = index.to_frame(index=False)
+        table["people"] = np.repeat(rng.lognormal(10, 1, len(areas)).astype(int), 12)
+        deaths = rng.poisson(table["people"] / 4000)
+        table = table.assign(n=published(deaths), rate=(1e5 * deaths / table["people"]).round(1))
+        assert not find_totals(Table(table), list(table))
+
+
 def test_the_word_total_on_rows_that_sum_nothing():
     for seed in range(30):
         table = by_sex(seed, areas=2, label="Total")

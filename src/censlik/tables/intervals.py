@@ -298,7 +298,7 @@ def _stated_ranges(
             raise cells.error(
                 f"has {cells.show(slots[small][0])} and prints no zeros, so it is "
                 f"ambiguous whether the marker hides zeros too. Write {with_zero} if it does, or "
-                f"{without} if it does not.",
+                f"{without} if it does not. Measurements need a continuous family (counts=False).",
                 slots[small],
                 "markers",
             )

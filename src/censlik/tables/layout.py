@@ -113,19 +113,23 @@ class _Columns:
     def values(self, record: Record) -> dict[int, str]:
         return {k: record[k] for k in self.valued if k < len(record) and record[k]}
 
-    def numbers_columns(self, record: Record) -> bool:
+    def is_filler(self, record: Record) -> bool:
+        """Whether a row only numbers the columns, or holds dashes and no label."""
         cells = [cell.strip("()") for cell in record if cell]
-        return cells[:1] == ["1"] and _count_up(cells) and self.stub not in self.valued
+        is_filler = (cells[:1] == ["1"] and _count_up(cells)) or set("".join(cells)) == {"-"}
+        return is_filler and self.stub not in self.valued
 
     def may_name(self, record: Record) -> bool:
         """Whether a row could be part of a header: where the data have values, it has none."""
         values, own = self.values(record), record in self.rows
+        if self.is_filler(record):
+            return True
         if filled(record) < min(2, self.typical) and not (values and self.lacks_stub(record)):
             return False
         if numbers := [cell for k, cell in values.items() if self._is_datum(k, cell)]:
-            # But for ages, a unit of 1000, or the columns' own numbers.
+            # But for ages, or a unit of 1000.
             is_scale = _count_up(numbers) or {*numbers} <= {"1000", "1 000"}
-            return (is_scale and self.lacks_stub(record)) or self.numbers_columns(record)
+            return is_scale and self.lacks_stub(record)
         kinds = Counter(map(_kind, values.values()))
         recurs = sum(cells[cell] > own for cells, cell in zip(self.cells, record, strict=False))
         are_bands = kinds["band"] or (
@@ -149,7 +153,7 @@ class _Columns:
         kinds = set(map(_kind, values))
         is_measure = len(values) > 1 and all(map(_MEASURE.fullmatch, values))
         are_units = kinds == {"unit"} or (is_measure and len({*values}) == 1)
-        if self.lacks_stub(record) or are_units or self.numbers_columns(record):
+        if self.lacks_stub(record) or are_units or self.is_filler(record):
             return bool(values)
         if len(set(names.values())) < len(self.valued):  # some columns still lack a name
             return True
@@ -187,7 +191,7 @@ def find_header(records: list[Record], line: int | None) -> Header:
     else:
         raise ValueError(f"Found no column names. Give their line, as in {option('header', 3)}.")
     top, *below = filter(any, records[rows.start : rows.stop])
-    block = [top, *filterfalse(columns.numbers_columns, below)]
+    block = [top, *filterfalse(columns.is_filler, below)]
     return Header(rows, _names(block, columns), top, columns.valued)
 
 

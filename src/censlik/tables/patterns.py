@@ -30,7 +30,8 @@ def level_totals(
         group, owner = finer, np.full(len(groups), -1)
         owner[own] = np.arange(len(rows))
         if (owner >= 0).sum() == len(rows) and matched != (matched := sizes[own].sum()):
-            yield from _with_overlap(Proposal(rows, owner[group], 0.1), codes, column)
+            freedom = 0.05 * max(2, matched / len(rows))  # any part's level might have been chosen
+            yield from _with_overlap(Proposal(rows, owner[group], freedom), codes, column)
     if not matched and 1 < len(rows) <= len(codes) / 3:  # several in a group, as regions in a year
         yield Proposal(rows, np.where(np.isin(group, group[rows]), group, -1), 3)
         yield from _apart(column, rows, 1)
@@ -100,7 +101,7 @@ def _apart(column: Amounts, rows: Indices, freedom: float) -> Iterator[Proposal]
     tiers = round(before[-1] / max(values[regions].sum(), 1e-300))
     short = tiers * values[regions].sum() - before[-1]  # by what is hidden, or by rounding
     adds_up = abs(short) < before[-1] / 100 + 10 * column.hidden.sum() + len(parts) ** 0.5
-    if adds_up and 0 < tiers < _MOST_TIERS and 1 < len(regions) <= len(parts) / 2:
+    if adds_up and 0 < tiers < _MOST_TIERS and 1 < len(regions) <= len(parts) / (2 * tiers):
         group[regions] = 0
         yield Proposal(rows, group.copy(), freedom * tiers**3, tiers)
         ends = [_nearest(before, tiers * end) for end in np.cumsum(values[regions[:-1][:1000]])]

@@ -96,13 +96,15 @@ def _coincidence(column: Amounts, proposal: Proposal, labelled: bool) -> float:
     near = within(rounding, rounding + small)
     # Equal parts, as in a trial's 2:1:1, and sums that repeat come from a design, not from adding.
     varied = of_parts(values**2) * of_parts(values > 0) > (parts * proposal.tiers) ** 2 * (1 + 1e-9)
-    is_copy = (count == 1) & (total >= 30 * unit)  # of its only part, and too large for a mere tie
-    telling = np.flatnonzero(near & (varied | (unseen > 0) | (is_copy & is_level)))
+    varied &= count > proposal.tiers  # or the total is merely their mean
+    telling = near & (varied | (unseen > 0))
+    if is_level and (near & varied).any():  # beside true sums, so is a large copy of a sole part
+        telling |= near & (count == 1) & (total >= 30 * unit)
     # Hidden parts can only leave a total too large, by a few each. Rounding errs both ways.
     gap = np.maximum(np.where(unseen > 0, 1, 2) * np.abs(excess), 3 * unseen * min(unit, 1))
     spread = np.maximum(np.sqrt(4 * np.pi * unit * total), 0.3 * total)
     chances = (gap + unit) / (spread + unit)
-    chances = chances[telling[np.unique(total[telling], return_index=True)[1]]]
+    chances = chances[telling][np.unique(total[telling], return_index=True)[1]]
     if usual(near):  # of the ten largest totals, each after the first must beat even odds
         return float(np.prod(np.minimum(2 * chances[-10:], 1)) / 2) if chances.size else 1
     # In an excerpt no group exceeds its total, and the few whole ones agree with it. Their chance
@@ -114,7 +116,7 @@ def _coincidence(column: Amounts, proposal: Proposal, labelled: bool) -> float:
             return float(chance)
     # A share that stays near a half from year to year is one coincidence, however many the years.
     if usual(within(error, error)):
-        return 0.1
+        return 1 if is_level else 0.1
     if labelled and usual(within(error, np.where(unseen > 0, np.inf, error))):
         return 0.03  # a hidden part may be of any size
     # A total may also take in cases of no part.
@@ -132,5 +134,7 @@ def _rarity(column: Amounts, proposal: Proposal) -> float:
     if size < 2 or not totals.any():
         return 0.5
     poisson = np.sqrt(min(column.unit, 1) / np.exp(parts.mean()))
-    spread = max(parts.std(ddof=1), poisson, 0.1) * np.sqrt(1 + 1 / size)
+    # Where many parts are hidden, those that show vary less than all of them do.
+    least = 1 if proposal.of_parts(column.hidden).sum() > 3 * len(totals) else 0.1
+    spread = max(parts.std(ddof=1), poisson, least) * np.sqrt(1 + 1 / size)
     return float(stdtr(size - 1, (parts.mean() - np.log(totals[totals > 0]).mean()) / spread))

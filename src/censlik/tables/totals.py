@@ -193,7 +193,7 @@ class _Search:
         for name in names:
             if all(worded(name, proposal.rows[:20])) and sum(worded(name, parts)) < len(parts) / 10:
                 return True
-        odds = _LABELLED if above else 1 if names else 100  # totals come with names
+        odds = 0.01 if above else 1 if names else 100  # totals come with names
         return chance * odds < _CHANCE and chance_of(proposal, self.amounts, False) * odds < _CHANCE
 
     def _naming(self, proposal: Proposal) -> list[Hashable]:
@@ -260,8 +260,9 @@ def _amounts(table: Table, name: Hashable) -> Amounts | None:
             return None
         relation, values, _ = cells.read()
         values[relation != Relation.EQUAL] = np.nan
-    if 2 * values.min() > values.max():  # as in years, no row can be the sum of two
-        return None
-    hidden = ~((values >= 0) & (values < 2**53))  # negative counts are codes for hidden cells
-    values = np.where(hidden, 0, values) if hidden.any() else values
-    return Amounts(name, cells.spread(values), cells.spread(hidden)) if values.any() else None
+    shown = (values >= 0) & (values < 2**53)  # negative counts are codes for hidden cells
+    values = values if shown.all() else np.where(shown, values, 0)
+    hidden, largest = ~cells.spread(shown), values.max()
+    # As in years, no row can be the sum of two, unless most of its parts are hidden.
+    is_even = not (shown & (values <= largest / 2)).any() and 4 * hidden.sum() < len(hidden)
+    return Amounts(name, cells.spread(values), hidden) if largest and not is_even else None
