@@ -649,6 +649,13 @@ def test_an_accent_late_in_a_long_file(encoding):
         assert read(text.encode(encoding))["a"].iloc[-1] == "x" * (2 + shift) + "é"
 
 
+@pytest.mark.parametrize("after", [0, 5000])
+def test_a_long_file_that_changes_its_encoding_is_refused(after):
+    rows = "Doña Ana,1\n".encode()
+    with pytest.raises(ValueError, match="mixes encodings"):
+        read(b"a,b\n" + rows * 200_000 + "Côte,2\n".encode("cp1252") + rows * after)
+
+
 @pytest.mark.parametrize("row", ["Elm,S,S", "Elm,S,X", "Elm,Hidden,Hidden", "Elm,<5,..", "Elm,3,"])
 def test_sections_are_one_table(row):
     table = read(f"Place,a,b\nAsh,12,5\nBirch,4,8\n\nSouth,,\n{row}\nFir,6,4\n")

@@ -6,7 +6,6 @@ import re
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,13 +18,13 @@ from ..wording import plural, quoted
 FILE_FLAGS = ("sheet", "header", "delimiter", "decimal", "encoding", "totals")
 
 
-def given(arguments: Namespace, flags: Iterable[str]) -> dict[str, Any]:
+def given(arguments: Namespace, flags: Iterable[str]) -> dict[str, object]:
     """The flags that the user gave, as keywords."""
     return {flag: value for flag in flags if (value := getattr(arguments, flag)) is not None}
 
 
 def read_source(arguments: Namespace, *, truncated: bool) -> pd.DataFrame:
-    options = given(arguments, FILE_FLAGS)
+    options = {flag: vars(arguments)[flag] for flag in given(arguments, FILE_FLAGS)}
     options["hidden_rows"] = "truncated" if truncated else "raise"
     if Path(arguments.file).is_dir():
         raise ValueError(f"{arguments.file} is a directory. Name a file in it.")

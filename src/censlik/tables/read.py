@@ -30,6 +30,7 @@ from .workbook import read_workbook
 Source = str | os.PathLike[str] | IO[bytes] | IO[str]
 MOST_UNPACKED_BYTES = 1_000_000_000
 _BLOCK = 1 << 14
+_SAMPLE_BYTES = 1 << 21  # of blocks past ASCII, which show the encoding
 _MOST_ROWS_SEARCHED = 100_000  # for totals in every column; a fit searches its own at any size
 _OTHER_FORMATS = {
     rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|7z\xbc\xaf": "compressed. Unpack it, or use zip or gzip",
@@ -166,7 +167,13 @@ def _opened(path: Source, member: str | int | None) -> Iterator[tuple[Bytes, str
             raise ValueError(
                 f"The archive or workbook is damaged or encrypted ({error})."
             ) from None
-        yield content
+        try:
+            yield content
+        except UnicodeDecodeError as error:
+            raise ValueError(
+                f"The file is damaged or mixes encodings ({error.reason} in {error.encoding}). "
+                f"Save it again, or name one, as in {option('encoding', 'cp1252')}."
+            ) from None
 
 
 def _unpacked(data: Bytes, member: str | int | None) -> tuple[Bytes, str]:
@@ -218,12 +225,15 @@ def _as_utf8(data: Bytes, encoding: str | None) -> tuple[Bytes, list[str]]:
     from charset_normalizer import from_bytes
 
     # A few place names cannot tell code pages apart, so the library is not to judge by language:
-    # it takes the Unicode form in which all bytes past ASCII are valid, or else the one code page.
+    # it takes the Unicode form in which the bytes are valid, or else the one code page.
     allowed = [encoding] if encoding else ["utf_8", "utf_16", "utf_32", "cp1252"]
-    blocks = (data[k : k + _BLOCK] for k in range(0, len(data), _BLOCK))
-    telling = b"".join(block for block in blocks if encoding or not block.isascii())
+    sample = bytearray(data if encoding else b"")
+    for block in () if encoding else (data[k : k + _BLOCK] for k in range(0, len(data), _BLOCK)):
+        sample += b"" if block.isascii() else block
+        if len(sample) > _SAMPLE_BYTES and sample[-1] < 128:  # never within a character
+            break
     match = from_bytes(
-        telling, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False
+        sample, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False
     ).best()
     if match is None:
         raise ValueError(

@@ -230,7 +230,9 @@ class _Search:
             share, is_text = by_amount.max(axis=0), name in self.texts
             # A nation holds a third, if regions hold another.
             is_heavy = share > np.minimum(0.38, 0.15 + by_row if is_text and all(others) else 1)
-            is_larger = (share > 1.15 * by_row) & (is_heavy | ((by_row < 0.6) & is_text))
+            is_larger = (share > np.maximum(0.03, 1.15 * by_row)) & (
+                is_heavy | ((by_row < 0.6) & is_text)
+            )
             likely = (k for k in np.flatnonzero(is_larger) if is_heavy[k] or _is_worded(levels[k]))
             for code in islice(likely, 5):
                 whole = self.coded(name)[0]
