@@ -9,7 +9,6 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, compress, islice, pairwise
-from mmap import mmap
 
 import numpy as np
 import pandas as pd
@@ -23,8 +22,6 @@ from .layout import HEAD_ROWS, Record, filled, find_header, is_value, skipped, t
 from .notation import Form, forms_of
 from .numbers import KEPT_ZERO, RawTable
 
-Bytes = bytes | mmap  # a large file is mapped, since a copy takes a third as long as parsing it
-
 _DELIMITERS = "\t;|,"  # in a tie the comma loses, since it also stands in numbers and names
 _NUL_PADDING = re.compile(rb'(?<!\0)\0++([\t;|,"\r\n]|$)')  # as fixed-width exports leave
 _PIECE_BYTES = 1 << 22  # that one thread reads at a time
@@ -33,7 +30,7 @@ _TAIL_BYTES = 1 << 12  # searched first for the footer
 
 
 def read_delimited(
-    data: Bytes, delimiter: str | None, line: int | None, decimal: str | None
+    data: bytes, delimiter: str | None, line: int | None, decimal: str | None
 ) -> RawTable:
     """The table in UTF-8 `data`. `line` is that of its header, if the user gave it."""
     data = _plain_lines(data)
@@ -57,21 +54,20 @@ def read_delimited(
     return RawTable(table_of(frame, header, head), notes, wonder_footer, marks, delimiter)
 
 
-def _plain_lines(data: Bytes) -> Bytes:
+def _plain_lines(data: bytes) -> bytes:
     """Without control characters as padding, and with a line feed at the end of each line."""
-    if data.find(b"\0") >= 0 and b"\0" in (data := _NUL_PADDING.sub(rb"\1", data[:])):
+    if b"\0" in data and b"\0" in (data := _NUL_PADDING.sub(rb"\1", data)):
         raise ValueError(
             "The file holds NUL bytes, so it is damaged, not text, or UTF-16 without a byte-order "
             f"mark. For the last, give {option('encoding', 'utf-16-le')}."
         )
-    if data.find(KEPT_ZERO.encode()) >= 0:
-        data = data[:].replace(KEPT_ZERO.encode(), b"")
+    data = data.replace(KEPT_ZERO.encode(), b"")
     if re.search(rb"\r(?!\n|\Z)", data[: 1 << 16]):
-        data = data[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return data
 
 
-def _lines(data: Bytes, span: range, ends: list[int] | None = None) -> Iterator[str]:
+def _lines(data: bytes, span: range, ends: list[int] | None = None) -> Iterator[str]:
     """The lines in a span. `ends` receives where each ends."""
     start = span.start
     while start < span.stop:
@@ -94,7 +90,7 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
 
 
 def _records(
-    data: Bytes, span: range, delimiter: str, most: int | None = None
+    data: bytes, span: range, delimiter: str, most: int | None = None
 ) -> tuple[list[Record], list[int]]:
     """The first records in a span, and the offset at which each starts and the last one ends."""
     records, offsets, ends = [], [span.start], [span.start]
@@ -128,7 +124,7 @@ def _find_delimiter(lines: list[str]) -> str:
 
 
 def _without_footer(
-    data: Bytes, body: range, delimiter: str, width: int
+    data: bytes, body: range, delimiter: str, width: int
 ) -> tuple[range, list[Record]]:
     """The rows of data in what follows the header, and the records after them."""
 
@@ -153,7 +149,7 @@ def _without_footer(
 
 
 def _parse(
-    data: Bytes, body: range, sample: list[Record], delimiter: str, decimal: str | None
+    data: bytes, body: range, sample: list[Record], delimiter: str, decimal: str | None
 ) -> tuple[pd.DataFrame, set[str]]:
     """Columns of plain numbers as numbers, with the marks that they prove, and others as text."""
     width = max(map(len, sample))
@@ -218,7 +214,7 @@ class _Stream(io.IOBase):
         return next(self.blocks, b"")
 
 
-def _disguised(data: Bytes, span: range, delimiter: str) -> Iterator[bytes]:
+def _disguised(data: bytes, span: range, delimiter: str) -> Iterator[bytes]:
     """Blocks in which the 0 that begins a code like 01001 is disguised, so that it stays text.
 
     A sample could not tell which columns hold codes, since the first such 0 may stand anywhere.
@@ -231,7 +227,7 @@ def _disguised(data: Bytes, span: range, delimiter: str) -> Iterator[bytes]:
         yield (chars[1:-1] - opens.view(np.uint8) * np.uint8(ord("0") - ord(KEPT_ZERO))).tobytes()
 
 
-def _may_hide_thousands(values: np.ndarray, mark: str, text: Bytes) -> bool:
+def _may_hide_thousands(values: np.ndarray, mark: str, text: bytes) -> bool:
     """Whether pandas may have read thousands, such as 1.234, as decimals."""
     for part in (values[:1000], values):
         sizes = np.abs(part)
@@ -239,7 +235,7 @@ def _may_hide_thousands(values: np.ndarray, mark: str, text: Bytes) -> bool:
             return False
         if (np.abs(sizes * 1000 - np.rint(sizes * 1000)) > 1e-6).any():
             return False
-    return bool((sizes > np.floor(sizes)).any()) or text.find(f"{mark}000".encode()) >= 0
+    return bool((sizes > np.floor(sizes)).any()) or f"{mark}000".encode() in text
 
 
 def _fault(records: list[Record], delimiter: str, width: int, lines_above: int) -> ValueError:

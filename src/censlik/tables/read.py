@@ -4,13 +4,10 @@ from __future__ import annotations
 
 import gzip
 import io
-import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from mmap import ACCESS_READ, mmap
+from os import PathLike
 from pathlib import Path
 from typing import IO, Literal
 
@@ -20,17 +17,15 @@ import pandas as pd
 from ..wording import listing, on_command_line, option, plural, quoted
 from . import wonder
 from .cells import Table
-from .delimited import Bytes, read_delimited
+from .delimited import read_delimited
 from .frames import from_arrow
 from .notation import check_decimal
 from .numbers import RawTable, typed_columns
 from .totals import check_totals, find_totals, rows_to_drop
 from .workbook import read_workbook
 
-Source = str | os.PathLike[str] | IO[bytes] | IO[str]
+Source = str | PathLike[str] | IO[bytes] | IO[str]
 MOST_UNPACKED_BYTES = 1_000_000_000
-_BLOCK = 1 << 14
-_SAMPLE_BYTES = 1 << 21  # of blocks past ASCII, which show the encoding
 _MOST_ROWS_SEARCHED = 100_000  # for totals in every column; a fit searches its own at any size
 _OTHER_FORMATS = {
     rb"\xfd7zXZ|\x28\xb5\x2f\xfd|BZh\d1AY|7z\xbc\xaf": "compressed. Unpack it, or use zip or gzip",
@@ -88,15 +83,15 @@ def read_table(
     1  Birch   02    <5
     """
     _check_options(header, delimiter, decimal, hidden_rows, totals)
-    with _opened(path, sheet) as (data, kind):
-        if kind == "parquet":
-            raw = _read_parquet(data[:])
-        elif kind in ("xlsx", "xls", "ods"):
-            raw = read_workbook(data[:], kind, sheet, header)
-        else:
-            text, notes = (data, []) if kind == "utf-8" else _as_utf8(data, encoding)
-            raw = read_delimited(text, delimiter, header, decimal)
-            raw.notes[:0] = notes
+    data, kind = _content(path, sheet)
+    if kind == "parquet":
+        raw = _read_parquet(data)
+    elif kind in ("xlsx", "xls", "ods"):
+        raw = read_workbook(data, kind, sheet, header)
+    else:
+        text, notes = (data, []) if kind == "utf-8" else _as_utf8(data, encoding)
+        raw = read_delimited(text, delimiter, header, decimal)
+        raw.notes[:0] = notes
     as_stored = kind == "parquet" and not raw.wonder_footer
 
     def typed_without(rows: np.ndarray) -> Table:
@@ -134,8 +129,8 @@ def read_table(
 
 def read_text(path: Source) -> str:
     """The text in a file that may be compressed."""
-    with _opened(path, None) as (data, kind):
-        return str(data if kind == "utf-8" else _as_utf8(data, None)[0], "utf-8-sig")
+    data, kind = _content(path, None)
+    return str(data if kind == "utf-8" else _as_utf8(data, None)[0], "utf-8-sig")
 
 
 def _check_options(
@@ -151,32 +146,16 @@ def _check_options(
     check_totals(totals)
 
 
-@contextmanager
-def _opened(path: Source, member: str | int | None) -> Iterator[tuple[Bytes, str]]:
+def _content(path: Source, member: str | int | None) -> tuple[bytes, str]:
     """A file's bytes, out of any archive, and their kind."""
-    with ExitStack() as stack:
-        data: Bytes | str | None = None
-        if isinstance(path, str | os.PathLike):
-            path = stack.enter_context(Path(path).expanduser().open("rb"))
-            with suppress(OSError, ValueError):  # a pipe, or an empty file
-                data = stack.enter_context(mmap(path.fileno(), 0, access=ACCESS_READ))
-        data = path.read() if data is None else data
-        try:
-            content = (data.encode(), "utf-8") if isinstance(data, str) else _unpacked(data, member)
-        except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-            raise ValueError(
-                f"The archive or workbook is damaged or encrypted ({error})."
-            ) from None
-        try:
-            yield content
-        except UnicodeDecodeError as error:
-            raise ValueError(
-                f"The file is damaged or mixes encodings ({error.reason} in {error.encoding}). "
-                f"Save it again, or name one, as in {option('encoding', 'cp1252')}."
-            ) from None
+    data = Path(path).expanduser().read_bytes() if isinstance(path, str | PathLike) else path.read()
+    try:
+        return (data.encode(), "utf-8") if isinstance(data, str) else _unpacked(data, member)
+    except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise ValueError(f"The archive or workbook is damaged or encrypted ({error}).") from None
 
 
-def _unpacked(data: Bytes, member: str | int | None) -> tuple[Bytes, str]:
+def _unpacked(data: bytes, member: str | int | None) -> tuple[bytes, str]:
     if data[:2] == b"\x1f\x8b":
         data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MOST_UNPACKED_BYTES + 1)
         _check_unpacked(len(data))
@@ -190,7 +169,7 @@ def _unpacked(data: Bytes, member: str | int | None) -> tuple[Bytes, str]:
     return data, "parquet" if data[:4] == data[-4:] == b"PAR1" else "text"
 
 
-def _workbook_kind(data: Bytes) -> str | None:
+def _workbook_kind(data: bytes) -> str | None:
     archive = zipfile.ZipFile(io.BytesIO(data))
     _check_unpacked(sum(member.file_size for member in archive.infolist()))
     names = archive.namelist()
@@ -217,23 +196,18 @@ def _choose_member(names: list[str], wanted: str | int | None) -> str:
     return chosen[0]
 
 
-def _as_utf8(data: Bytes, encoding: str | None) -> tuple[Bytes, list[str]]:
+def _as_utf8(data: bytes, encoding: str | None) -> tuple[bytes, list[str]]:
     """The text, and a note if nothing in the file proves its encoding."""
     for signature, advice in _OTHER_FORMATS.items():
-        if re.match(signature, data[:_BLOCK]):
+        if re.match(signature, data):
             raise ValueError(f"The file is {advice}.")
     from charset_normalizer import from_bytes
 
     # A few place names cannot tell code pages apart, so the library is not to judge by language:
     # it takes the Unicode form in which the bytes are valid, or else the one code page.
     allowed = [encoding] if encoding else ["utf_8", "utf_16", "utf_32", "cp1252"]
-    sample = bytearray(data if encoding else b"")
-    for block in () if encoding else (data[k : k + _BLOCK] for k in range(0, len(data), _BLOCK)):
-        sample += b"" if block.isascii() else block
-        if len(sample) > _SAMPLE_BYTES and sample[-1] < 128:  # never within a character
-            break
     match = from_bytes(
-        sample, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False
+        data, steps=1, chunk_size=0, cp_isolation=allowed, preemptive_behaviour=False
     ).best()
     if match is None:
         raise ValueError(
@@ -244,7 +218,7 @@ def _as_utf8(data: Bytes, encoding: str | None) -> tuple[Bytes, list[str]]:
         "Read the text as Windows-1252. If labels look garbled, name the encoding, as in "
         + option("encoding", "cp1250")
     )
-    text = data if match.encoding == "utf_8" else str(data, match.encoding).encode()
+    text = data if match.encoding == "utf_8" else str(match).encode()
     return text, [note] * (match.encoding == "cp1252" and not encoding)
 
 
