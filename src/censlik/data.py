@@ -124,9 +124,16 @@ class ModelData:
 
     @property
     def nobs(self) -> float:
-        if self.freq_weights is None:
-            return response_shape(self.y)[-1]
-        return float(self.freq_weights.sum())
+        return response_shape(self.y)[-1] if self.copies is None else float(self.copies.sum())
+
+    @cached_property
+    def copies(self) -> Floats | None:
+        """How many observations each row is, unless each is one. A weight of 0 makes it none."""
+        if self.sampling_weights is None or self.sampling_weights.all():
+            return self.freq_weights
+        return (self.sampling_weights > 0) * (
+            1.0 if self.freq_weights is None else self.freq_weights
+        )
 
     @cached_property
     def sparse(self) -> bool:
@@ -265,7 +272,7 @@ class ModelData:
 
     def censoring(self) -> dict[str, float]:
         """How many observations there are of each kind."""
-        weights = self.freq_weights
+        weights = self.copies
         return {
             kind: float(np.count_nonzero(rows) if weights is None else (weights * rows).sum())
             for kind, rows in self.kinds_of_rows().items()

@@ -1,5 +1,6 @@
 """A fit taken from a batch is the fit of its own rows."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -58,7 +59,7 @@ def test_a_level_that_only_other_fits_have_is_not_predicted(table):
     for key in fits:
         assert_allclose(found.loc[key, table.k == key], fits[key].predict())
         assert found.loc[key, table.k != key].isna().all()
-    with pytest.raises(cl.DataError, match="no effect for the level of site"):
+    with pytest.raises(cl.DataError, match=r"No fit has the levels of rows 0, 1.*averaged"):
         fits.predict(table.assign(site=999))
 
 
@@ -108,3 +109,51 @@ def test_a_contrast_says_when_its_reference_level_differs(table):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert fits.contrast("C(g, Treatment('b'))[T.c]").p_value.notna().all()
+
+
+@pytest.mark.parametrize("terms", ["g", "C(site) + g", "C(site // 2)", "g + (1 | site)"])
+def test_a_factors_level_that_only_other_fits_have_is_not_predicted(table, terms):
+    table = table.dropna().assign(site=lambda t: t.site % 4 + 100 * (t.k == "q"))
+    table = table.assign(g=table.g.mask((table.k == "p") & (table.g == "c"), "d"))
+    fits = cl.fit_many(f"interval(lo, hi) ~ x + {terms}", table, by="k", **OPTIONS)
+    found = fits.predict(table, exposure=table.people)
+    for key in fits:
+        own = table[table.k == key]
+        known = table.g.isin(own.g) if terms == "g" else table.k == key
+        assert_allclose(found.loc[key, known], fits[key].predict(table[known]))
+        assert found.loc[key, ~known].isna().all()
+    assert fits.predict(table[(table.g == "d")]).loc["q"].isna().all()
+    assert fits.predict(table[:0]).shape == (2, 0)
+    with pytest.raises(cl.DataError, match="No fit has the levels of row 0"):
+        fits.predict(table[:1].assign(g="z", site=999))
+
+
+@pytest.mark.parametrize("index", ["plain", "levels", "categories"])
+def test_a_file_with_rows_has_no_label_of_an_unfitted_row(table, index, tmp_path):
+    names = np.where(table.k == "q", "mine", "THEIRS").astype(object)
+    table = table.assign(site=names + table.site.astype(str)).set_axis(names + table.index)
+    if index == "levels":
+        table = table.set_index(table.g.rename("level"), append=True)
+    elif index == "categories":
+        table.index = pd.CategoricalIndex(table.index)
+    model = "interval(lo, hi) ~ x + (1 | site)"
+    for fit in (
+        cl.fit_many(model, table, by="k", **OPTIONS)["q"],
+        cl.fit(model, table.assign(x=table.x.where(table.k == "q")), **OPTIONS),
+        cl.fit(model, table[table.k == "q"], **OPTIONS),
+    ):
+        fit.save(path := tmp_path / "fit", rows=True)
+        assert b"mine" in path.read_bytes()
+        assert b"THEIRS" not in path.read_bytes() + pickle.dumps(fit)
+        assert cl.load(path).residuals().to_dict() == pytest.approx(fit.residuals().to_dict())
+
+
+@pytest.mark.parametrize("copies", [None, "people"])
+def test_rows_of_no_sampling_weight_are_not_counted(table, copies):
+    table = table.dropna().assign(w=lambda t: 2.5 * (t.g == "a"))
+    options = {**OPTIONS, "sampling_weights": "w", "freq_weights": copies}
+    model, own = "interval(lo, hi) ~ x", table[table.k == "q"]
+    alone = cl.fit(model, own[own.w > 0], **options)
+    for fit in (cl.fit(model, own, **options), cl.fit_many(model, table, by="k", **options)["q"]):
+        assert (fit.nobs, fit.censoring) == (alone.nobs, alone.censoring)
+        assert fit.summary().splitlines()[1] == alone.summary().splitlines()[1]

@@ -212,11 +212,12 @@ def test_fitted_effects_are_covered_with_few_groups_and_at_a_variance_of_zero():
     assert (np.mean(covered, axis=(0, 2)) > 0.93).all()
 
 
-@pytest.mark.parametrize("slope", ["z", "flag", "kind", "I(z > 0)"])
+@pytest.mark.parametrize("slope", ["z", "flag", "kind", "C(code)", "I(z > 0)"])
 def test_a_variable_that_has_only_a_random_slope_has_a_marginal_effect(slope):
     rng, n = np.random.default_rng(3), 300
     table = pd.DataFrame({"x": rng.normal(size=n), "z": rng.normal(size=n), "g": np.arange(n) % 20})
     table["flag"], table["kind"] = table.z > 0, np.where(table.z > 0, "b", "a")
+    table["code"] = 1 + 4 * table.flag
     effects = rng.normal(0, 0.5, (2, 20))[:, table.g]
     table["y"] = rng.poisson(np.exp(1 + effects[0] + effects[1] * table.z))
     fit = cl.fit(f"y ~ x + (1 + {slope} | g)", table, family="poisson")
@@ -225,8 +226,14 @@ def test_a_variable_that_has_only_a_random_slope_has_a_marginal_effect(slope):
         with pytest.raises(ValueError, match="jumps as z changes"):
             fit.marginal_effects(table)
         return
-    ends = {"z": (table.z - 1e-5, table.z + 1e-5), "flag": (False, True), "kind": "ab"}[slope]
-    low, high = (fit.predict(table.assign(**{slope: end}), effects="averaged") for end in ends)
+    ends = {
+        "z": (table.z - 1e-5, table.z + 1e-5),
+        "flag": (False, True),
+        "kind": "ab",
+        "C(code)": (1, 5),
+    }[slope]
+    name = slope.removeprefix("C(").removesuffix(")")
+    low, high = (fit.predict(table.assign(**{name: end}), effects="averaged") for end in ends)
     expected = (high - low).mean() / (2e-5 if slope == "z" else 1)
     for new in (None, table):
         _, (estimate, se, lower, upper) = fit.marginal_effects(new).to_numpy()

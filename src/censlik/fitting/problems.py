@@ -184,7 +184,7 @@ class LocalProblems(Problems):
         self.model.require_unchanged(designs, self.threads)
 
     def observations(self) -> Floats:
-        weights = self.model.freq_weights
+        weights = self.model.copies
         totals = self.counts if weights is None else np.add.reduceat(weights, self.spans[:, 0])
         return totals.astype(np.float64)
 

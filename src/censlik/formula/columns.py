@@ -200,14 +200,20 @@ def recoded(factor: pd.Categorical, levels: Sequence[Hashable] | pd.Index) -> pd
     return factor if own == list(levels) else _recoded(factor.codes, own, _index(levels))
 
 
+class UnseenLevelError(DataError):
+    """The `rows` have levels of a factor that the model lacks."""
+
+
 def with_levels(factor: pd.Categorical, levels: Sequence[Hashable], title: str) -> pd.Categorical:
     """`factor` coded by the levels of the fitted model."""
     coded = recoded(factor, levels)
     if (unseen := np.flatnonzero((coded.codes < 0) & (factor.codes >= 0))).size:
-        raise DataError(
-            f"{title} has the unseen level {factor[unseen[:1]].tolist()[0]!r} in {ROWS}. The model "
-            f"knows only {listing(map(repr, levels))}.",
-            unseen[0],
+        first, *others = map(repr, factor[unseen].unique().tolist())
+        more = f" and {len(others):,} more" if others else ""
+        raise UnseenLevelError(
+            f"{title} has the unseen level {first}{more} in {ROWS}. The model knows only "
+            f"{listing(map(repr, levels))}.",
+            unseen,
         )
     return coded
 

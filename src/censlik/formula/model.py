@@ -124,6 +124,7 @@ class Formula:
                 main += [len(used) == 1] * len(at)
                 linear &= all(e.is_column for e in expressions)
                 holding += [e for e in expressions if name in e.uses]
+        holding += [e for code in self._slopes if name in (e := self.expressions[code]).uses]
         codings = [e.levels for e in holding if e.levels and e.column]
         levels = self.variables[name].levels or (codings[0] if codings else None)
         flag = self.data is not None and self.data[name].dtype.kind == "b"

@@ -118,7 +118,7 @@ class RowFacts:
 
 def _counts(problems: LocalProblems) -> dict[str, Floats]:
     rows, starts = problems.model, problems.spans[:, 0]
-    copies = 1.0 if rows.freq_weights is None else rows.freq_weights
+    copies = 1.0 if rows.copies is None else rows.copies
     return {kind: np.add.reduceat(copies * x, starts) for kind, x in rows.kinds_of_rows().items()}
 
 

@@ -72,7 +72,7 @@ class Fit(Printable):
     loglik : float
         The log-likelihood, with all its constants and without any prior.
     nobs : float
-        The number of rows, or the sum of their frequency weights.
+        The number of rows, or the sum of their frequency weights. Rows of no weight do not count.
     status : {"converged", "poisson_limit", "zero_variance"}
     iterations : int
     cov_type : {"observed", "robust", "cluster", "survey"}

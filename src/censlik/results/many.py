@@ -324,7 +324,7 @@ class ManyFits:
         -------
         DataFrame
             With a row for each key, and a column for each row of `new`. It has NaN where a fit
-            failed, or has no random effect for the row's level.
+            failed, or lacks the row's level of a factor or a random term.
 
         Examples
         --------
@@ -335,9 +335,9 @@ class ManyFits:
         options = row_options(locals())
         import pandas as pd
 
-        found = [predict_each(record, new, kind, effects, options) for record in self._records]
-        values = np.vstack([own for own, _ in found])[np.concatenate(self._positions).argsort()]
-        return pd.DataFrame(values, self._index, found[0][1].of_rows(), copy=False)
+        values, labels = predict_each(self._records, new, kind, effects, options)
+        values = values[np.concatenate(self._positions).argsort()]
+        return pd.DataFrame(values, self._index, labels.of_rows(), copy=False)
 
     def _parts(self) -> Iterator[tuple[Record, Indices]]:
         return zip(self._records, self._positions, strict=True)
@@ -391,7 +391,7 @@ class ManyFits:
 
     def _warn_of_references(self, wanted: Hypotheses) -> None:
         """A group that lacks a factor's reference level measures from another, under one name."""
-        for name in compress(self.names, wanted.matrix.any(axis=0)):
+        for name in compress(self.names, np.any(wanted.matrix, axis=0).tolist()):
             found = {_references(record, name) for record in self._records if name in record.names}
             if len(found) > 1:
                 warnings.warn(

@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LOG_ALPHA_AT_ZERO = -800.0  # as good as -inf, and a design can multiply it by 0
+_OTHER_EFFECTS = (
+    'Give a level that was fitted, or effects="averaged" for the average over groups, or '
+    'effects="zero" for a typical one.'
+)
 
 
 def predict(
@@ -52,26 +56,73 @@ def predict(
 
 
 def predict_each(
-    record: Record, new: object, kind: str, effects: Effects, options: Mapping[str, object]
+    records: list[Record], new: object, kind: str, effects: Effects, options: Mapping[str, object]
 ) -> tuple[Floats, RowLabels]:
-    """For a batch, (fits, rows). NaN where a fit failed, or has no effect for a row's level."""
-    rows, quantity = asked(predictor := Predictor(record, effects), new, kind, options)
+    """For a batch, (fits, rows). NaN where a fit failed, or lacks one of a row's levels.
+
+    A row whose levels no fit has is refused, since it is probably mistyped.
+    """
+    of_record = _of_record if len(records) == 1 or new is None else _of_known_levels
+    values, lacking, labels = zip(
+        *(of_record(Predictor(record, effects), new, kind, options) for record in records),
+        strict=True,
+    )
+    if (unknown := np.all(lacking, axis=0)).any():
+        with labels[0].locating():
+            advice = f" {_OTHER_EFFECTS}" if records[0].terms and effects == "fitted" else ""
+            raise DataError(f"No fit has the levels of {ROWS}.{advice}", np.flatnonzero(unknown))
+    return np.vstack(values), labels[0]
+
+
+def _of_record(
+    predictor: Predictor, new: object, kind: str, options: Mapping[str, object]
+) -> tuple[Floats, Flags, RowLabels]:
+    """Its fits' predictions, and the rows for which none of them has the random effects."""
+    record, (rows, quantity) = predictor.record, asked(predictor, new, kind, options)
     optimum, ok = record.optimum, np.flatnonzero(record.optimum.ok)
     values = np.full((len(record), len(rows)), np.nan)
+    lacking = np.full(len(rows), bool(record.terms) and len(ok) > 0)
     if not record.terms:
         params = np.nan_to_num(optimum.params[ok], neginf=_LOG_ALPHA_AT_ZERO)
         with np.errstate(all="ignore"):
             values[ok] = quantity.at_each(predictor.at(rows, params))
-        return values, rows.labels
-    unseen_by_all = np.full((len(rows.random), len(rows)), len(ok) > 0)
+        return values, lacking, rows.labels
     for fit in ok.tolist():
-        predictor = Predictor(replace(record, optimum=optimum.take(slice(fit, fit + 1))), effects)
+        one = replace(record, optimum=optimum.take(slice(fit, fit + 1)))
+        own = Predictor(one, predictor.effects)
         with np.errstate(all="ignore"):
-            values[fit] = replace(quantity, family=predictor.family)(predictor.at(rows))
-        values[fit, (unseen := predictor.unseen(rows)).any(axis=0)] = np.nan
-        unseen_by_all &= unseen
-    refuse_unseen(rows, unseen_by_all)
-    return values, rows.labels
+            values[fit] = replace(quantity, family=own.family)(own.at(rows))
+        values[fit, unseen := own.unseen(rows).any(axis=0)] = np.nan
+        lacking &= unseen
+    return values, lacking, rows.labels
+
+
+def _of_known_levels(
+    predictor: Predictor, new: object, kind: str, options: Mapping[str, object]
+) -> tuple[Floats, Flags, RowLabels]:
+    """As `_of_record`, for one of several whose formulas have learnt different levels."""
+    record = predictor.record
+    if (formula := record.formula) is None or isinstance(new, str):
+        return _of_record(predictor, new, kind, options)
+    from ..formula.columns import UnseenLevelError
+    from ..tables.frames import column_names, select
+
+    used = {*formula.variables, *(name for own, _ in formula.random for name in own.columns)}
+    table = select(new, [str(name) for name in column_names(new) if name in used])
+    unseen = np.zeros(len(table), bool)
+    while not (len(table) and unseen.all()):
+        # A known row stands in for the others, so that options for each row keep their length.
+        rows = np.arange(len(table))
+        rows[unseen] = rows[~unseen][:1]
+        try:
+            values, lacking, labels = _of_record(
+                predictor, table.iloc[rows].set_axis(table.index), kind, options
+            )
+        except UnseenLevelError as error:
+            unseen[error.rows] = True
+        else:
+            return np.where(unseen, np.nan, values), lacking | unseen, labels
+    return np.full((len(record), len(table)), np.nan), unseen, RowLabels(table.index)
 
 
 def refuse_unseen(rows: ModelData, unseen: Flags) -> None:
@@ -80,9 +131,8 @@ def refuse_unseen(rows: ModelData, unseen: Flags) -> None:
         with rows.labels.locating():
             if of_term.any():
                 raise DataError(
-                    f"The fit has no effect for the level of {term.name} in {ROWS}. Give a "
-                    'level that was fitted, or effects="averaged" for the average over groups, '
-                    'or effects="zero" for a typical one.',
+                    f"The fit has no effect for the level of {term.name} in {ROWS}. "
+                    + _OTHER_EFFECTS,
                     np.flatnonzero(of_term),
                     option="effects",
                 )

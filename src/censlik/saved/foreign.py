@@ -33,13 +33,15 @@ def split(value: object) -> tuple[str, _Fields] | None:
             return "series", {"data": _values(value), "index": value.index, "name": value.name}
         case pd.RangeIndex():
             return "range index", _attributes(value, "start", "stop", "step", "name")
-        case pd.MultiIndex():
+        case pd.MultiIndex():  # a slice keeps the labels of the rows that it left out
+            value = value.remove_unused_levels()
             fields = {"levels": list(value.levels), "codes": list(value.codes)}
             return "multi-index", {**fields, "names": list(value.names)}
         case pd.Index():
             return "index", {"data": _values(value), "name": value.name}
         case pd.Categorical():
-            return "categorical", _attributes(value, "codes", "categories", "ordered")
+            used = value.remove_unused_categories()
+            return "categorical", _attributes(used, "codes", "categories", "ordered")
         case pd.api.extensions.ExtensionArray():
             items = value.to_numpy(object, na_value=None).tolist()
             return "column", {"items": items, "dtype": _portable_name(value.dtype)}

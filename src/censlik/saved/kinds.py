@@ -140,6 +140,8 @@ def _fields(value: object) -> Fields:
         case Surface(_objective=objective):
             fields = {"coordinates": objective.coordinates, "prior": objective.prior}
             return {**fields, "rows": objective.problems.model, "theta": value.mode}
+        case RowLabels(given, positions, first) if given is not None and positions is not None:
+            return RowLabels(given[positions], None, first)._asdict()  # none of an unfitted row
         case Enum():
             return {"value": value.value}
         case tuple():
