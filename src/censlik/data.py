@@ -131,9 +131,8 @@ class ModelData:
         """How many observations each row is, unless each is one. A weight of 0 makes it none."""
         if self.sampling_weights is None or self.sampling_weights.all():
             return self.freq_weights
-        return (self.sampling_weights > 0) * (
-            1.0 if self.freq_weights is None else self.freq_weights
-        )
+        copies = 1.0 if self.freq_weights is None else self.freq_weights
+        return np.where(self.sampling_weights > 0, copies, 0.0)
 
     @cached_property
     def sparse(self) -> bool:

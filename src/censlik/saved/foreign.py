@@ -34,8 +34,8 @@ def split(value: object) -> tuple[str, _Fields] | None:
         case pd.RangeIndex():
             return "range index", _attributes(value, "start", "stop", "step", "name")
         case pd.MultiIndex():  # a slice keeps the labels of the rows that it left out
-            value = value.remove_unused_levels()
-            fields = {"levels": list(value.levels), "codes": list(value.codes)}
+            index = value.remove_unused_levels()
+            fields = {"levels": list(index.levels), "codes": list(index.codes)}
             return "multi-index", {**fields, "names": list(value.names)}
         case pd.Index():
             return "index", {"data": _values(value), "name": value.name}
