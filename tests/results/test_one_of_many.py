@@ -157,3 +157,9 @@ def test_rows_of_no_sampling_weight_are_not_counted(table, copies):
     for fit in (cl.fit(model, own, **options), cl.fit_many(model, table, by="k", **options)["q"]):
         assert (fit.nobs, fit.censoring) == (alone.nobs, alone.censoring)
         assert fit.summary().splitlines()[1] == alone.summary().splitlines()[1]
+
+
+def test_a_pickle_takes_labels_for_all_the_rows_of_a_numbered_table(table):
+    fit = cl.fit(MODEL, table.reset_index(drop=True), **OPTIONS)  # which drops a row
+    by = table.k.to_numpy()
+    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fit)).rates(by), fit.rates(by))

@@ -141,6 +141,10 @@ def _fields(value: object) -> Fields:
             fields = {"coordinates": objective.coordinates, "prior": objective.prior}
             return {**fields, "rows": objective.problems.model, "theta": value.mode}
         case RowLabels(given, positions, first) if given is not None and positions is not None:
+            import pandas as pd
+
+            if isinstance(given, pd.RangeIndex):  # it names no one, and gives the table's length
+                return value._asdict()
             return RowLabels(given[positions], None, first)._asdict()  # none of an unfitted row
         case Enum():
             return {"value": value.value}
