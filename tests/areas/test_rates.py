@@ -61,6 +61,11 @@ def test_groupings(table):
     assert list(fit.rates().columns) == ["estimate", "se", "lower", "upper", "reliable"]
 
 
+def test_years_in_the_model_stay_whole_numbers(table):
+    fit = cl.fit("Deaths ~ Year", table, family="poisson", exposure="People")
+    assert fit.rates("Year").index.dtype == np.int64
+
+
 def test_labels_for_the_whole_table_skip_dropped_rows(table):
     gappy = table.assign(Year=table.Year.where(table.index != 5))
     fit = cl.fit("Deaths ~ Area + Year", gappy, family="poisson", exposure="People", missing="drop")
@@ -105,7 +110,7 @@ def test_a_rare_age_has_its_own_posterior_beside_random_effects():
     rates = cl.fit("deaths ~ young + (1 | area)", table, family="poisson").rates("young")
     values = np.linspace(0, 2, 4001)
     weights = stats.gamma(3, scale=1 / 20).pdf(values)[:, None]
-    assert (errors_in_sds(rates[1:], values, weights) < [0.02, 0.1, 0.1]).all()
+    assert (errors_in_sds(rates.iloc[1:], values, weights) < [0.02, 0.1, 0.1]).all()
 
 
 def test_rows_of_no_weight_have_their_groups_rate(table):

@@ -15,7 +15,7 @@ from ..fitting.sums import Sums
 from .effects import Structure
 from .latent import Entries
 from .rows import StandardRows
-from .sites import Sites
+from .sites import Sites, rules
 
 NEGLIGIBLE = 1e-6  # twice the log-likelihood that a loading must be worth, or it is 0
 # Of a site's integral: the error of its gradient, in the prior's sds.
@@ -40,6 +40,7 @@ class Marginal(ABC):
 
     bend = 0
     short_step = 1e-4
+    _most_error = _MOST_ERROR
 
     def __init__(
         self, rows: StandardRows, which: Indices, threads: int | None, tick: Callable[[], None]
@@ -72,8 +73,12 @@ class Marginal(ABC):
         ascent.converged |= short.all(axis=1) & (ascent.decrement < _NO_GAIN)
         return ascent
 
+    def use_finest_rules(self) -> None:
+        """At edges so sharp, the error is overstated, so more of it is allowed."""
+        self.sites.rules, self._most_error = rules(self.sites.k, True), 6 * _MOST_ERROR
+
     def is_resolved(self, which: Indices) -> Flags:
-        return self.error[which] < _MOST_ERROR * np.sqrt(self.counts[which])
+        return self.error[which] < self._most_error * np.sqrt(self.counts[which])
 
     def halted(self, which: Indices, sums: Sums) -> Sums:
         """End the climbs in which sigma or an sd has run so far that no rule resolves a site.

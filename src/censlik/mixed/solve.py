@@ -19,7 +19,6 @@ from .maxima import Maxima
 from .objective import Marginal, OneFactor
 from .propagation import Propagation
 from .rows import StandardRows
-from .sites import rules
 from .start import Levels, faults, restart, starting_point
 
 _CLIMBS = 3
@@ -57,7 +56,8 @@ def solve_mixed(
                 objective = (OneFactor if rows.one_factor else Propagation)(
                     rows, some, threads, tick
                 )
-                objective.sites.rules = rules(objective.sites.k, bool(finest[some[0]]))
+                if finest[some[0]]:
+                    objective.use_finest_rules()
                 ascent = objective.climb(start[some])
                 start[some], iterations[some] = ascent.theta, iterations[some] + ascent.iterations
                 finest[some] = ascent.converged & ~objective.is_resolved(some)
@@ -65,7 +65,7 @@ def solve_mixed(
                 if len(ascent := ascent[status[some] == Status.CONVERGED]):
                     status[ascent.which] = maxima.add(objective, ascent)
             which = which[np.isin(status[which], (Status.NOT_CONVERGED, Status.NOT_IDENTIFIED))]
-            restart(rows, which, start)
+            restart(rows, which[~finest[which]], start)
         return MixedOptimum(
             blocks=Blocks(*model.shape, len(rows.layout.names)),
             coordinates=pooled.coordinates,

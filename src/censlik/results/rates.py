@@ -98,7 +98,10 @@ def _labels(record: Record, rows: ModelData, given: object, name: str) -> pd.Ser
             raise DataError(
                 f"{name} can name a column only if the model is a formula. Give labels."
             )
-        return record.formula.column(given).rename(given)
+        column = record.formula.column(given).rename(given)
+        # The formula reads years and other whole numbers as floats.
+        integers = column.dtype == np.float64 and ((column % 1 == 0) & (column.abs() < 2**53)).all()
+        return column.astype(np.int64) if integers else column
     whole, kept = rows.labels.given, rows.labels.positions
     if isinstance(given, pd.Series) and whole is not None and not given.index.equals(whole):
         fitted = pd.Index(rows.labels.of_rows())
