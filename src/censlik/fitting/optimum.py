@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Flags, Floats, Indices
+from ..data import ModelData
 from ..errors import FitError
-from ..families import Family
 from .coordinates import Coordinates
 from .inference import Inference
 
@@ -122,36 +122,34 @@ _MESSAGES = {
     Status.COLLINEAR: (
         "The design is collinear, so there is no unique estimate of {names}: each such column is "
         "zero, or a combination of earlier columns, on the rows that carry information. "
-        "Remove it, or give it a prior."
+        "Remove it{or_prior}."
     ),
     Status.SEPARATION: (
         "The likelihood has no maximum: there is no finite estimate of {names}. The rows "
         "involved are wholly censored on one side, or at the end of their range, so the fit "
-        "improves without limit (separation). Merge or remove those groups or terms, or give "
-        "the coefficients a proper prior.{hint}"
+        "improves without limit (separation). Merge or remove those groups or "
+        "terms{or_prior}.{hint}"
     ),
     Status.SCALE_TO_ZERO: (
         "The likelihood has no maximum: it keeps rising as {scale} runs to 0{where}, so there is "
-        "no finite estimate of {names}. {zero_cause} Use a simpler model or more data, or give "
-        "{names} a proper prior."
+        "no finite estimate of {names}. {zero_cause} Use a simpler model or more data{or_prior}."
     ),
     Status.SCALE_TO_INFINITY: (
         "The likelihood has no maximum: it keeps rising as {scale} runs to infinity{where}, so "
         "there is no finite estimate of {names}. The data are more spread out than this family "
-        "can describe. Use another family, add rows with exact values, or give {names} a proper "
-        "prior."
+        "can describe. Use another family, or add rows with exact values{or_prior}."
     ),
     Status.NOT_IDENTIFIED: (
         "The likelihood has no unique maximum: it is flat, to rounding, along {names}, which the "
         "data leave not identified (not separately identified, if several). This happens when "
         "every row is on one side or the other of a single threshold, or when ranges are far "
-        "wider than the spread. Add rows with exact values or other limits, use a simpler "
-        "model, or give a proper prior."
+        "wider than the spread. Add rows with exact values or other limits, or use a simpler "
+        "model{or_prior}."
     ),
     Status.NOT_CONVERGED: (
         "No maximum was found: the estimates of {names} did not settle. Check the data for "
         "extreme values, and that any offset is on the scale of the linear predictor (for counts, "
-        "a logarithm). Or use a simpler model, or give a proper prior."
+        "a logarithm). Or use a simpler model{or_prior}."
     ),
     Status.ONE_CLUSTER: (
         "A cluster-robust covariance needs at least two clusters, and two in each stratum. For a "
@@ -169,15 +167,17 @@ _MESSAGES = {
 }
 
 
-def fit_error(status: Status, names: Sequence[str], family: Family, modelled: bool) -> FitError:
-    """The error for a failure that involves `names`. `modelled`: the scale has its own design."""
+def fit_error(status: Status, names: Sequence[str], data: ModelData) -> FitError:
+    """The error for a failure that involves the parameters `names`."""
+    family = data.family
     listed = ", ".join(names[:_MOST_NAMES])
     if len(names) > _MOST_NAMES:
         listed += f" and {len(names) - _MOST_NAMES} more"
     message = _MESSAGES[status].format(
         names=listed,
         scale=(family.scale_name or "").removeprefix("log_"),
-        where=" in some rows" if modelled else "",
+        where=" in some rows" if data.scale is not None else "",
+        or_prior="" if data.random else f", or give {listed} a proper prior",
         zero_cause="Those rows show no overdispersion."
         if family.counts
         else "The mean can pass through every value and range, leaving no spread to measure.",

@@ -78,7 +78,7 @@ class Record:
             names = [*names, *component_names(self.terms)]
         at_fault = list(compress(names, self.optimum.at_fault[fit]))
         status = Status(self.optimum.status[fit])
-        return fit_error(status, at_fault, self.family, self.modelled_scale)
+        return fit_error(status, at_fault, self.template)
 
     @property
     def family(self) -> Family:
