@@ -3,7 +3,7 @@
 # Contraction is off so that a row's bits do not depend on which derivatives are asked for.
 FLAGS = -std=c11 -O3 -ffp-contract=off -fno-math-errno -fno-trapping-math -fvisibility=hidden
 
-SOURCES = dispatch.c extremes.c batch.c api.c fitting/algebra.c
+SOURCES = dispatch.c extremes.c far_window.c batch.c api.c fitting/algebra.c
 
 # Linked with the rest into the Python extension, and into the R-INLA plug-in.
 EXTENSION_SOURCES = xla/handler.c

@@ -1,6 +1,7 @@
 /* Running a kernel over any number of rows: blocks, padding, truncation and odd parameters. */
 #include "dispatch.h"
 #include "extremes.h"
+#include "far_window.h"
 #include "prepare.h"
 
 INLINE bool all_within(const double *values, size_t n, double least, double most)
@@ -47,17 +48,23 @@ INLINE upcoming upcoming_intervals(const intervals *rows)
 }
 
 /* A truncated probability is the interval's over the window's, so the logs subtract. */
-static void divide_by_window(const intervals *windows, parameters at, double *const out[],
-                             int order)
+static void divide_by_window(const censlik_prepared *block, size_t n, parameters at,
+                             double *const out[], int order)
 {
+    const intervals windows = intervals_in(block, 0, n, 1);
     _Alignas(64) double values[OUTPUTS][BLOCK];
     double *const window[] = {values[0], values[1], values[2], values[3], values[4], values[5]};
-    at.later = upcoming_intervals(windows);
-    kernel_of(windows->family)->evaluate[order](windows, &at, window);
+    at.later = upcoming_intervals(&windows);
+    kernel_of(block->family)->evaluate[order](&windows, &at, window);
     for (int j = 0; j < OUTPUTS; j++)
-        if (is_wanted(j, order, has_scale(windows->family)))
-            EACH_VECTOR(i, windows->n)
+        if (is_wanted(j, order, has_scale(block->family)))
+            EACH_VECTOR(i, n)
                 v_store(out[j] + i, v_load(out[j] + i) - v_load(window[j] + i));
+    if (RARELY(!all_within(window[LOGLIK], n, FAR_LOGLIK, INFINITY)))
+        for (size_t i = 0; i < n; i++)
+            if (has_cancelled(window[LOGLIK][i], out[LOGLIK][i]))
+                censlik_set_far_window(block, i, at.eta[i], at.log_scale[at.one_scale ? 0 : i],
+                                       window[LOGLIK][i], out);
 }
 
 /* The negative binomial keeps the Poisson's constants, and at alpha = 0 it is the Poisson. */
@@ -119,10 +126,9 @@ static void evaluate_block(const censlik_prepared *block, size_t n, censlik_colu
             order++;
     }
 
-    const intervals windows = intervals_in(block, 0, padded, block->truncated != 0);
     kernel_of(family)->evaluate[order](&rows, &at, out);
     if (block->truncated)
-        divide_by_window(&windows, at, out, order);
+        divide_by_window(block, padded, at, out, order);
     for (size_t i = 0; RARELY(!ordinary) && i < n; i++) {
         const censlik_outputs row = {out[0] + i, out[1] + i, out[2] + i,
                                      out[3] + i, out[4] + i, out[5] + i};

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference_tables import MODELS, evaluate, present, table
-from scipy import special
+from scipy import special, stats
 
 import censlik as cl
 
@@ -140,6 +140,55 @@ def test_a_truncated_row_runs_to_the_edge_of_its_window(isa):
     likelihood = cl.Likelihood("poisson", cl.Censored([2, 3, 6], [4, 3, 9]), truncation=(2, 8))
     assert_array_equal(likelihood.derivatives(-INF)[:2], [[0, -INF, -INF], [0, 1, 4]])
     assert_array_equal(likelihood.derivatives(INF)[:2], [[-INF, -INF, 0], [-4, -5, 0]])
+
+
+@pytest.mark.parametrize("side", [1, -1])
+@pytest.mark.parametrize("top", [4, INF])
+@pytest.mark.parametrize("log_sigma", [15, 40, 200])
+def test_a_normal_far_outside_its_window_is_an_exponential(isa, side, top, log_sigma):
+    ends = np.array([[0.0, 0.5, 1, 0, 2], [0, 0.5, 3, 1, top]])
+    law, eta = stats.expon(scale=1 / 2), -side * 2 * np.exp(2.0 * log_sigma)
+    masses = np.log(law.sf(ends[0, 2:]) - law.sf(ends[1, 2:]))
+    expected = np.append(law.logpdf(ends[0, :2]), masses) - law.logcdf(top)
+    ends, window = np.sort(side * ends, axis=0), np.sort([0, side * top])
+    found = cl.loglik("normal", cl.Censored(*ends), eta, log_sigma, truncation=tuple(window))
+    assert_allclose(found, expected, rtol=1e-11)
+    y, window = cl.Censored(*np.exp(ends)), tuple(np.exp(window))
+    expected[:2] -= ends[0, :2]
+    assert_allclose(cl.loglik("lognormal", y, eta, log_sigma, truncation=window), expected, 1e-11)
+
+
+@pytest.mark.parametrize(
+    ("family", "y", "window", "eta", "log_scale", "unit"),
+    [
+        ("normal", ([0, 0.5, 1, 2], [0, 0.5, 3, 4]), (0, 4), -1e18, 20.5, 1e18),
+        ("normal", ([-0.5, -3, -INF], [-0.5, -1, -2]), (-INF, 0), 1e9, 10.0, 1e9),
+        ("negative_binomial", ([3, 1, 5], [3, 2, 5]), (0, 5), 40.0, -39.0, 1),
+    ],
+)
+def test_derivatives_far_outside_a_window(isa, family, y, window, eta, log_scale, unit):
+    likelihood, step = cl.Likelihood(family, cl.Censored(*y), truncation=window), 1e-5
+
+    def scaled(de, ds):
+        found = likelihood.derivatives(eta + de * unit, log_scale + ds)
+        return np.array(found) * np.array([[1], [unit], [unit**2], [1], [unit], [1]])
+
+    in_eta = (scaled(step, 0) - scaled(-step, 0)) / (2 * step)
+    in_scale = (scaled(0, step) - scaled(0, -step)) / (2 * step)
+    expected = [in_eta[0], in_eta[1], in_scale[0], in_scale[1], in_scale[3]]
+    assert_allclose(scaled(0, 0)[1:], expected, rtol=1e-6, atol=1e-8)
+
+
+@pytest.mark.parametrize("eta", [25.0, 50, 700, 800])
+def test_counts_far_above_a_ceiling_keep_their_ratios(isa, eta):
+    y, options = cl.Censored([3, 1, 5, 4], [3, 3, 5, 5]), {"truncation": (0, 5)}
+    expected = np.array([1, 1, 0, 0]) * (np.log(20) - 2 * eta)
+    assert_allclose(cl.loglik("poisson", y, eta, **options), expected, atol=1e-8)
+    found = cl.loglik("negative_binomial", y, eta, -24.0, **options)
+    rate = -np.logaddexp(-eta, -24)
+    assert_allclose(found, np.array([1, 1, 0, 0]) * (np.log(20) - 2 * rate), atol=1e-8)
+    found = cl.loglik("binomial", y[2:], min(eta, 700), link="cloglog", trials=9, **options)
+    assert_array_equal(found, 0)
 
 
 @pytest.mark.parametrize(("family", "link"), MODELS)

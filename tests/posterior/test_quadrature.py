@@ -179,3 +179,13 @@ def test_badly_scaled_covariate():
         for shift in (0, 1e9)
     ]
     assert_allclose(*slopes, atol=1e-6)
+
+
+def test_rounding_far_outside_a_window_makes_no_peak():
+    # Counts of 0 or 1 are a logistic regression.
+    found = cl.fit([0, 1], family="poisson", truncation=(0, 1)).posterior().summarize()
+    assert_allclose([found.lower[0], found.upper[0]], stats.logistic.interval(0.95), rtol=1e-4)
+    # The exponentials that fit span means in proportion to sigma^2, which tilts the prior.
+    y, prior = [0.9, 1.4, 2.2, 1.7, 2.9, 0.4, 1.9, 2.4], {"log_sigma": Normal(0, 3)}
+    found = cl.fit(y, family="normal", truncation=(0, np.inf), prior=prior).posterior().summarize()
+    assert_allclose([found.lower[1], found.upper[1]], stats.norm(18, 3).interval(0.95), rtol=1e-4)

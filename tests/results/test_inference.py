@@ -164,3 +164,8 @@ def test_a_profile_that_levels_off_has_no_end():
     assert 2 * (fit.loglik - stats.expon.logpdf(y, scale=y.mean()).sum()) < 3
     (lowest, _), (_, widest) = fit.conf_int(method="profile")
     assert (lowest, widest) == (-np.inf, np.inf)
+    for y in np.random.default_rng(0).gamma(1.6, size=(20, 12)):
+        if y.std() < y.mean():
+            fit = cl.fit(y, family="normal", truncation=(0, np.inf))
+            limit = 2 * (fit.loglik - stats.expon.logpdf(y, scale=y.mean()).sum())
+            assert np.isinf(fit.conf_int(method="profile")[1, 1]) == (limit < 3.8415)

@@ -126,6 +126,7 @@ def crossings(
     """
     t, slopes, going = first.copy(), np.zeros(len(first)), np.arange(len(first))
     inside, outside, rows = np.zeros(len(t)), np.full(len(t), np.inf), rows * np.ones(len(t))
+    lost_inside = np.zeros(len(t))
     for steps in range(_MOST_STEPS):
         if not len(going):
             break
@@ -134,6 +135,9 @@ def crossings(
         spent, goal = (2 * x / rows[going] for x in (np.maximum(lost, 0), drop[going]))
         root = np.sqrt(np.expm1(spent) / np.expm1(goal))
         rise = root * slope / (rows[going] * -np.expm1(-spent))
+        # Far out, the slope is mostly the last climb's error, and the secant is the better guide.
+        secant = (lost - lost_inside[going]) / (here - inside[going])
+        lost_inside[going] = np.where(root < 1, lost, lost_inside[going])
         low = inside[going] = np.where(root < 1, here, inside[going])
         high = outside[going] = np.where(root < 1, outside[going], here)
         newton = here + np.clip((1 - root) / rise, -longest, longest)
@@ -141,7 +145,7 @@ def crossings(
         bisection = np.clip((low + high) / 2, here - longest, here + longest)
         sound = (low < newton) & (newton < high)
         t[going], slopes[going] = np.where(sound, newton, np.where(close, here, bisection)), slope
-        plateau = (lost > LEVEL) & (np.abs(slope) * here < LEVEL * lost)
+        plateau = (lost > LEVEL) & (np.fmin(abs(slope), abs(secant)) * here < LEVEL * lost)
         level = plateau | ((here > far[going]) & (slope * here < LEVEL))
         level &= np.isinf(high) & ~close
         t[going[level]] = np.inf
