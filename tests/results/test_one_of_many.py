@@ -101,11 +101,14 @@ def test_writing_to_a_batchs_arrays_changes_no_later_result():
     assert_allclose(fits["a"].params, np.log(4))
 
 
-def test_a_contrast_says_when_its_reference_level_differs(table):
+def test_a_batch_says_when_its_reference_levels_differ(table):
     table = table[(table.g != "a") | (table.k == "q")]
-    with pytest.warns(UserWarning, match=r"g\[T.c\] is measured from different levels.*\(a, b\)"):
-        cl.fit_many(MODEL, table, by="k", **OPTIONS).contrast("g[T.c]")
+    fits = cl.fit_many(MODEL, table, by="k", **OPTIONS)
+    with pytest.warns(UserWarning, match=r"g\[T.c\] .* from different levels.*\(a, b\)"):
+        fits.contrast("g[T.c]")
+    assert fits.notes[-1].startswith("g[T.c], x:g[T.c] are measured from different levels")
     fits = cl.fit_many("interval(lo, hi) ~ C(g, Treatment('b'))", table, by="k", **OPTIONS)
+    assert not any("different levels" in note for note in fits.notes)
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert fits.contrast("C(g, Treatment('b'))[T.c]").p_value.notna().all()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import compress
 from typing import TYPE_CHECKING, Literal
 
@@ -69,7 +69,6 @@ class ManyFits:
         """Fits that have the same coefficients share a record, and have `positions` among keys."""
         self._records, self._positions, self._keys = records, positions, keys
         self.family, self.keys = records[0].family, np.asarray(keys)
-        self.notes = list(dict.fromkeys(note for record in records for note in record.notes))
         means = (name for record in records for name in record.names[: record.p])
         scales = (name for record in records for name in record.names[record.p :])
         self.names = list(dict.fromkeys([*means, *scales]))
@@ -131,6 +130,11 @@ class ManyFits:
         counts = np.bincount(self._codes, minlength=len(Status))
         ends = ", ".join(f"{n:,} {label}" for label, n in zip(_LABELS, counts, strict=True) if n)
         return f"<ManyFits: {self.family.name}, {len(self.names)} coefficients; {ends}>"
+
+    @cached_property
+    def notes(self) -> list[str]:
+        notes = (note for record in self._records for note in record.notes)
+        return [*dict.fromkeys(notes), *self._reference_notes(self.names)]
 
     @cached_property
     def params(self) -> Floats:
@@ -242,7 +246,9 @@ class ManyFits:
 
         check_level(level)
         wanted = read_contrasts(contrasts, self.names)
-        self._warn_of_references(wanted)
+        used = compress(self.names, np.any(wanted.matrix, axis=0).tolist())
+        for note in self._reference_notes(used):
+            warnings.warn(note, stacklevel=2)
         table = np.full((6, len(self), len(wanted.labels)), np.nan)
         for record, positions in self._parts():
             own, rows = self._restricted(wanted, record)
@@ -389,17 +395,21 @@ class ManyFits:
         rows = np.flatnonzero((own != 0).sum(axis=1) == (wanted.matrix != 0).sum(axis=1))
         return Hypotheses(own[rows], wanted.values[rows], rows.tolist()), rows
 
-    def _warn_of_references(self, wanted: Hypotheses) -> None:
+    def _reference_notes(self, names: Iterable[str]) -> list[str]:
         """A group that lacks a factor's reference level measures from another, under one name."""
-        for name in compress(self.names, np.any(wanted.matrix, axis=0).tolist()):
-            found = {_references(record, name) for record in self._records if name in record.names}
-            if len(found) > 1:
-                warnings.warn(
-                    f"{name} is measured from different levels in different fits "
-                    f"({listing(sorted(found))}), since some groups lack the reference. Name one "
-                    "that they all have, as in C(g, Treatment('b')), or leave those groups out.",
-                    stacklevel=3,
-                )
+        found: dict[str, set[str]] = {name: set() for name in names}
+        for record in self._records:
+            references = _references(record)
+            for name in found.keys() & record.names:
+                found[name].add(":".join(level for start, level in references if start in name))
+        if not (mixed := [name for name in found if len(found[name]) > 1]):
+            return []
+        levels = sorted(set[str]().union(*(found[name] for name in mixed)))
+        return [
+            f"{listing(mixed)} {'is' if len(mixed) == 1 else 'are'} measured from different levels "
+            f"in different fits ({listing(levels)}), since some groups lack the reference. Name "
+            "one that they all have, as in C(g, Treatment('b')), or leave those groups out."
+        ]
 
     def _long_frame(self, level: float, method: Method, ratios: bool) -> pd.DataFrame:
         import pandas as pd
@@ -426,16 +436,17 @@ class ManyFits:
         )
 
 
-def _references(record: Record, name: str) -> str:
-    """The levels that a coefficient such as g[T.b] is measured from."""
+def _references(record: Record) -> list[tuple[str, str]]:
+    """For each factor, how its coefficients' names begin and the level that they measure from."""
     factors = record.formula.expressions.values() if record.formula else ()
-    return ":".join(
-        str(level)
+    names = "\n".join(record.names)
+    return [
+        (start, str(level))
         for factor in factors
-        if f"{factor.text}[T." in name
+        if (start := f"{factor.text}[T.") in names
         for level in factor.levels or ()
-        if not any(f"{factor.text}[T.{level}]" in own for own in record.names)
-    )
+        if f"{start}{level}]" not in names
+    ]
 
 
 def q_values(p_values: Floats) -> Floats:
