@@ -23,6 +23,11 @@ def axis_labels(values: object) -> tuple[pd.Index | None, ...]:
     return tuple(getattr(values, "axes", ()))
 
 
+def row_index(values: object) -> pd.Index | None:
+    """The labels along the first axis, if there are any."""
+    return axes[0] if (axes := axis_labels(values)) else None
+
+
 def common_labels(
     named: Iterable[tuple[str, pd.Index | None]], what: str = "row"
 ) -> pd.Index | None:

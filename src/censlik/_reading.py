@@ -16,7 +16,7 @@ from ._arguments import (
     response_shape,
 )
 from ._arrays import Floats, Indices
-from ._labels import axis_labels, check_alignment, label_codes
+from ._labels import check_alignment, label_codes, row_index
 from ._rows import check_support, ends_of, size_of
 from .data import NUMBERS, WEIGHTS, ModelData, RandomTerm
 from .errors import DataError, RowLabels
@@ -48,6 +48,11 @@ def read_data(family: Family, arguments: Mapping[str, object]) -> ModelData:
             if (values := getattr(data, name)) is not None:
                 check_finite(values, name, signed=name == "offset")
     return data
+
+
+def row_labels(arguments: Mapping[str, object]) -> RowLabels:
+    """The design's, unless a formula brings its own, which know the rows that it dropped."""
+    return cast(RowLabels, arguments.get("labels") or RowLabels(row_index(arguments.get("X"))))
 
 
 def dropped_note(count: int) -> str:
@@ -82,9 +87,8 @@ def _response_and_designs(family: Family, given: dict[str, object]) -> ModelData
             "with fit_many."
         )
 
-    # A formula brings its own labels, names and random terms.
-    index = (*axis_labels(given.get("X")), None)[0]
-    data.labels = cast(RowLabels, given.get("labels") or RowLabels(index))
+    # A formula brings its own names and random terms.
+    data.labels = row_labels(given)
     for names, design in ("mean_names", "X"), ("scale_names", "scale"):
         setattr(data, names, given.get(names) or column_names(given.get(design)))
     data.random = cast(tuple[RandomTerm, ...], given.get("random", ()))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ._arguments import as_response, response_shape
 from ._arrays import Floats, Indices, is_lazy
-from ._labels import axis_labels
+from ._labels import axis_labels, row_index
 from ._rows import SIZE_KEYWORDS
 from .errors import DataError
 from .response import Censored
@@ -23,7 +23,7 @@ _BATCHED = (*SIZE_KEYWORDS, "offset", "freq_weights", "sampling_weights")
 
 def matched_sheet(y: object, sheet: object) -> object:
     """The sheet's rows in the order of the response's samples."""
-    samples, index = (None, *axis_labels(y))[-1], (*axis_labels(sheet), None)[0]
+    samples, index = (None, *axis_labels(y))[-1], row_index(sheet)
     if not isinstance(y, Censored) and hasattr(y, "columns"):
         raise DataError(
             "A wide table needs its limits. Give Censored.below(table, limit), or "

@@ -19,7 +19,7 @@ from .._arguments import as_response, column_names, hidden_rows
 from .._arrays import Flags, is_lazy
 from .._censoring_codes import check_ranges, code_ranges
 from .._labels import axis_labels, check_alignment, label_codes
-from .._reading import ALL_MISSING, dropped_note, read_data
+from .._reading import ALL_MISSING, dropped_note, read_data, row_labels
 from .._rows import SIZE_KEYWORDS, ends_of
 from ..data import WEIGHTS, ModelData, RandomTerm
 from ..errors import DataError, RowLabels
@@ -49,7 +49,7 @@ def by_rows(family: Family, arguments: Mapping[str, object]) -> Partitions:
         for name in _GROUPINGS
         if name in arrays
     }
-    whole = _row_labels(arguments)
+    whole = row_labels(arguments)
     places = [whole.take(slice(*ends), starts[-1]) for ends in pairwise(starts)]
     parts = _read_all(family, arguments, blocks, places, types)
     lengths = on_each(parts, len)
@@ -80,17 +80,11 @@ def by_responses(family: Family, arguments: Mapping[str, object]) -> Partitions:
             "(lower, upper) of shape (fits, n)."
         )
     starts, blocks = cut_alike(arrays, split)
-    places = [_row_labels(arguments)._replace(first_response=start) for start in starts[:-1]]
+    places = [row_labels(arguments)._replace(first_response=start) for start in starts[:-1]]
     parts = _read_all(family, arguments, blocks, places, {})
     rows, notes = zip(*on_each(parts, lambda data: (len(data), data.notes)), strict=True)
     template = _template(parts, [note for own in notes for note in own])
     return Partitions(parts, template, rows[0], True)
-
-
-def _row_labels(arguments: Mapping[str, object]) -> RowLabels:
-    """A formula has its own record of the rows that it dropped."""
-    index = (*axis_labels(arguments.get("X")), None)[0]
-    return cast(RowLabels, arguments.get("labels", RowLabels(index)))
 
 
 def _template(parts: list[Delayed], notes: list[str]) -> ModelData:

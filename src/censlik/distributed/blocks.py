@@ -15,7 +15,7 @@ from dask.delayed import Delayed
 from numpy.typing import ArrayLike
 
 from .._arrays import is_lazy
-from .._labels import axis_labels
+from .._labels import row_index
 from ..errors import DataError
 from ..response import Censored
 
@@ -130,7 +130,7 @@ def _check_order(blocks: list[Arrays], starts: list[int]) -> None:
     def sums(block: Arrays, start: int) -> dict[str, np.ndarray]:
         found = {}
         for name, values in block.items():
-            if (index := (*axis_labels(values), None)[0]) is not None:
+            if (index := row_index(values)) is not None:
                 hashes = pd.util.hash_pandas_object(index).to_numpy()
                 places = np.arange(start, start + len(hashes), dtype=np.uint64)
                 found[name] = np.array([hashes.sum(), hashes @ places])

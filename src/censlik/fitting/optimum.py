@@ -12,6 +12,7 @@ import numpy as np
 from .._arrays import Flags, Floats, Indices
 from ..data import ModelData
 from ..errors import FitError
+from ..wording import listing
 from .coordinates import Coordinates
 from .inference import Inference
 
@@ -170,9 +171,7 @@ _MESSAGES = {
 def fit_error(status: Status, names: Sequence[str], data: ModelData) -> FitError:
     """The error for a failure that involves the parameters `names`."""
     family = data.family
-    listed = ", ".join(names[:_MOST_NAMES])
-    if len(names) > _MOST_NAMES:
-        listed += f" and {len(names) - _MOST_NAMES} more"
+    listed = listing(names, _MOST_NAMES)
     message = _MESSAGES[status].format(
         names=listed,
         scale=(family.scale_name or "").removeprefix("log_"),

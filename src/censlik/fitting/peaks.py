@@ -89,7 +89,7 @@ def _try_alpha(search: Search, log_alpha: float) -> None:
     held = search.best_mean(which, start, to_beat=value)
     level = is_level(held, value)
     search.fail(which[level], Status.NOT_IDENTIFIED, True)
-    close = ~level & (held.sums.value + 0.5 * held.sums.weight / objective.counts[which] > value)
+    close = ~level & (held.sums.value + 0.5 * search.row_weight(held) > value)
     if close.any():
         other = search.climb(which[close], held.theta[close])
         search.succeed(other[other.clear & (other.sums.value > value[close])])

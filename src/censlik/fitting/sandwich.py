@@ -116,9 +116,7 @@ def count_ends(model: ModelData, rows: slice) -> Floats:
     least = 0 if likelihood.family.counts else -np.inf
     below, above = (lower <= least) & (lower < upper), upper == np.inf
     kinds = np.array([~(below & above), ~below, ~above])
-    if model.sampling_weights is not None:
-        kinds &= model.sampling_weights[rows] > 0
-    return kinds if model.freq_weights is None else kinds * model.freq_weights[rows]
+    return kinds if model.copies is None else kinds * model.copies[rows]
 
 
 def _point(data: Problems, coordinates: Coordinates, theta: Floats, bread: Floats) -> _Point:

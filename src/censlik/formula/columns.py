@@ -12,7 +12,7 @@ import pandas as pd
 from ..errors import ROWS, DataError
 from ..tables.cells import Cells, Table, is_numeric
 from ..tables.markers import Markers, marker_key
-from ..tables.numbers import Numbers, read_numbers
+from ..tables.numbers import CODE, Numbers, read_numbers
 from ..wording import listing, marker_option, quoted
 from .expression import Use, in_formula
 
@@ -22,7 +22,6 @@ _NULLS = {"NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null"}  # a
 _NO_NUMBER = re.compile(r"\W*(n\W?a|nan|null|none|missing|not a(vailable|pplicable))?\W*", re.I)
 _AMOUNT = re.compile(r"-?[$€£¥] ?-?[\d., ]+|[-+]?[\d., ]+[%‰$€£]|[\d.,]+ \(Unreliable\)")
 _WHOLE = re.compile(r"\s*[-+]?\d+\s*")
-_CODE = re.compile(r"0\d[\d.]*")
 _TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -78,7 +77,7 @@ def _is_factor(table: Table, name: str, read: Numbers) -> bool:
     term = in_formula(name)
     if amount := next(filter(_AMOUNT.fullmatch, words), None):
         held = f"amounts such as {quoted(amount)}, which I({term}) needs as bare numbers"
-    elif not numbers or read.is_code or any(map(_CODE.fullmatch, in_file)):
+    elif not numbers or read.is_code or any(map(CODE.fullmatch, in_file)):
         return True
     elif words:
         held = f"numbers such as {quoted(numbers[0])}, but also {quoted(words[0])}"

@@ -26,6 +26,7 @@ Range: TypeAlias = "tuple[PerRow, PerRow]"
 Seed: TypeAlias = "int | np.random.Generator | None"
 V = TypeVar("V", "PerRow", "PerRow | None")
 
+LEAST_LOG_ALPHA = -800.0  # as good as -inf, and a design can multiply it by 0
 _MOST_COUNT = 1e15
 _LARGEST_MEAN = 1e14  # NumPy's samplers of counts refuse far larger ones
 

@@ -11,7 +11,7 @@ from .._arrays import Floats
 from ..data import ModelData
 from ..fitting.problems import LocalProblems, Problems
 from ..response import Censored
-from .distribution import pick
+from .distribution import LEAST_LOG_ALPHA, pick
 
 _SAMPLED_ROWS = 4000
 # Overdispersion is plain if the variance is this multiple of the model's, and so many errors over.
@@ -39,7 +39,7 @@ def find_misfit(problems: Problems, params: Floats) -> Misfit:
         found = Misfit(_dispersion(rows, eta, copies, max(1 - p / problems.nobs, 0)))
     else:
         scale = np.ones((len(rows), 1)) if rows.scale is None else rows.scale
-        log_scale = scale @ np.maximum(params[p:], -800)  # an alpha of 0, without 0 * inf
+        log_scale = scale @ np.maximum(params[p:], LEAST_LOG_ALPHA)
     start = 0 if rows.truncation is None else np.maximum(rows.truncation[0], 0)
     if not len(could := np.flatnonzero(np.broadcast_to(start < least, len(rows)))):
         return found

@@ -14,7 +14,7 @@ from ..errors import ROWS, DataError, RowLabels
 from ..families import Family
 from ..fitting.inference import check_level
 from .blocks import by_row
-from .distribution import Range, kernel_window
+from .distribution import LEAST_LOG_ALPHA, Range, kernel_window
 from .estimates import check_choice, estimate_frame
 from .limits import Limits
 from .predictor import Effects, Predictor
@@ -26,7 +26,6 @@ from .rows import check_order, labelled, rows_asked
 if TYPE_CHECKING:
     import pandas as pd
 
-_LOG_ALPHA_AT_ZERO = -800.0  # as good as -inf, and a design can multiply it by 0
 _OTHER_EFFECTS = (
     'Give a level that was fitted, or effects="averaged" for the average over groups, or '
     'effects="zero" for a typical one.'
@@ -83,7 +82,7 @@ def _of_record(
     values = np.full((len(record), len(rows)), np.nan)
     lacking = np.full(len(rows), bool(record.terms) and len(ok) > 0)
     if not record.terms:
-        params = np.nan_to_num(optimum.params[ok], neginf=_LOG_ALPHA_AT_ZERO)
+        params = np.nan_to_num(optimum.params[ok], neginf=LEAST_LOG_ALPHA)
         with np.errstate(all="ignore"):
             values[ok] = quantity.at_each(predictor.at(rows, params))
         return values, lacking, rows.labels

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import zipfile
 from pathlib import Path
 from typing import BinaryIO
-from uuid import uuid4
 
 import numpy as np
 
 from .. import __version__
+from .._files import replacing
 from .state import VERSION, Functions, Refusal, Writer, assemble, check_version
 
 _DOCUMENT = "censlik.json"
@@ -34,22 +33,12 @@ def save(result: object, path: str | os.PathLike[str], rows: bool) -> None:
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir() or (target.exists() and not target.is_file()):
         raise OSError(f"Cannot save to {os.fspath(path)!r}: give a file in a folder that exists.")
-    draft = target.with_name(f".{uuid4().hex}.part")
-    try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            with zipfile.ZipFile(file, "w") as archive:
-                archive.writestr(zipfile.ZipInfo(_DOCUMENT), document)
-                for k, array in enumerate(writer.arrays):
-                    large = array.nbytes >> 30 > 0
-                    with archive.open(f"{k}.npy", "w", force_zip64=large) as member:
-                        np.lib.format.write_array(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), document)
+        for k, array in enumerate(writer.arrays):
+            large = array.nbytes >> 30 > 0
+            with archive.open(f"{k}.npy", "w", force_zip64=large) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
 
 
 def read(file: BinaryIO, what: str, functions: Functions) -> object:

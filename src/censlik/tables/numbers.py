@@ -16,6 +16,7 @@ from .markers import Declared, Markers, checked_markers
 from .notation import Relation, forms_of, relation_of, to_numbers
 
 KEPT_ZERO = "\x1a"  # stands for a code's leading 0 while pandas reads a file
+CODE = re.compile(r"0\d[\d.]*")  # a leading zero shows that it is no amount
 _NEVER_IN_A_NUMBER = re.compile(r"[a-dA-DsS<>*]")
 _WITHIN_A_NUMBER = re.compile(r"[.,'\u2019\s]\d")
 _GLANCE = 200  # cells that show whether a column is one of labels
@@ -104,7 +105,7 @@ def _cleaned(cells: Cells) -> Cells:
 
 def _strays(texts: list[str]) -> tuple[str, ...]:
     """One code with a leading zero, or some words that stand among numbers."""
-    if code := next(filter(re.compile(r"0\d[\d.]*").fullmatch, texts[:_GLANCE]), None):
+    if code := next(filter(CODE.fullmatch, texts[:_GLANCE]), None):
         return (code,)
     others = list(filterfalse(str.isdigit, texts))
     words = list(filterfalse(re.compile(r"-?[\d.]*").fullmatch, others))
