@@ -60,10 +60,8 @@ class _Prior:
             curvatures = np.maximum(-objective.log_prior(everyone, np.nan_to_num(theta))[2], 0)
             shares = model.sampling @ objective.coordinates.pull_back_diagonal(everyone, curvatures)
             self.spent -= np.einsum("bjj->b", shares[:, :p, :p])
-            self.sigma_by_rows, self.cov = (
-                np.clip(1 - shares[:, -1, -1], 0, 1),
-                shares @ model.sampling,
-            )
+            self.sigma_by_rows = np.clip(1 - shares[:, -1, -1], 0, 1)
+            self.cov = shares @ model.sampling
 
 
 def _has_one_sigma(problems: Problems) -> bool:
@@ -174,10 +172,8 @@ def restricted(cov: Floats, derivatives: Floats, variances: int = 0) -> Inferenc
 def _information_slopes(objective: Regression, theta: Floats) -> Floats:
     """Of the mean's information in the scale's coordinates, if each row's goes as 1 / sigma^2."""
     (p, q), which = objective.problems.shape, np.flatnonzero(~np.isnan(theta[:, 0]))
-    slopes, shares = (
-        np.zeros((len(theta), q, p, p)),
-        np.tile(np.eye(q, q + 1, 1), (len(which), 1, 1)),
-    )
+    slopes = np.zeros((len(theta), q, p, p))
+    shares = np.tile(np.eye(q, q + 1, 1), (len(which), 1, 1))
     if len(which):
         sums = objective.problems.subset_sums(
             objective.coordinates, which, theta[which], shares, False

@@ -281,10 +281,8 @@ def _blocks(rows: LocalProblems, point: _Point) -> Iterator[tuple[slice, Indices
         weight = _weights(model.weights, here) * estimated[problem, 0]
         halves = [_Half(mean, X, *_weighted(weight, terms.d_eta, -terms.d_eta_eta))]
         if q:
-            weight, curvature = (
-                weight * estimated[problem, p],
-                np.maximum(-terms.d_scale_scale, _FLAT),
-            )
+            weight = weight * estimated[problem, p]
+            curvature = np.maximum(-terms.d_scale_scale, _FLAT)
             halves.append(_Half(scale, S, *_weighted(weight, terms.d_scale, curvature)))
         yield here, problem, halves
 

@@ -143,12 +143,9 @@ class Supremum:
 
     @cached_property
     def _sums(self) -> Sums:
-        sums = Sums(
-            np.full((len(self.which), Sums.width(size := self.theta.shape[1])), np.nan), size
-        )
-        sums.data[self.found] = (
-            self.objective(self.which[self.found], self.theta[self.found]).dense().data
-        )
+        size, found = self.theta.shape[1], self.found
+        sums = Sums(np.full((len(self.which), Sums.width(size)), np.nan), size)
+        sums.data[found] = self.objective(self.which[found], self.theta[found]).dense().data
         return sums
 
     @cached_property

@@ -83,9 +83,7 @@ class Request:
         self.header = column_names(table)
         self.scope: Scope = {}
         self.expressions: dict[str, Expression] = {}
-        self.marked: list[
-            str
-        ] = []  # a response with markers: its column, then those that they name
+        self.marked: list[str] = []  # a response with markers, then the columns that they name
         self.ends: list[str] = []  # any other response: its value, or its lower and upper ends
         self.flags: list[tuple[str, str]] = []  # "left" or "right", and the rows so censored
         self.sources: dict[str, str] = {}  # options that are computed from columns

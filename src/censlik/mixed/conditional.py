@@ -102,10 +102,8 @@ class Conditional:
         return lambda components: -np.square((self._loadings(components) - peak) @ root).sum() / 2
 
     def _loadings(self, components: Floats) -> Floats:
-        layout, back = (
-            self.rows.layout,
-            np.linalg.inv(self._objective.gain[:, None] * self.rows.basis[0]),
-        )
+        layout = self.rows.layout
+        back = np.linalg.inv(self._objective.gain[:, None] * self.rows.basis[0])
         cov = back @ layout.covariance(components) @ back.T
         root, failed = lapack.dpotrf(cov + np.diag(1e-12 * cov.diagonal() + 1e-16), lower=True)
         # Three correlations may be such as no effects could have.

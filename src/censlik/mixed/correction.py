@@ -34,10 +34,8 @@ class Quadratic(NamedTuple):
     def at(self, theta: Floats) -> tuple[float, Floats, Floats]:
         """The value, and the gradient and information in theta."""
         step = np.where(self.squared, theta**2, theta) - self.centre
-        gradient, turn = (
-            self.gradient - self.information @ step,
-            np.where(self.squared, 2 * theta, 1),
-        )
+        gradient = self.gradient - self.information @ step
+        turn = np.where(self.squared, 2 * theta, 1)
         value = self.value + float(step @ (self.gradient + gradient)) / 2
         information = turn[:, None] * self.information * turn - np.diag(2 * self.squared * gradient)
         return value, turn * gradient, information

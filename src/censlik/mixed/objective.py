@@ -122,11 +122,8 @@ class OneFactor(Marginal):
         step = np.abs(theta - self.last[which]).max(axis=1)
         sums = self.integrate(which, theta, 2, np.fmin(0.01 * step**2, _ROUGH_TOLERANCE))
         sharp = np.einsum("sjj->sj", self.sites.cov).min(axis=1) < _SHARP_VARIANCE
-        if len(
-            at := np.flatnonzero(
-                np.isin(which, self.sites.problem[sharp]) & self.is_resolved(which)
-            )
-        ):
+        at = np.flatnonzero(np.isin(which, self.sites.problem[sharp]) & self.is_resolved(which))
+        if len(at):
             sums.information[at] = self._by_differences(which[at], theta[at], sums.information[at])
         return self.halted(which, sums)
 

@@ -36,16 +36,11 @@ class Sites:
     def __init__(self, rows: StandardRows, which: Indices, threads: int | None) -> None:
         bounds = np.append(0, rows.counts.cumsum())  # of each problem's rows
         start, end = np.searchsorted(rows.first, bounds[[which[0], which[-1] + 1]])
-        self.rows, self.first, self.threads = (
-            rows,
-            rows.first[start : end + 1],
-            thread_count(threads),
-        )
+        self.rows, self.first = rows, rows.first[start : end + 1]
+        self.threads = thread_count(threads)
         self.k = k = len(rows.z) if rows.one_factor else 1
-        self.rules, self.entries = (
-            rules(k, False),
-            rows.layout.entries[: None if rows.one_factor else 0],
-        )
+        self.rules = rules(k, False)
+        self.entries = rows.layout.entries[: None if rows.one_factor else 0]
         self.size = size = sum(rows.shape) + len(self.entries)
         self.shift: Floats | None = None
         self.spread: Floats | None = None

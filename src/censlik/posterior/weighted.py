@@ -63,10 +63,8 @@ def density_curve(
     if not 0 < third - first < np.inf:
         raise ValueError("The function is constant over much of the posterior: it has no density.")
     reach = 0.45 * (high - low)
-    start, stop = (
-        min(max(least, low - reach), interval[0]),
-        max(min(most, high + reach), interval[1]),
-    )
+    start = min(max(least, low - reach), interval[0])
+    stop = max(min(most, high + reach), interval[1])
     masses, edges = np.histogram(values, _BINS, (start, stop), weights=weights)
     step = edges[1] - edges[0]
     # Quadrature's points only need their spacing hidden; a sample's noise needs more.

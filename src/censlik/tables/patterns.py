@@ -72,10 +72,8 @@ def run_at_an_end(column: Amounts) -> Iterator[Proposal]:
     n, top, before = len(column.values), column.top, column.before
     shares = [before[-1] / 2, before[-1] / 3]
     if 2.9 < before[-1] / column.values[top] < 4.1:
-        before, shares = (
-            before - (np.arange(n + 1) > top) * column.values[top],
-            [column.values[top]],
-        )
+        before = before - (np.arange(n + 1) > top) * column.values[top]
+        shares = [column.values[top]]
     for share in shares:
         for rows in (
             range(_nearest(before, share)),

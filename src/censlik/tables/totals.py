@@ -24,9 +24,8 @@ from .patterns import blocks, grand_total, level_totals, run_at_an_end
 from .sums import Amounts, Proposal, chance_of
 
 TotalsOption = Literal["raise", "drop", "keep"]
-Label = tuple[
-    Hashable, list[str | float | None]
-]  # a column, and the cells that only totals have there
+# A column, and the cells that only totals have there.
+Label = tuple[Hashable, list[str | float | None]]
 
 _CHANCE = 2e-3  # a proposal is accepted below this, which about 1 small random table in 3,000 meets
 _MOST_COLUMNS = 30  # of amounts, and of labels
